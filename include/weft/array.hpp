@@ -1,0 +1,184 @@
+// The array type.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+#include <weft/device.hpp>
+#include <weft/dtype.hpp>
+#include <weft/error.hpp>
+#include <weft/scalar.hpp>
+#include <weft/shape.hpp>
+
+namespace weft {
+namespace detail {
+
+struct View;
+
+/// One position of a subscript: an integer, which drops its axis, or a slice.
+struct Subscript {
+  template <std::integral T>
+  Subscript(T position) : is_slice(false), index(AnyInteger<std::int64_t>(position)) {}
+  template <std::convertible_to<Slice> T>
+  Subscript(const T& range) : is_slice(true), slice(range) {}
+
+  bool is_slice;
+  std::int64_t index = 0;
+  Slice slice;
+};
+
+}  // namespace detail
+
+/// An n-dimensional array on a device: row-major, counted from 0, with NumPy's view and broadcast rules.
+///
+/// It is a handle: copies share elements, and `const` protects the handle alone. Reads are lazy and writes are
+/// ordered, so a program sees what it would see if each line ran at once. Threads may share arrays that none of
+/// them writes.
+///
+/// The members marked `&&` let go of a temporary early. That is how Weft knows that nobody can read it again.
+class Array {
+ public:
+  /// No array. Anything but assigning to it or asking `has_value()` throws ValueError.
+  Array() = default;
+  Array(const Array&) = default;
+  Array(Array&&) noexcept = default;
+  ~Array() = default;
+
+  /// `a = b` rebinds the handle.
+  Array& operator=(const Array&) & = default;
+  Array& operator=(Array&&) & noexcept = default;
+
+  /// `a(i, all()) = b` writes into `a`, as `assign` does. Assigning to a temporary that shares its elements with no
+  /// other array, such as `a + b` or a reshape that had to copy, throws ValueError.
+  Array& operator=(const Array& source) &&;
+  Array& operator=(Array&& source) &&;  // NOLINT(*-noexcept-move-*): it writes elements
+  Array& operator=(Scalar value) &&;
+
+  bool has_value() const { return view_ != nullptr; }
+  Shape shape() const;
+  /// The step in elements along each axis.
+  Shape strides() const;
+  std::int64_t size() const;
+  int ndim() const;
+  DType dtype() const;
+  Device device() const;
+  /// False for broadcast and `read_only` views, and for views of them.
+  bool writable() const;
+
+  /// A view, chosen by an integer or a Slice for each leading axis. Throws IndexError.
+  template <class... Index>
+  Array operator()(Index... index) const& {
+    return subscript({detail::Subscript(index)...});
+  }
+  template <class... Index>
+  Array operator()(Index... index) && {
+    return released().subscript({detail::Subscript(index)...});
+  }
+
+  /// A view with the last two axes swapped. Below rank 2 it changes nothing.
+  Array T() const&;
+  Array T() && { return static_cast<const Array&>(released()).T(); }
+
+  /// A view whose axis `i` is this array's axis `order[i]`.
+  Array permute(const Axes& order) const&;
+  Array permute(const Axes& order) && { return static_cast<const Array&>(released()).permute(order); }
+
+  /// The same elements in another shape: a view where NumPy gives one, else a copy. One extent may be -1.
+  Array reshape(const Shape& shape) const&;
+  Array reshape(const Shape& shape) && { return static_cast<const Array&>(released()).reshape(shape); }
+
+  /// A view of the same bytes as another type. If the sizes differ the last axis, which must be dense, is rescaled.
+  Array reinterpret(DType type) const&;
+  Array reinterpret(DType type) && { return static_cast<const Array&>(released()).reinterpret(type); }
+
+  /// A view through which nothing can be written.
+  Array read_only() const;
+
+  /// The elements converted, never as a view. Floats saturate when they become integers, and NaN gives 0.
+  Array astype(DType type) const&;
+  Array astype(DType type) && { return static_cast<const Array&>(released()).astype(type); }
+
+  /// A row-major copy.
+  Array copy() const;
+
+  /// A copy on another device, or this handle if it is there already.
+  Array to(Device target) const;
+
+  /// Writes `source`, broadcast and converted, as if it were read in full first, whatever overlaps.
+  void assign(const Array& source) const;
+  void assign(Array&& source) const;
+  void assign(Scalar value) const;
+
+  // `a += b` is `a.assign(a + b)`, but throws TypeError where that would turn a float into an integer.
+#define WEFT_UPDATE(op)                                                                \
+  Array& operator op(Array other)&;                                                    \
+  Array& operator op(Scalar other)&;                                                   \
+  Array& operator op(Array other)&& { return shared_temporary() op std::move(other); } \
+  Array& operator op(Scalar other)&& { return shared_temporary() op other; }
+  WEFT_UPDATE(+=)
+  WEFT_UPDATE(-=)
+  WEFT_UPDATE(*=)
+  WEFT_UPDATE(/=)
+  WEFT_UPDATE(%=)
+  WEFT_UPDATE(&=)
+  WEFT_UPDATE(|=)
+  WEFT_UPDATE(^=)
+  WEFT_UPDATE(<<=)
+  WEFT_UPDATE(>>=)
+#undef WEFT_UPDATE
+
+  /// Starts the pending work that gives this array its elements, and returns the same handle.
+  Array eval() const&;
+  Array eval() && { return static_cast<const Array&>(released()).eval(); }
+
+  /// The only element, converted as by `astype`. Throws ShapeError unless `size()` is 1.
+  template <detail::Number T>
+  T item() const {
+    T value{};
+    read_item(&value, dtype_of<T>);
+    return value;
+  }
+
+  /// The elements in row-major order, converted on the host as by `astype`.
+  template <detail::Number T>
+  std::vector<T> to_vector() const {
+    if constexpr (std::is_same_v<T, bool>) {
+      std::vector<std::uint8_t> bytes(readable_size(boolean));
+      read(bytes.data(), boolean);
+      return std::vector<bool>(bytes.begin(), bytes.end());
+    } else {
+      std::vector<T> values(readable_size(dtype_of<T>));
+      read(values.data(), dtype_of<T>);
+      return values;
+    }
+  }
+
+ private:
+  friend struct detail::Access;
+
+  Array released() { return std::move(*this); }
+  Array& shared_temporary();
+  Array subscript(std::initializer_list<detail::Subscript> index) const;
+  std::size_t readable_size(DType type) const;
+  void read(void* host, DType type) const;
+  void read_item(void* host, DType type) const;
+
+  std::shared_ptr<const detail::View> view_;
+};
+
+/// Is there a byte that both arrays hold? Exact: interleaved views share nothing.
+bool shares_memory(const Array& a, const Array& b);
+
+/// Each array on `target`.
+std::vector<Array> to(const std::vector<Array>& arrays, Device target);
+
+/// The elements as NumPy's `str` shows them. Of a large array only the edges are fetched and shown.
+std::string to_string(const Array& array);
+std::ostream& operator<<(std::ostream& out, const Array& array);
+
+}  // namespace weft

@@ -1,0 +1,95 @@
+// Shapes, axes and slices.
+#pragma once
+
+#include <concepts>
+#include <cstdint>
+#include <initializer_list>
+#include <iosfwd>
+#include <optional>
+#include <string>
+#include <vector>
+#include <weft/detail/small_vector.hpp>
+
+namespace weft {
+
+/// The most axes that an array may have.
+inline constexpr int max_rank = 32;
+
+namespace detail {
+
+/// An integer of any type, so that a braced list may mix them. One too large for `T` becomes the nearest that fits.
+template <std::signed_integral T>
+struct AnyInteger {
+  template <std::integral From>
+  constexpr AnyInteger(From from) : value(static_cast<T>(from)) {
+    constexpr auto top = static_cast<T>(~std::uint64_t{0} >> (65 - 8 * sizeof(T)));
+    const bool negative = std::is_signed_v<From> && static_cast<std::int64_t>(from) < 0;
+    if (static_cast<From>(value) != from || (value < 0) != negative) value = negative ? -top : top;
+  }
+  constexpr operator T() const { return value; }
+  T value;
+};
+
+/// A short list of integers that converts to and from `std::vector`.
+template <std::signed_integral T>
+class IntegerList : public SmallVector<T, 5> {
+  using Base = SmallVector<T, 5>;
+
+ public:
+  IntegerList() {}  // NOLINT(modernize-use-equals-default): see SmallVector
+  IntegerList(std::initializer_list<AnyInteger<T>> values) : Base(values.begin(), values.end()) {}
+  IntegerList(std::size_t count, T value) : Base(count, value) {}
+  template <std::input_iterator Iterator>
+  IntegerList(Iterator first, Iterator last) : Base(first, last) {}
+  template <std::integral From>
+  IntegerList(const std::vector<From>& values) {
+    for (const From value : values) this->push_back(AnyInteger<T>(value));
+  }
+  operator std::vector<T>() const { return std::vector<T>(this->begin(), this->end()); }
+};
+
+}  // namespace detail
+
+/// An array's extents, outermost first. It has the common members of `std::vector<std::int64_t>`.
+class Shape : public detail::IntegerList<std::int64_t> {
+ public:
+  using IntegerList::IntegerList;
+  /// `rank` zeros, as `std::vector` gives.
+  explicit Shape(std::size_t rank) : IntegerList(rank, 0) {}
+  Shape() = default;
+  friend bool operator==(const Shape& a, const Shape& b) {
+    return static_cast<const SmallVector&>(a) == static_cast<const SmallVector&>(b);
+  }
+};
+
+/// One axis or a list of them. A negative axis counts from the end, and `{}` is no axis.
+class Axes : public detail::IntegerList<int> {
+ public:
+  using IntegerList::IntegerList;
+  template <std::integral T>
+  Axes(T axis) : IntegerList{axis} {}
+  Axes() = default;
+};
+
+/// "[2, 3]".
+std::string to_string(const Shape& shape);
+std::ostream& operator<<(std::ostream& out, const Shape& shape);
+
+/// An open end of a slice.
+inline constexpr std::nullopt_t none = std::nullopt;
+
+/// Python's `start:stop:step`: negative ends count from the back, and ends past the axis are clipped.
+struct Slice {
+  std::optional<std::int64_t> start;
+  std::optional<std::int64_t> stop;
+  std::int64_t step = 1;
+};
+
+/// A whole axis.
+inline Slice all() { return {}; }
+
+inline Slice slice(std::optional<std::int64_t> start, std::optional<std::int64_t> stop, std::int64_t step = 1) {
+  return {start, stop, step};
+}
+
+}  // namespace weft

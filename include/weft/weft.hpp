@@ -1,0 +1,18 @@
+// Arrays, devices, kernels and files: all of Weft's core.
+#pragma once
+
+#include <weft/array.hpp>
+#include <weft/control.hpp>
+#include <weft/creation.hpp>
+#include <weft/device.hpp>
+#include <weft/dtype.hpp>
+#include <weft/elementwise.hpp>
+#include <weft/error.hpp>
+#include <weft/linalg.hpp>
+#include <weft/manipulation.hpp>
+#include <weft/random.hpp>
+#include <weft/reduction.hpp>
+#include <weft/scalar.hpp>
+#include <weft/shape.hpp>
+#include <weft/sorting.hpp>
+#include <weft/value.hpp>

@@ -1,0 +1,18 @@
+find_package(Threads REQUIRED)
+find_path(WEFT_XXHASH_INCLUDE xxhash.h REQUIRED)
+
+weft_sources(sources base ir trace passes passes/* runtime backends backends/reference array ops)
+add_library(weft SHARED ${sources})
+add_library(Weft::weft ALIAS weft)
+set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+                                      VISIBILITY_INLINES_HIDDEN ON)
+target_compile_features(weft PUBLIC cxx_std_20)
+target_include_directories(weft PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+                                       $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}> PRIVATE .)
+target_include_directories(weft SYSTEM PRIVATE ${WEFT_XXHASH_INCLUDE})
+target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+if(NOT APPLE)
+  # Calls within the library are direct, which a small operation's cost depends on.
+  target_compile_options(weft PRIVATE -fno-semantic-interposition)
+  target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions)
+endif()

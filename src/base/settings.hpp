@@ -1,0 +1,28 @@
+// Settings from the environment, read once. docs/devices.md lists them.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace weft {
+
+struct Settings {
+  std::string device;    // WEFT_DEVICE
+  int threads = 0;       // WEFT_THREADS; 0 is one for each core that the process may use
+  bool check = false;    // WEFT_CHECK
+  bool dump_ir = false;  // WEFT_DUMP
+  bool dump_lowered = false;
+  bool dump_source = false;
+  bool dump_assembly = false;
+  std::string cache_folder;  // WEFT_CACHE_DIR, else the user's cache folder; empty if there is none
+  std::int64_t cache_bytes = std::int64_t{1} << 30;  // WEFT_CACHE_BYTES; 0 turns the disk cache off
+  std::string cpu_model;                             // WEFT_CPU: compile for this processor and not the host's
+};
+
+/// Throws ValueError, naming the variable, for a value that makes no sense.
+const Settings& settings();
+
+/// The environment variable's value, or "" if it is not set.
+std::string environment(const char* name);
+
+}  // namespace weft

@@ -1,0 +1,113 @@
+#include "base/system.hpp"
+
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#if defined(__APPLE__)
+#include <sys/sysctl.h>
+#else
+#include <sched.h>
+#endif
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+namespace weft::os {
+namespace {
+
+constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+std::size_t mapped_size(std::size_t bytes) { return (bytes + huge_page - 1) / huge_page * huge_page; }
+
+/// Resolved when the library loads, since a relative path means nothing after the program changes folder.
+const std::string* const own_folder = [] {
+  Dl_info info{};
+  std::error_code ignored;
+  const bool known = dladdr(reinterpret_cast<void*>(&mapped_size), &info) != 0;
+  return new std::string(known ? std::filesystem::canonical(info.dli_fname, ignored).parent_path().string() : "");
+}();
+
+}  // namespace
+
+int usable_cores() {
+  auto cores = static_cast<std::int64_t>(std::thread::hardware_concurrency());
+#if !defined(__APPLE__)
+  cpu_set_t set;
+  if (sched_getaffinity(0, sizeof set, &set) == 0) cores = CPU_COUNT(&set);
+  std::int64_t quota = 0, period = 0;
+  if (std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period && period > 0) {
+    cores = std::min(cores, (quota + period - 1) / period);
+  }
+#endif
+  return static_cast<int>(std::max<std::int64_t>(cores, 1));
+}
+
+std::int64_t physical_memory() { return std::int64_t{sysconf(_SC_PHYS_PAGES)} * sysconf(_SC_PAGESIZE); }
+
+std::int64_t cache_bytes(int level) {
+  const auto index = static_cast<std::size_t>(level - 1);
+  constexpr std::array<std::int64_t, 3> guesses{32 << 10, 512 << 10, 8 << 20};
+  std::int64_t bytes = 0;
+#if defined(__APPLE__)
+  constexpr std::array names{"hw.l1dcachesize", "hw.l2cachesize", "hw.l3cachesize"};
+  std::size_t size = sizeof bytes;
+  if (sysctlbyname(names[index], &bytes, &size, nullptr, 0) != 0) bytes = 0;
+#elif defined(_SC_LEVEL1_DCACHE_SIZE)
+  constexpr std::array names{_SC_LEVEL1_DCACHE_SIZE, _SC_LEVEL2_CACHE_SIZE, _SC_LEVEL3_CACHE_SIZE};
+  bytes = sysconf(names[index]);
+#endif
+  return bytes > 0 ? bytes : guesses[index];
+}
+
+void* allocate(std::size_t bytes) {
+  if (bytes < huge_page) return std::aligned_alloc(64, (bytes + 63) / 64 * 64);
+  // Map a page too many, and keep the part that starts on a huge page.
+  const std::size_t size = mapped_size(bytes);
+  void* const mapped = mmap(nullptr, size + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) return nullptr;
+  const std::size_t lead = (huge_page - reinterpret_cast<std::uintptr_t>(mapped) % huge_page) % huge_page;
+  char* const start = static_cast<char*>(mapped) + lead;
+  if (lead > 0) munmap(mapped, lead);
+  munmap(start + size, huge_page - lead);
+#if defined(MADV_HUGEPAGE)
+  madvise(start, size, MADV_HUGEPAGE);  // only advice: ordinary pages serve if it is refused
+#endif
+  return start;
+}
+
+void release(void* memory, std::size_t bytes) {
+  if (bytes < huge_page) {
+    std::free(memory);
+  } else {
+    munmap(memory, mapped_size(bytes));
+  }
+}
+
+int process_id() { return getpid(); }
+
+void after_fork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
+
+bool make_private_folder(const std::string& path) {
+  std::error_code ignored;
+  std::filesystem::create_directories(std::filesystem::path(path).parent_path(), ignored);
+  mkdir(path.c_str(), S_IRWXU);  // what matters is what is there afterwards
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 && S_ISDIR(status.st_mode) && status.st_uid == geteuid() &&
+         (status.st_mode & (S_IWGRP | S_IWOTH)) == 0;
+}
+
+Library::Library(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+  if (handle_ == nullptr) error_ = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own message
+}
+
+void* Library::address(const char* symbol) const { return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr; }
+
+std::string library_folder() { return *own_folder; }
+
+}  // namespace weft::os

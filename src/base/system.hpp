@@ -1,0 +1,64 @@
+// Every call to the operating system that standard C++ does not cover.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <string>
+
+namespace weft::os {
+
+/// The cores that this process may run on, by its affinity and its container's quota.
+int usable_cores();
+
+std::int64_t physical_memory();
+
+/// Bytes of one core's level 1 or level 2 data cache, or of the shared level 3. A modest guess where it is unknown.
+std::int64_t cache_bytes(int level);
+
+/// Host memory aligned to 64 bytes at least, on huge pages if it is large. Null if there is none.
+void* allocate(std::size_t bytes);
+void release(void* memory, std::size_t bytes);
+
+int process_id();
+
+/// Calls `handler` in the child after each fork.
+void after_fork(void (*handler)());
+
+/// Makes the folder, for this user alone, if it is missing. False unless it is this user's and no other can write it.
+bool make_private_folder(const std::string& path);
+
+/// Tells the core that this thread is waiting in a loop.
+inline void relax() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+/// A shared library whose symbols stay out of the global scope. It stays loaded until the process ends.
+class Library {
+ public:
+  explicit Library(const std::string& name);
+
+  bool loaded() const { return handle_ != nullptr; }
+  /// Why it did not load.
+  const std::string& error() const { return error_; }
+
+  /// Null if the library has no such symbol.
+  template <class Pointer>
+  Pointer find(const char* symbol) const {
+    return reinterpret_cast<Pointer>(address(symbol));
+  }
+
+ private:
+  void* address(const char* symbol) const;
+
+  void* handle_;
+  std::string error_;
+};
+
+/// The folder that holds Weft's own shared library.
+std::string library_folder();
+
+}  // namespace weft::os

@@ -1,0 +1,63 @@
+#include "ir/ir.hpp"
+
+#include <algorithm>
+
+namespace weft::ir {
+
+std::int64_t memory_bytes(const Kernel& kernel, Space space) {
+  std::int64_t bytes = 0;
+  for (const Memory& memory : kernel.memories) bytes += memory.space == space ? round_up(memory.bytes, 16) : 0;
+  return bytes;
+}
+
+std::size_t buffer_count(const Kernel& kernel) {
+  std::size_t count = 0;
+  for (const Memory& memory : kernel.memories) {
+    if (memory.space == Space::global) count = std::max<std::size_t>(count, memory.slot + 1);
+  }
+  return count;
+}
+
+std::size_t number_bytes(const Kernel& kernel) {
+  std::size_t bytes = 0;
+  for (const Inst& inst : kernel.main.body) {
+    if (inst.op == Op::number) bytes = std::max<std::size_t>(bytes, inst.imm + itemsize(inst.type));
+  }
+  return bytes;
+}
+
+std::vector<bool> written_memories(const Kernel& kernel) {
+  std::vector<bool> written(kernel.memories.size());
+  for (const Inst& inst : kernel.main.body) {
+    if (inst.op == Op::store || inst.op == Op::atomic) written[inst.memory] = true;
+  }
+  return written;
+}
+
+std::vector<int> count_uses(const Function& function) {
+  std::vector<int> uses(function.size());
+  for (const Inst& inst : function.body) {
+    for (const Id arg : inst.args) ++uses[arg];
+  }
+  return uses;
+}
+
+Structure::Structure(const Function& function)
+    : parent(function.size(), no_id), end(function.size(), no_id), otherwise(function.size(), no_id) {
+  Id open = no_id;
+  for (Id id = 0; id < function.size(); ++id) {
+    parent[id] = open;
+    const Op op = function[id].op;
+    if (op == Op::if_ || op == Op::loop) {
+      open = id;
+    } else if (op == Op::else_) {
+      otherwise[open] = id;
+    } else if (op == Op::end) {
+      end[open] = id;
+      if (otherwise[open] != no_id) end[otherwise[open]] = id;
+      open = parent[open];
+    }
+  }
+}
+
+}  // namespace weft::ir

@@ -1,0 +1,35 @@
+#include "passes/passes.hpp"
+#include "passes/rewrite.hpp"
+
+namespace weft::passes {
+
+ir::Kernel contract(ir::Kernel kernel, const Target& target) {
+  using ir::Op;
+  if (!target.fast_fma) return kernel;
+  return rewrite_functions(kernel, [&](Rewriter& rewriter) {
+    const ir::Function& source = rewriter.source();
+    const std::vector<int> uses = ir::count_uses(source);
+    const auto is_product = [&](ir::Id id) { return source[id].op == Op::mul && uses[id] == 1; };
+    for (ir::Id id = 0; id < source.size(); ++id) {
+      const ir::Inst& inst = source[id];
+      const bool native = inst.type == f32 || (inst.type == f64 && target.f64);
+      if (!native || (inst.op != Op::add && inst.op != Op::sub) ||
+          !(is_product(inst.args[0]) || is_product(inst.args[1]))) {
+        rewriter.copy(id);
+        continue;
+      }
+      // Of two products the second is taken, so that a running sum on the left stays a chain of fmas.
+      const bool second = is_product(inst.args[1]);
+      const ir::Inst& product = source[inst.args[second ? 1 : 0]];
+      const Value x = rewriter[product.args[0]], y = rewriter[product.args[1]],
+                  rest = rewriter[inst.args[second ? 0 : 1]];
+      if (inst.op == Op::add) {
+        rewriter.set(id, fma(x, y, rest));
+      } else {
+        rewriter.set(id, second ? fma(-x, y, rest) : fma(x, y, -rest));
+      }
+    }
+  });
+}
+
+}  // namespace weft::passes

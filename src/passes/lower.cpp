@@ -1,0 +1,40 @@
+#include "base/text.hpp"
+#include "passes/passes.hpp"
+
+namespace weft::passes {
+namespace {
+
+/// The kernel's types that the target lacks. Throws Unsupported for the first if it may not be emulated.
+std::vector<DType> missing_types(const ir::Kernel& kernel, const Target& target) {
+  std::vector<DType> missing;
+  for (const DType type : {i64, u64, f64, c128}) {
+    if (is_integer(type) ? target.i64 : target.f64) continue;
+    if (ir::any_inst(kernel, [&](const ir::Inst& inst) { return inst.type == type; })) missing.push_back(type);
+  }
+  if (missing.empty() || !target.strict) return missing;
+  DType type = missing.front();
+  for (const DType each : missing) {
+    if (!kernel.origins.contains(type)) type = each;
+  }
+  const auto origin = kernel.origins.find(type);
+  fail<Unsupported>("kernel ", quote(kernel.name), " uses ", type,
+                    origin == kernel.origins.end() ? "" : " at " + origin->second, ", and ", target.name,
+                    " has none; use a 32-bit type, or drop \"strict\" to emulate it");
+}
+
+}  // namespace
+
+Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry) {
+  kernel = simplify(inline_functions(simplify(std::move(kernel))));
+  std::vector<DType> emulated = missing_types(kernel, target);
+  kernel = contract(std::move(kernel), target);
+  kernel = bind_grid(std::move(kernel), target, geometry);
+  if (!target.shuffles) kernel = lower_shuffles(kernel);
+  kernel = lower_booleans(kernel);
+  kernel = simplify(std::move(kernel));
+  ir::verify(kernel);
+  check_limits(kernel, target);
+  return {std::move(kernel), std::move(emulated)};
+}
+
+}  // namespace weft::passes

@@ -1,0 +1,57 @@
+// The passes, each a function from IR to IR in a file of its own. lower.cpp lists them in order.
+#pragma once
+
+#include <vector>
+
+#include "ir/ir.hpp"
+#include "passes/target.hpp"
+
+namespace weft::passes {
+
+/// How a launch is divided among work items, as far as the code depends on it.
+struct Geometry {
+  ir::GroupShape group{1, 1, 1};
+  /// For each axis, whether the grid may end inside a group. Back ends always run whole groups.
+  std::array<bool, 3> partial{};
+  /// Whether an axis may have 2^31 items or more.
+  bool wide = false;
+};
+
+/// The largest power of two that the target allows and that divides the group's first axis.
+std::int64_t subgroup_size(const Target& target, const Geometry& geometry);
+
+struct Lowered {
+  ir::Kernel kernel;
+  /// Those of the kernel's types as traced that the target lacks.
+  std::vector<DType> emulated;
+};
+
+/// All the passes: a traced kernel becomes one that the target's back end takes. Throws Unsupported if none can be.
+Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry);
+
+/// Folds constants, shares repeated expressions, forwards variables and drops what is dead. Exact, and linear in time.
+ir::Kernel simplify(ir::Kernel kernel);
+
+/// Replaces calls by bodies where the function is small or called once.
+ir::Kernel inline_functions(const ir::Kernel& kernel);
+
+/// Turns a product that only one sum uses into an fma. It runs before the passes whose arithmetic must stay as written.
+ir::Kernel contract(ir::Kernel kernel, const Target& target);
+
+/// Fixes the group's shape, leaves local_id and group_id as the only positions, and keeps the items that pad a partial
+/// group from having any effect, while they still reach its barriers.
+ir::Kernel bind_grid(ir::Kernel kernel, const Target& target, const Geometry& geometry);
+
+/// Throws ValueError if some items of a group could skip a barrier, a shuffle or a collective.
+void check_convergence(const ir::Kernel& kernel);
+
+/// Passes values through local memory where the target has no shuffles.
+ir::Kernel lower_shuffles(const ir::Kernel& kernel);
+
+/// Booleans in memory and among the numbers become bytes.
+ir::Kernel lower_booleans(const ir::Kernel& kernel);
+
+/// Throws Unsupported if the lowered kernel breaks a limit of the target.
+void check_limits(const ir::Kernel& kernel, const Target& target);
+
+}  // namespace weft::passes

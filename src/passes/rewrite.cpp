@@ -1,0 +1,38 @@
+#include "passes/rewrite.hpp"
+
+namespace weft::passes {
+
+ir::Inst Rewriter::translate(ir::Id old) const {
+  ir::Inst inst = source_[old];
+  for (ir::Id& arg : inst.args) arg = id(arg);
+  if (inst.op == ir::Op::call) inst.imm = function(inst.imm);
+  return inst;
+}
+
+ir::Kernel rewrite_functions(const ir::Kernel& kernel, FunctionRef<void(Rewriter&)> body) {
+  detail::KernelContext context;
+  context.kernel = {kernel.name, kernel.memories, {}, {}, kernel.group, kernel.subgroup, kernel.origins};
+  std::vector<ir::Id> new_functions;
+  const auto anew = [&](const ir::Function& function, bool is_kernel) {
+    trace::Tracer tracer(context, function.name, is_kernel);
+    Rewriter rewriter(function, tracer, new_functions);
+    trace::trace_body(tracer, [&] { body(rewriter); });
+    return tracer.finish(rewriter.parameters());
+  };
+  for (const ir::Function& function : kernel.functions) {
+    context.kernel.functions.push_back(anew(function, false));
+    new_functions.push_back(static_cast<ir::Id>(context.kernel.functions.size() - 1));
+  }
+  context.kernel.main = anew(kernel.main, true);
+  return std::move(context.kernel);
+}
+
+ir::Kernel rewrite(const ir::Kernel& kernel, FunctionRef<bool(Rewriter&, ir::Id)> replace) {
+  return rewrite_functions(kernel, [&](Rewriter& rewriter) {
+    for (ir::Id id = 0; id < rewriter.source().size(); ++id) {
+      if (!replace(rewriter, id)) rewriter.copy(id);
+    }
+  });
+}
+
+}  // namespace weft::passes

@@ -1,0 +1,47 @@
+// What the passes and the schedules need to know of a device.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+namespace weft {
+
+struct Target {
+  /// The device's spec, or the name of an absent target, for messages.
+  std::string name;
+
+  /// Chooses the schedules of the built-in kernels: a few threads with wide vectors and caches, or a GPU's many.
+  bool is_cpu = false;
+
+  // What the back end takes as it is. The passes supply the rest.
+  bool f64 = true;
+  bool i64 = true;
+  bool half_conversion = false;  // unpack_half and pack_half
+  bool fast_fma = true;          // fma is one instruction, so products and sums are worth contracting
+  bool math = false;             // the mathematical functions of real numbers
+  bool shuffles = false;
+  bool atomics_64 = false;  // on 64-bit integers; all have those on 32-bit ones
+  bool atomic_float_add = false;
+
+  /// Refuse a 64-bit type where it would be emulated.
+  bool strict = false;
+
+  /// The most items in a subgroup: a power of two. On a CPU a kernel may ask for more lanes than one register has.
+  std::int64_t max_subgroup = 32;
+  std::int64_t max_group = 256;
+  std::int64_t max_buffers = 31;
+  std::int64_t max_registers = std::int64_t{1} << 30;  // live 32-bit words in a work item
+  std::int64_t local_bytes = 32 << 10;
+  std::int64_t private_bytes = std::int64_t{1} << 30;  // of all the items of a group together
+  std::int64_t number_bytes = 4096;
+
+  /// Threads of a CPU, or compute units of a GPU.
+  std::int64_t cores = 1;
+
+  // Of a CPU.
+  std::int64_t vector_bytes = 16;
+  std::int64_t vector_registers = 16;
+  std::int64_t cache_bytes[3] = {32 << 10, 512 << 10, 8 << 20};
+};
+
+}  // namespace weft

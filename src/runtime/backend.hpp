@@ -1,0 +1,117 @@
+// What a back end provides. None of it knows an array operation.
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "ir/ir.hpp"
+#include "passes/target.hpp"
+
+namespace weft::runtime {
+
+/// A piece of a device's memory.
+struct Block {
+  void* handle = nullptr;  // the driver's own name for it
+  std::size_t bytes = 0;
+};
+
+/// Everything that varies between launches of one program.
+struct Arguments {
+  std::array<std::int64_t, 3> groups;  // along each axis, at least 1
+  std::span<const Block> buffers;      // by slot; a kernel may use fewer
+  std::span<const std::byte> numbers;  // a multiple of 8 bytes
+  /// About how many simple operations the launch does in all, so that a CPU can keep a small one on one thread.
+  std::int64_t work;
+};
+
+/// A kernel that is ready to run on one driver.
+class Program {
+ public:
+  virtual ~Program() = default;
+
+  // From the device's compiler, where it tells.
+  std::optional<int> registers;
+  std::optional<std::int64_t> spill_bytes;
+  /// The largest group that the driver will run it in, where that may be less than the device's largest.
+  std::optional<std::int64_t> max_group;
+};
+
+/// Turns lowered kernels into a device's binaries. Any thread may call it.
+class Compiler {
+ public:
+  virtual ~Compiler() = default;
+
+  /// The target, options and versions: all that decides a binary, beside the source.
+  virtual std::string identity() const = 0;
+
+  /// What the device's compiler is given.
+  virtual std::string source(const ir::Kernel& kernel) const = 0;
+
+  /// Throws CompileError with the compiler's log.
+  virtual std::string compile(const ir::Kernel& kernel, const std::string& source) const = 0;
+
+  /// The machine code as text, or "" if the compiler will not show it.
+  virtual std::string assembly(const ir::Kernel& /*kernel*/, const std::string& /*source*/) const { return ""; }
+};
+
+/// One physical device, with one queue that runs in order. The runtime holds `Hardware::mutex` around every call.
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  virtual std::string name() const = 0;
+  virtual Target target() const = 0;
+  virtual std::int64_t memory_bytes() const = 0;
+  virtual const Compiler& compiler() const = 0;
+
+  /// Whether a block's handle is a pointer that the host may use.
+  virtual bool is_host() const { return false; }
+
+  /// Null if there is not enough memory. `bytes` is a positive multiple of 64.
+  virtual void* allocate(std::size_t bytes) = 0;
+  /// Queued work may still be using the block.
+  virtual void release(const Block& block) noexcept = 0;
+
+  /// Both come after all queued work, and return once the host's memory may be used again.
+  virtual void copy_in(const Block& block, std::size_t offset, const void* host, std::size_t bytes) = 0;
+  virtual void copy_out(void* host, const Block& block, std::size_t offset, std::size_t bytes) = 0;
+
+  /// Makes a program of what `compile` gave, now or in another process. Throws CompileError if it is refused.
+  virtual std::unique_ptr<Program> load(const ir::Kernel& kernel, const std::string& binary) = 0;
+  virtual void launch(const Program& program, const Arguments& arguments) = 0;
+  virtual void wait() = 0;
+};
+
+/// A device that a back end has found, and not yet opened.
+struct FoundDevice {
+  /// How good a default it is: the highest wins. 0 for one that must never be the default.
+  std::int64_t preference = 0;
+};
+
+/// A family of devices. It is asked for them once, when one is first wanted.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  /// Throws DeviceError, with the reason, if the back end is unavailable.
+  virtual std::vector<FoundDevice> find_devices() = 0;
+  virtual std::unique_ptr<Driver> open(std::size_t index) = 0;
+};
+
+struct BackendEntry {
+  std::string_view name;
+  bool numbered;  // "opencl:0", but "cpu"
+  std::unique_ptr<Backend> (*create)();
+};
+
+/// Every back end of this build, "cpu" first. Defined in backends/backends.cpp.
+std::span<const BackendEntry> backend_table();
+
+}  // namespace weft::runtime

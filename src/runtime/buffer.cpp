@@ -1,0 +1,46 @@
+#include "runtime/buffer.hpp"
+
+#include "base/text.hpp"
+#include "runtime/counters.hpp"
+
+namespace weft::runtime {
+
+Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operation) {
+  // Without 64-bit integers a kernel counts a buffer's words, or its smaller elements, in 31 bits.
+  constexpr std::int64_t most_without_i64 = std::int64_t{1} << 31;
+  if (!device.target.i64 && bytes >= most_without_i64) {
+    fail<OutOfMemory>(operation, ": cannot allocate ", bytes, " bytes on ", device.spec(),
+                      ": without 64-bit integers an array must be smaller than 2 GiB");
+  }
+  if (bytes <= device.memory_bytes - device.live_bytes)
+    block_ = device.hardware.allocator.take(static_cast<std::size_t>(bytes));
+  if (block_.handle == nullptr) {
+    fail<OutOfMemory>(operation, ": cannot allocate ", bytes, " bytes on ", device.spec(), ", where ",
+                      device.live_bytes, " of ", device.memory_bytes, " are in use");
+  }
+  device_ = &device;
+  bytes_ = bytes;
+  device.live_bytes += bytes;
+  counters.add_live(bytes);
+}
+
+Buffer::~Buffer() {
+  if (device_ == nullptr) return;
+  device_->hardware.allocator.give_back(block_);
+  device_->live_bytes -= bytes_;
+  counters.live_bytes -= bytes_;
+}
+
+void Buffer::write(std::int64_t offset, const void* host, std::int64_t bytes) const {
+  if (bytes == 0) return;
+  device_->driver().copy_in(block_, static_cast<std::size_t>(offset), host, static_cast<std::size_t>(bytes));
+  counters.bytes_to_device += bytes;
+}
+
+void Buffer::read(void* host, std::int64_t offset, std::int64_t bytes) const {
+  if (bytes == 0) return;
+  device_->driver().copy_out(host, block_, static_cast<std::size_t>(offset), static_cast<std::size_t>(bytes));
+  counters.bytes_to_host += bytes;
+}
+
+}  // namespace weft::runtime

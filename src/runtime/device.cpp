@@ -1,0 +1,179 @@
+// Finding devices by their specs.
+#include "runtime/device.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <charconv>
+#include <map>
+#include <ostream>
+#include <utility>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "runtime/faults.hpp"
+
+namespace weft {
+namespace {
+
+using detail::Access;
+using detail::DeviceState;
+using runtime::BackendEntry;
+
+class Registry {
+ public:
+  static Registry& instance() {
+    static auto* const once = new Registry();
+    return *once;
+  }
+
+  DeviceState& find(std::string_view text) {
+    const runtime::Spec spec = runtime::parse_spec(text);
+    const std::span<const BackendEntry> table = runtime::backend_table();
+    const auto entry = std::ranges::find(table, spec.backend, &BackendEntry::name);
+    if (entry == table.end()) {
+      std::string names;
+      for (const BackendEntry& each : table) names += cat(names.empty() ? "" : ", ", each.name);
+      fail<DeviceError>("device ", quote(text), ": there is no back end ", quote(spec.backend), "; there are ", names);
+    }
+    std::size_t index = 0;
+    const char* const last = spec.unit.data() + spec.unit.size();
+    const auto [end, error] = std::from_chars(spec.unit.data(), last, index);
+    if (!spec.unit.empty() && (error != std::errc() || end != last)) {
+      fail<DeviceError>("device ", quote(text), ": ", quote(spec.unit), " is not a device's number");
+    }
+
+    const std::lock_guard lock(mutex_);
+    Family& family = probe(*entry);
+    if (!family.absence.empty()) fail<DeviceError>("device ", quote(text), " is unavailable: ", family.absence);
+    if (index >= family.found.size()) {
+      fail<DeviceError>("device ", quote(text), " does not exist: ", entry->name, " has ", family.found.size(),
+                        family.found.size() == 1 ? " device" : " devices", ", numbered from 0");
+    }
+    if (!family.opened[index]) family.opened[index] = std::make_unique<runtime::Hardware>(family.backend->open(index));
+    const std::string name = unit_name(*entry, index) + spec.restrictions.text();
+    return devices_.try_emplace(name, *family.opened[index], name, spec.restrictions).first->second;
+  }
+
+  /// The spec and the preference of every device.
+  std::vector<std::pair<std::string, std::int64_t>> list() {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::pair<std::string, std::int64_t>> all;
+    for (const BackendEntry& entry : runtime::backend_table()) {
+      const Family& family = probe(entry);
+      for (std::size_t i = 0; i < family.found.size(); ++i)
+        all.emplace_back(unit_name(entry, i), family.found[i].preference);
+    }
+    return all;
+  }
+
+ private:
+  struct Family {
+    std::unique_ptr<runtime::Backend> backend;
+    std::vector<runtime::FoundDevice> found;
+    std::vector<std::unique_ptr<runtime::Hardware>> opened;
+    std::string absence;  // why it has no devices
+  };
+
+  static std::string unit_name(const BackendEntry& entry, std::size_t index) {
+    return entry.numbered ? cat(entry.name, ':', index) : std::string(entry.name);
+  }
+
+  Family& probe(const BackendEntry& entry) {
+    Family& family = families_[entry.name];
+    if (family.backend || !family.absence.empty()) return family;
+    try {
+      family.backend = entry.create();
+      family.found = family.backend->find_devices();
+      family.opened.resize(family.found.size());
+    } catch (const DeviceError& error) {
+      family.absence = error.what();
+    }
+    return family;
+  }
+
+  std::mutex mutex_;
+  std::map<std::string_view, Family> families_;
+  std::map<std::string, DeviceState> devices_;
+};
+
+thread_local DeviceState* scoped_device = nullptr;
+
+/// The devices that open, of those whose preference is at least `least`; with `best_only`, just the most preferred.
+std::vector<Device> open_devices(std::int64_t least, bool best_only) {
+  auto found = Registry::instance().list();
+  if (best_only) std::ranges::stable_sort(found, std::greater(), [](const auto& each) { return each.second; });
+  std::vector<Device> opened;
+  for (const auto& [spec, preference] : found) {
+    if (preference < least || (best_only && !opened.empty())) continue;
+    try {
+      opened.push_back(device(spec));
+    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): asking for it by name gives the reason
+    }
+  }
+  return opened;
+}
+
+Device choose_default() {
+  if (const std::string& spec = settings().device; !spec.empty()) {
+    try {
+      return device(spec);
+    } catch (const DeviceError& error) {
+      fail<DeviceError>("WEFT_DEVICE: ", error.what());
+    }
+  }
+  const std::vector<Device> best = open_devices(1, true);
+  return best.empty() ? cpu() : best[0];
+}
+
+Target named_target(Target target, const std::string& name) {
+  target.name = name;
+  return target;
+}
+
+}  // namespace
+
+DeviceState::DeviceState(runtime::Hardware& shared, const std::string& name, const runtime::Restrictions& restrictions)
+    : hardware(shared),
+      target(named_target(restrictions.applied_to(driver().target()), name)),
+      memory_bytes(std::min(driver().memory_bytes(), restrictions.memory.value_or(driver().memory_bytes()))) {}
+
+std::string Device::spec() const { return state_->spec(); }
+
+std::string Device::name() const { return state_->driver().name(); }
+
+Capabilities Device::capabilities() const {
+  const Target& t = state_->target;
+  return {t.f64,         t.i64,           t.half_conversion, t.max_group,
+          t.max_buffers, t.max_registers, t.local_bytes,     state_->memory_bytes};
+}
+
+void Device::synchronize() const {
+  {
+    const runtime::Lock lock = state_->lock();
+    state_->driver().wait();
+  }
+  runtime::throw_pending_faults();
+}
+
+std::ostream& operator<<(std::ostream& out, const Device& device) { return out << device.spec(); }
+
+Device device(std::string_view spec) { return Access::device(Registry::instance().find(spec)); }
+
+Device cpu() {
+  static const Device once = device("cpu");
+  return once;
+}
+
+Device default_device() {
+  if (scoped_device != nullptr) return Access::device(*scoped_device);
+  static const Device once = choose_default();
+  return once;
+}
+
+std::vector<Device> devices() { return open_devices(0, false); }
+
+DeviceScope::DeviceScope(Device device) : outer_(std::exchange(scoped_device, &Access::state(device))) {}
+
+DeviceScope::~DeviceScope() { scoped_device = outer_; }
+
+}  // namespace weft

@@ -1,0 +1,92 @@
+#include "runtime/disk_cache.hpp"
+
+#include <algorithm>
+#include <atomic>
+#include <filesystem>
+#include <fstream>
+#include <vector>
+
+#include "base/settings.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+
+namespace weft::runtime {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// An entry is this checksum and then the binary. It covers the key too, so an entry under another's name is a miss.
+std::string checksum(const Hash& key, std::string_view binary) {
+  return hash_text(key.hex() + hash_text(binary).hex()).hex();
+}
+
+constexpr std::size_t checksum_bytes = 32;
+
+}  // namespace
+
+DiskCache::DiskCache(std::string folder, std::int64_t capacity)
+    : folder_(std::move(folder)),
+      capacity_(capacity),
+      usable_(capacity > 0 && !folder_.empty() && os::make_private_folder(folder_)) {}
+
+DiskCache& DiskCache::instance() {
+  static auto* const once = new DiskCache(settings().cache_folder, settings().cache_bytes);
+  return *once;
+}
+
+std::optional<std::string> DiskCache::find(const Hash& key) const {
+  if (!usable_) return std::nullopt;
+  std::error_code error;
+  const std::string name = path(key);
+  const std::uintmax_t size = fs::file_size(name, error);  // fails for anything but a plain file
+  if (error || size < checksum_bytes || size > static_cast<std::uintmax_t>(capacity_)) return std::nullopt;
+  std::string entry(size, '\0');
+  if (!std::ifstream(name, std::ios::binary).read(entry.data(), static_cast<std::streamsize>(size)))
+    return std::nullopt;
+  std::string binary = entry.substr(checksum_bytes);
+  if (!entry.starts_with(checksum(key, binary))) return std::nullopt;
+  fs::last_write_time(name, fs::file_time_type::clock::now(), error);  // eviction takes the least recently used
+  return binary;
+}
+
+void DiskCache::store(const Hash& key, std::string_view binary) {
+  if (!usable_) return;
+  static std::atomic<int> count{0};
+  const std::string temporary = cat(path(key), '.', os::process_id(), '.', ++count);
+  std::ofstream file(temporary, std::ios::binary);
+  file << checksum(key, binary) << binary;
+  file.close();
+  std::error_code error;
+  if (file) fs::rename(temporary, path(key), error);
+  if (!file || error) fs::remove(temporary, error);
+
+  const std::lock_guard lock(mutex_);
+  const bool first = stored_since_eviction_ < 0;
+  stored_since_eviction_ += static_cast<std::int64_t>(binary.size() + checksum_bytes);
+  if (first || stored_since_eviction_ > capacity_ / 4) evict();
+}
+
+void DiskCache::evict() {
+  struct Entry {
+    fs::file_time_type used;
+    std::int64_t bytes;
+    fs::path path;
+  };
+  std::vector<Entry> entries;
+  std::error_code error, ignored;
+  for (fs::directory_iterator file(folder_, error); !error && file != fs::directory_iterator(); file.increment(error)) {
+    // The folder may hold the user's own files too.
+    if (file->path().filename().string().find(".kernel") != checksum_bytes) continue;
+    const std::uintmax_t bytes = file->file_size(ignored);
+    if (!ignored) entries.push_back({file->last_write_time(ignored), static_cast<std::int64_t>(bytes), file->path()});
+  }
+  std::ranges::sort(entries, std::greater(), &Entry::used);
+  std::int64_t kept = 0;
+  for (const Entry& entry : entries) {
+    kept += entry.bytes;
+    if (kept > capacity_ - capacity_ / 4) fs::remove(entry.path, ignored);
+  }
+  stored_since_eviction_ = 0;
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,36 @@
+// Compiled kernels between runs. Any failure is a miss, so the folder may be full, shared, damaged or deleted.
+#pragma once
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "base/hash.hpp"
+
+namespace weft::runtime {
+
+class DiskCache {
+ public:
+  /// It stores nothing if `capacity` is 0, or if the folder is not this user's alone: its entries are run as code.
+  DiskCache(std::string folder, std::int64_t capacity);
+
+  /// The cache that the settings name.
+  static DiskCache& instance();
+
+  std::optional<std::string> find(const Hash& key) const;
+  void store(const Hash& key, std::string_view binary);
+
+ private:
+  std::string path(const Hash& key) const { return folder_ + '/' + key.hex() + ".kernel"; }
+  void evict();
+
+  std::string folder_;
+  std::int64_t capacity_;
+  bool usable_;
+  std::mutex mutex_;
+  std::int64_t stored_since_eviction_ = -1;  // -1 until the folder has been measured
+};
+
+}  // namespace weft::runtime

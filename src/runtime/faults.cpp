@@ -1,0 +1,126 @@
+#include "runtime/faults.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/text.hpp"
+#include "runtime/buffer.hpp"
+
+namespace weft::runtime {
+namespace {
+
+struct Record {
+  std::uint32_t site;  // 0 while there is no fault
+  std::uint32_t index_is_signed;
+  std::uint64_t index;
+  std::uint64_t extent;
+  std::uint32_t item_axes;
+  std::array<std::uint32_t, 3> item;
+};
+
+class Sites {
+ public:
+  static Sites& instance() {
+    static auto* const once = new Sites();
+    return *once;
+  }
+
+  std::uint32_t number(const std::string& description) {
+    const std::lock_guard lock(mutex_);
+    const auto [entry, is_new] = numbers_.try_emplace(description, descriptions_.size() + 1);
+    if (is_new) descriptions_.push_back(description);
+    return entry->second;
+  }
+
+  std::string description(std::uint32_t site) {
+    const std::lock_guard lock(mutex_);
+    return descriptions_.at(site - 1);
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<std::string, std::uint32_t> numbers_;
+  std::vector<std::string> descriptions_;
+};
+
+/// The records that this thread has yet to read. They are the runtime's own, so no counter or limit includes them.
+struct Unread {
+  std::vector<std::pair<DeviceState*, Block>> records;
+};
+
+// A plain pointer, which stays usable while the thread's other objects are destroyed.
+thread_local Unread* unread = nullptr;
+
+Record collect(DeviceState& device, const Block& block) {
+  const Lock lock = device.lock();
+  Record record{};
+  device.driver().copy_out(&record, block, 0, sizeof record);
+  device.hardware.allocator.give_back(block);
+  return record;
+}
+
+struct ThreadEnd {
+  ThreadEnd() = default;
+  ThreadEnd(const ThreadEnd&) = delete;
+  ThreadEnd& operator=(const ThreadEnd&) = delete;
+  ~ThreadEnd() {
+    const std::unique_ptr<Unread> left(std::exchange(unread, nullptr));
+    if (!left) return;
+    for (const auto& [device, block] : left->records) {
+      const Lock lock = device->lock();
+      device->hardware.allocator.give_back(block);
+    }
+  }
+};
+
+void store_wide(const trace::Memory& record, std::size_t offset, const Value& number) {
+  const bool wide = itemsize(number.dtype()) == 8;
+  record.store(offset / 4, number.astype(u32));
+  record.store(offset / 4 + 1, wide ? (number >> 32).astype(u32) : where(number < 0, 0xFFFFFFFFU, Value(0, u32)));
+}
+
+}  // namespace
+
+std::uint32_t fault_site(const std::string& description) { return Sites::instance().number(description); }
+
+Block fault_record(DeviceState& device) {
+  thread_local const ThreadEnd at_end;
+  if (unread == nullptr) unread = new Unread();
+  for (const auto& [owner, block] : unread->records) {
+    if (owner == &device) return block;
+  }
+  const Block block = device.hardware.allocator.take(sizeof(Record));
+  if (block.handle == nullptr) fail<OutOfMemory>("cannot allocate a record of index errors on ", device.spec());
+  const Record clean{};
+  device.driver().copy_in(block, 0, &clean, sizeof clean);
+  return unread->records.emplace_back(&device, block).second;
+}
+
+void report_fault(const trace::Memory& record, const Value& site, const Value& index, const Value& extent,
+                  const Values& item) {
+  if_(record.compare_exchange(0, 0, site) == 0, [&] {
+    record.store(offsetof(Record, index_is_signed) / 4, is_signed(index.dtype()));
+    store_wide(record, offsetof(Record, index), trace::typed(index));
+    store_wide(record, offsetof(Record, extent), trace::typed(extent));
+    record.store(offsetof(Record, item_axes) / 4, item.size());
+    for (std::size_t axis = 0; axis < item.size(); ++axis) record.store(offsetof(Record, item) / 4 + axis, item[axis]);
+  });
+}
+
+void throw_pending_faults() {
+  while (unread != nullptr && !unread->records.empty()) {
+    const auto [device, block] = unread->records.back();
+    unread->records.pop_back();
+    const Record record = collect(*device, block);
+    if (record.site == 0) continue;
+    std::string item;
+    for (std::uint32_t axis = 0; axis < record.item_axes; ++axis)
+      item += cat(axis == 0 ? "" : ", ", record.item.at(axis));
+    fail<IndexError>(Sites::instance().description(record.site), ", index ",
+                     record.index_is_signed != 0 ? cat(static_cast<std::int64_t>(record.index)) : cat(record.index),
+                     " is out of range for the extent ", record.extent,
+                     item.empty() ? "" : " in work item (" + item + ")", " on ", device->spec());
+  }
+}
+
+}  // namespace weft::runtime

@@ -1,0 +1,97 @@
+#include "runtime/launch.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/compile.hpp"
+#include "runtime/counters.hpp"
+
+namespace weft::runtime {
+namespace {
+
+/// What a key's next bytes describe, so that different calls never spell the same key.
+enum class Tag : std::uint8_t { buffer = 0xF0, number, fixed };
+
+std::int64_t saturated_product(std::int64_t a, std::int64_t b) {
+  std::int64_t product = 0;
+  return __builtin_mul_overflow(a, b, &product) ? std::numeric_limits<std::int64_t>::max() : product;
+}
+
+}  // namespace
+
+passes::Geometry Extent::geometry() const {
+  passes::Geometry out{group};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    out.partial[axis] = !whole_groups && group[axis] > 1;
+    out.wide = out.wide || items[axis] > std::numeric_limits<std::int32_t>::max();
+  }
+  return out;
+}
+
+Launch::Launch(DeviceState& device, std::string_view name)
+    : device_(device), name_(name), numbers_(ir::grid_number_bytes / sizeof(Bits)) {
+  depends_on(static_cast<std::uint32_t>(name.size()));
+  append(name.data(), name.size());
+}
+
+BufferSlot Launch::buffer(const Block& block, DType type) {
+  std::uint32_t slot = 0;
+  while (slot < buffers_.size() && (buffers_[slot].handle != block.handle || buffer_types_[slot] != type)) ++slot;
+  if (slot == buffers_.size()) {
+    buffers_.push_back(block);
+    buffer_types_.push_back(type);
+  }
+  depends_on(Tag::buffer, type, static_cast<std::uint16_t>(slot));
+  return {slot, type};
+}
+
+NumberSlot Launch::number(const std::array<Bits, 2>& parts, DType type) {
+  NumberSlot slot;
+  slot.offset_ = static_cast<std::uint32_t>(number_offset());
+  slot.type_ = type;
+  slot.fixed_ = false;
+  numbers_.push_back(type == c64 ? parts[0] | parts[1] << 32 : parts[0]);
+  if (type == c128) numbers_.push_back(parts[1]);
+  depends_on(Tag::number, type);
+  return slot;
+}
+
+NumberSlot Launch::fixed(std::int64_t value, DType type) {
+  NumberSlot slot;
+  slot.value_ = value;
+  slot.type_ = type;
+  depends_on(Tag::fixed, type, value);
+  return slot;
+}
+
+void Launch::run(const Extent& extent, FunctionRef<void()> body) {
+  run_traced(extent, [&] { return trace::trace_kernel(std::string(name_), body).kernel; });
+}
+
+void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel) {
+  if (extent.items[0] == 0 || extent.items[1] == 0 || extent.items[2] == 0) return;
+  const passes::Geometry geometry = extent.geometry();
+  depends_on(geometry.group, geometry.partial, geometry.wide);
+  const Hash key = hash_bytes(key_.data(), key_.size());
+  auto found = device_.executables.find(key);
+  if (found == device_.executables.end())
+    found = device_.executables.emplace(key, compile(device_, kernel(), geometry)).first;
+  const Executable& executable = found->second;
+
+  Arguments arguments{
+      {}, {buffers_.data(), buffers_.size()}, std::as_bytes(std::span(numbers_.data(), numbers_.size())), 1};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const std::int64_t items = extent.items[axis];
+    numbers_[axis] = static_cast<Bits>(items);
+    arguments.groups[axis] = executable.group[axis] == 1 ? items : ceil_div(items, executable.group[axis]);
+    arguments.work = saturated_product(arguments.work, items);
+  }
+  constexpr std::int64_t work_per_element = 8;
+  arguments.work = extent.elements > 0 ? saturated_product(extent.elements, work_per_element)
+                                       : saturated_product(arguments.work, executable.item_work);
+  device_.driver().launch(*executable.program, arguments);
+  ++counters.launches;
+  if (executable.emulated) ++counters.emulated_launches;
+}
+
+}  // namespace weft::runtime
