@@ -29,6 +29,8 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
   std::vector<DType> emulated = missing_types(kernel, target);
   kernel = contract(std::move(kernel), target);
   kernel = bind_grid(std::move(kernel), target, geometry);
+  kernel = lower_complex(kernel, target);
+  kernel = lower_half(kernel, target);
   if (!target.shuffles) kernel = lower_shuffles(kernel);
   kernel = lower_booleans(kernel);
   kernel = simplify(std::move(kernel));

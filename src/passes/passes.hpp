@@ -45,6 +45,12 @@ ir::Kernel bind_grid(ir::Kernel kernel, const Target& target, const Geometry& ge
 /// Throws ValueError if some items of a group could skip a barrier, a shuffle or a collective.
 void check_convergence(const ir::Kernel& kernel);
 
+/// Complex numbers become pairs of real ones, and their functions become real functions.
+ir::Kernel lower_complex(const ir::Kernel& kernel, const Target& target);
+
+/// f16 and bf16 become the u16 of their bits. A conversion to one rounds once, to nearest even.
+ir::Kernel lower_half(const ir::Kernel& kernel, const Target& target);
+
 /// Passes values through local memory where the target has no shuffles.
 ir::Kernel lower_shuffles(const ir::Kernel& kernel);
 
