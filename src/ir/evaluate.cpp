@@ -114,6 +114,9 @@ Bits evaluate(Op op, DType type, DType operand_type, Bits a, Bits b, Bits c) {
     case Op::select: return a != 0 ? b : c;
     case Op::cast: return convert(a, operand_type, type);
     case Op::bitcast: return a;
+    case Op::low_word: return a & bit_mask(u32);
+    case Op::high_word: return a >> 32;
+    case Op::from_words: return a | b << 32;
     case Op::unpack_half: return convert(a, f16, f32);
     case Op::pack_half: return convert(a, f32, f16);
     default: break;

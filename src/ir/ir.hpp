@@ -116,6 +116,8 @@ struct Memory {
   Space space = Space::global;
   std::int64_t bytes = 0;  // of a local or private one
   std::uint32_t slot = 0;  // of a global one: which of the launch's buffers. No two memories have the same
+  /// Of a private one that holds spilled values: the device's compiler must not turn it back into registers.
+  bool is_volatile = false;
 };
 
 /// The numbers of a launch are one block of bytes. It starts with the grid's three extents, 8 bytes each.

@@ -58,7 +58,8 @@ std::string to_string(const Kernel& kernel) {
     if (memory.space == Space::global) {
       out << "buffer " << memory.slot << '\n';
     } else {
-      out << (memory.space == Space::local ? "local " : "private ") << memory.bytes << " bytes\n";
+      out << (memory.is_volatile ? "volatile " : "") << (memory.space == Space::local ? "local " : "private ")
+          << memory.bytes << " bytes\n";
     }
   }
   print_body(out, kernel.main);

@@ -143,6 +143,11 @@ class Verifier {
         return type == f32 && args_are({u16});
       case Op::pack_half:
         return type == u16 && args_are({f32});
+      case Op::low_word:
+      case Op::high_word:
+        return type == u32 && args_are({f64});
+      case Op::from_words:
+        return type == f64 && args_are({u32, u32});
       case Op::complex:
         return is_complex(type) && args_are({real_type(type), real_type(type)});
       case Op::real:

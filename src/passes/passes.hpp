@@ -2,6 +2,7 @@
 #pragma once
 
 #include <vector>
+#include <weft/error.hpp>
 
 #include "ir/ir.hpp"
 #include "passes/target.hpp"
@@ -15,6 +16,14 @@ struct Geometry {
   std::array<bool, 3> partial{};
   /// Whether an axis may have 2^31 items or more.
   bool wide = false;
+  /// Whether the kernel does the same in a group of any shape, so that a smaller one may be taken.
+  bool any_group = false;
+};
+
+/// The kernel breaks a limit that it would keep in a group of `most_items`.
+struct GroupTooLarge : Unsupported {
+  GroupTooLarge(const std::string& message, std::int64_t most) : Unsupported(message), most_items(most) {}
+  std::int64_t most_items;
 };
 
 /// The largest power of two that the target allows and that divides the group's first axis.
@@ -56,6 +65,9 @@ ir::Kernel lower_shuffles(const ir::Kernel& kernel);
 
 /// Booleans in memory and among the numbers become bytes.
 ir::Kernel lower_booleans(const ir::Kernel& kernel);
+
+/// The most 32-bit words that a work item holds at once, with those of the functions that it is in at the time.
+int live_values(const ir::Kernel& kernel);
 
 /// Throws Unsupported if the lowered kernel breaks a limit of the target.
 void check_limits(const ir::Kernel& kernel, const Target& target);

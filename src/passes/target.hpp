@@ -7,6 +7,9 @@
 
 namespace weft {
 
+/// The smallest budget of registers that every kernel can be fitted to.
+inline constexpr std::int64_t least_registers = 16;
+
 struct Target {
   /// The device's spec, or the name of an absent target, for messages.
   std::string name;

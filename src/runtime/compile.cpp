@@ -2,17 +2,19 @@
 
 #include <algorithm>
 #include <cstdio>
+#include <optional>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/disk_cache.hpp"
+#include "runtime/refusal.hpp"
 
 namespace weft::runtime {
 namespace {
 
-void dump(const DeviceState& device, const ir::Kernel& kernel, std::string_view what, const std::string& text) {
-  const std::string all = cat("---- ", what, " of ", quote(kernel.name), " on ", device.spec(), '\n', text, '\n');
+void dump(const Target& target, const ir::Kernel& kernel, std::string_view what, const std::string& text) {
+  const std::string all = cat("---- ", what, " of ", quote(kernel.name), " on ", target.name, '\n', text, '\n');
   static_cast<void>(std::fwrite(all.data(), 1, all.size(), stderr));
 }
 
@@ -28,7 +30,8 @@ std::int64_t item_work(const ir::Kernel& kernel) {
   return std::max<std::int64_t>(instructions, 1) * (loops ? loop_rounds : 1);
 }
 
-std::unique_ptr<Program> build(Driver& driver, const ir::Kernel& kernel, const std::string& source, const Hash& key) {
+std::unique_ptr<Program> load_or_compile(Driver& driver, const ir::Kernel& kernel, const std::string& source,
+                                         const Hash& key) {
   if (const std::optional<std::string> binary = DiskCache::instance().find(key)) {
     try {
       return driver.load(kernel, *binary);
@@ -42,24 +45,98 @@ std::unique_ptr<Program> build(Driver& driver, const ir::Kernel& kernel, const s
   return program;
 }
 
+Compiled prepare(const Target& target, const Compiler& compiler, const ir::Kernel& kernel,
+                 const passes::Geometry& geometry) {
+  passes::Lowered lowered = passes::lower(kernel, target, geometry);
+  if (settings().dump_lowered) dump(target, kernel, "lowered IR", ir::to_string(lowered.kernel));
+  std::string source = compiler.source(lowered.kernel);
+  if (settings().dump_source) dump(target, kernel, "source", source);
+  return {std::move(lowered), std::move(source)};
+}
+
+/// What is asked of the device. Each step down returns false if there is nothing left to give up.
+struct Demand {
+  Target target;
+  passes::Geometry geometry;
+
+  bool shrink_group(std::int64_t most_items) {
+    ir::GroupShape& group = geometry.group;
+    if (!geometry.any_group || most_items < 1) return false;
+    while (group[0] * group[1] * group[2] > most_items) {
+      const std::size_t axis = group[2] > 1 ? 2 : std::size_t{group[1] > 1};  // the first axis keeps accesses together
+      geometry.partial[axis] = geometry.partial[axis] || group[axis] % 2 != 0;
+      group[axis] /= 2;
+    }
+    return true;
+  }
+
+  bool shrink_registers(const ir::Kernel& lowered) {
+    constexpr std::int64_t first_retry = 128;  // every GPU has that many
+    const std::int64_t live = passes::live_values(lowered);
+    if (live <= least_registers) return false;
+    target.max_registers = std::clamp(live / 2, least_registers, first_retry);
+    return true;
+  }
+};
+
 }  // namespace
 
-Executable compile(DeviceState& device, const ir::Kernel& kernel, const passes::Geometry& geometry) {
-  if (settings().dump_ir) dump(device, kernel, "IR", ir::to_string(passes::simplify(kernel)));
-  const passes::Lowered lowered = passes::lower(kernel, device.target, geometry);
-  if (settings().dump_lowered) dump(device, kernel, "lowered IR", ir::to_string(lowered.kernel));
+Compiled compile_for(const Target& target, const Compiler& compiler, Build build, const ir::Kernel& kernel,
+                     const passes::Geometry& geometry) {
+  if (settings().dump_ir) dump(target, kernel, "IR", ir::to_string(passes::simplify(kernel)));
+  Demand demand{target, geometry};
+  std::optional<Refusal> first;  // the others are of Weft's own making, and would tell the user less
+  for (int attempts = 0;;) {
+    Compiled compiled;
+    try {
+      compiled = prepare(demand.target, compiler, kernel, demand.geometry);
+    } catch (const passes::GroupTooLarge& error) {
+      if (demand.shrink_group(error.most_items)) continue;
+      if (!first) throw;
+      report(*first, target, attempts);
+    } catch (const Unsupported&) {
+      if (!first) throw;
+      report(*first, target, attempts);
+    }
+    ++attempts;
+    const ir::Kernel& lowered = compiled.lowered.kernel;
+    std::string log;
+    std::optional<std::int64_t> max_group;
+    try {
+      compiled.program = build(lowered, compiled.source);
+      if (compiled.program != nullptr) max_group = compiled.program->max_group;
+      if (max_group.value_or(lowered.group_items()) >= lowered.group_items()) {
+        if (settings().dump_assembly) dump(target, kernel, "assembly", compiler.assembly(lowered, compiled.source));
+        return compiled;
+      }
+    } catch (const CompileError& error) {
+      log = error.what();
+      max_group.reset();
+    }
+    if (!first) first = Refusal{lowered, compiled.source, log, max_group};
+    const bool less = (max_group && demand.shrink_group(*max_group)) || demand.shrink_registers(lowered) ||
+                      (lowered.group_items() > 1 && demand.shrink_group(ceil_div(lowered.group_items(), 4)));
+    if (!less) report(*first, target, attempts);
+  }
+}
 
+Compiled compile_for(DeviceState& device, const ir::Kernel& kernel, const passes::Geometry& geometry) {
   const Compiler& compiler = device.driver().compiler();
-  const std::string source = compiler.source(lowered.kernel);
-  if (settings().dump_source) dump(device, kernel, "source", source);
-  if (settings().dump_assembly) dump(device, kernel, "assembly", compiler.assembly(lowered.kernel, source));
+  const auto build = [&](const ir::Kernel& lowered, const std::string& source) -> const Program* {
+    // A program depends on the group's shape even where the source does not show it.
+    const ir::GroupShape& group = lowered.group;
+    const Hash key = hash_text(cat(compiler.identity(), '\n', group[0], ' ', group[1], ' ', group[2], '\n', source));
+    std::unique_ptr<Program>& program = device.hardware.programs[key];
+    if (!program) program = load_or_compile(device.driver(), lowered, source, key);
+    return program.get();
+  };
+  return compile_for(device.target, compiler, build, kernel, geometry);
+}
 
-  // A program depends on the group's shape even where the source does not show it.
-  const ir::GroupShape& group = lowered.kernel.group;
-  const Hash key = hash_text(cat(compiler.identity(), '\n', group[0], ' ', group[1], ' ', group[2], '\n', source));
-  std::unique_ptr<Program>& program = device.hardware.programs[key];
-  if (!program) program = build(device.driver(), lowered.kernel, source, key);
-  return {program.get(), group, !lowered.emulated.empty(), item_work(lowered.kernel)};
+Executable compile(DeviceState& device, const ir::Kernel& kernel, const passes::Geometry& geometry) {
+  const Compiled compiled = compile_for(device, kernel, geometry);
+  const passes::Lowered& lowered = compiled.lowered;
+  return {compiled.program, lowered.kernel.group, !lowered.emulated.empty(), item_work(lowered.kernel)};
 }
 
 }  // namespace weft::runtime

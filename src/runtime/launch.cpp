@@ -20,7 +20,7 @@ std::int64_t saturated_product(std::int64_t a, std::int64_t b) {
 }  // namespace
 
 passes::Geometry Extent::geometry() const {
-  passes::Geometry out{group};
+  passes::Geometry out{.group = group, .any_group = any_group};
   for (std::size_t axis = 0; axis < 3; ++axis) {
     out.partial[axis] = !whole_groups && group[axis] > 1;
     out.wide = out.wide || items[axis] > std::numeric_limits<std::int32_t>::max();
@@ -71,7 +71,7 @@ void Launch::run(const Extent& extent, FunctionRef<void()> body) {
 void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel) {
   if (extent.items[0] == 0 || extent.items[1] == 0 || extent.items[2] == 0) return;
   const passes::Geometry geometry = extent.geometry();
-  depends_on(geometry.group, geometry.partial, geometry.wide);
+  depends_on(geometry.group, geometry.partial, geometry.wide, geometry.any_group);
   const Hash key = hash_bytes(key_.data(), key_.size());
   auto found = device_.executables.find(key);
   if (found == device_.executables.end())

@@ -50,6 +50,8 @@ struct Extent {
   bool whole_groups = false;
   /// About how many elements the launch handles, if that is more than its items.
   std::int64_t elements = 0;
+  /// Set if the kernel does the same in a group of any shape. It then gets a smaller one if the device refuses this.
+  bool any_group = false;
 
   /// So many whole groups of `size` items.
   static Extent of_groups(const std::array<std::int64_t, 3>& groups, std::int64_t size, std::int64_t elements) {

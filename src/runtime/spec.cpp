@@ -24,7 +24,7 @@ constexpr std::array flags{Flag{"no-f64", &Restrictions::no_f64}, Flag{"no-i64",
                            Flag{"strict", &Restrictions::strict}};
 constexpr std::array limits{
     Limit{"max-group", &Restrictions::max_group, 1}, Limit{"max-buffers", &Restrictions::max_buffers, 4},
-    Limit{"max-registers", &Restrictions::max_registers, 16}, Limit{"memory", &Restrictions::memory, 1}};
+    Limit{"max-registers", &Restrictions::max_registers, least_registers}, Limit{"memory", &Restrictions::memory, 1}};
 
 std::string normalised(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
