@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 #include <vector>
 #include <weft/dtype.hpp>
 #include <weft/error.hpp>
@@ -86,7 +87,18 @@ class Value {
   std::uint32_t scope_ = 0;
 };
 
-using Values = std::vector<Value>;
+/// A `std::vector<Value>` whose assignment, as in `u = step(u)`, also takes effect under `if_` and in loops.
+class Values : public std::vector<Value> {
+ public:
+  using vector::vector;
+  Values() = default;
+  Values(std::vector<Value> values) : vector(std::move(values)) {}
+  Values(const Values&) = default;
+  Values(Values&&) = default;
+  Values& operator=(const Values&) = default;
+  Values& operator=(Values&& other);  // NOLINT(*-noexcept-move-*): it assigns elements
+  ~Values() = default;
+};
 
 #define WEFT_UNARY(name) Value name(const Value& x);
 #define WEFT_BINARY(name) Value name(const Value& x, const Value& y);

@@ -8,6 +8,8 @@
 #include <weft/dtype.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/error.hpp>
+#include <weft/group.hpp>
+#include <weft/jvp.hpp>
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/random.hpp>

@@ -85,6 +85,10 @@ WEFT_OP(variable, state, 1)  // the first value
 WEFT_OP(read, state, 1)      // variable
 WEFT_OP(write, state, 2)     // variable, value
 
+// A forward derivative runs from its seeds to its tangents, which all have its number as imm. differentiate removes them.
+WEFT_OP(seed, state, 2)     // value, direction; gives the value
+WEFT_OP(tangent, state, 1)  // the derivative of the operand
+
 // `memory` names the memory and the type is the element's. The index, i32 or i64, counts elements of that type.
 WEFT_OP(load, memory, -1)    // index, and a condition if any: where that is false it reads nothing and gives 0
 WEFT_OP(store, memory, -1)   // index, value, and a condition if any; imm: a StoreHint

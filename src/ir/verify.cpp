@@ -155,9 +155,11 @@ class Verifier {
         return is_complex(arg_type(0)) && real_type(arg_type(0)) == type;
       case Op::variable:
       case Op::read:
+      case Op::tangent:
       case Op::collective:
         return args_are({type});
       case Op::write:
+      case Op::seed:
         return args_are({type, type});
       case Op::shuffle:
         return args_are({type, i32});

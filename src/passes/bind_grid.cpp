@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <map>
 
 #include "ir/divergence.hpp"
 #include "passes/passes.hpp"
@@ -101,6 +102,19 @@ class GridBinder {
            (kernel_.memories[inst.memory].space != ir::Space::private_ || !divergence.uniform_memory(inst.memory));
   }
 
+  /// A function might never return from the zeros that a missing item has loaded.
+  void guard_call(Id id, Id active) {
+    Values results;
+    for (const DType type : kernel_.functions[source_[id].imm].results) results.push_back(trace::constant(0, type));
+    if_(tracer_.wrap(active), [&] {
+      const Id call = tracer_.add(rewriter_.translate(id));
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        results[i] = tracer_.wrap(tracer_.add({Op::result, results[i].dtype(), {call}, i}));
+      }
+    });
+    for (const Value& result : results) results_[id].push_back(tracer_.id_of(result));
+  }
+
   /// A missing item follows the group's uniform control flow, touches no memory and leaves every other loop at once.
   void copy_guarded(Id id, Id active, const ir::Divergence& divergence) {
     const Op op = source_[id].op;
@@ -108,6 +122,22 @@ class GridBinder {
       Value old = trace::constant(0, source_[id].type);
       if_(tracer_.wrap(active), [&] { old = tracer_.wrap(tracer_.add(rewriter_.translate(id))); });
       rewriter_.set(id, old);
+      return;
+    }
+    if (op == Op::call && !divergence.uniform(id)) {
+      guard_call(id, active);
+      return;
+    }
+    if (op == Op::result && results_.contains(source_[id].args[0])) {
+      rewriter_.set(id, results_[source_[id].args[0]][source_[id].imm]);
+      return;
+    }
+    if (op == Op::collective) {
+      const ir::Inst& inst = source_[id];
+      const Value neutral =
+          trace::constant(neutral_element(ir::Collective::decode(inst.imm).combine, inst.type), inst.type);
+      const Value operand = where(tracer_.wrap(active), rewriter_[inst.args[0]], neutral);
+      rewriter_.set(id, trace::emit(op, inst.type, {operand}, inst.imm));
       return;
     }
     if (!needs_guard(id, divergence)) {
@@ -128,6 +158,7 @@ class GridBinder {
   Rewriter& rewriter_;
   trace::Tracer& tracer_;
   const ir::Function& source_;
+  std::map<Id, std::vector<Id>> results_;  // of the guarded calls
 };
 
 }  // namespace

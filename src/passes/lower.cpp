@@ -25,10 +25,11 @@ std::vector<DType> missing_types(const ir::Kernel& kernel, const Target& target)
 }  // namespace
 
 Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry) {
-  kernel = simplify(inline_functions(simplify(std::move(kernel))));
+  kernel = simplify(inline_functions(differentiate(simplify(std::move(kernel)))));
   std::vector<DType> emulated = missing_types(kernel, target);
   kernel = contract(std::move(kernel), target);
   kernel = bind_grid(std::move(kernel), target, geometry);
+  kernel = lower_collectives(std::move(kernel), target);
   kernel = lower_complex(kernel, target);
   kernel = lower_half(kernel, target);
   if (!target.shuffles) kernel = lower_shuffles(kernel);

@@ -41,6 +41,9 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
 /// Folds constants, shares repeated expressions, forwards variables and drops what is dead. Exact, and linear in time.
 ir::Kernel simplify(ir::Kernel kernel);
 
+/// Replaces each seed by its value, and each tangent by code that computes it beside the values.
+ir::Kernel differentiate(ir::Kernel kernel);
+
 /// Replaces calls by bodies where the function is small or called once.
 ir::Kernel inline_functions(const ir::Kernel& kernel);
 
@@ -59,6 +62,12 @@ ir::Kernel lower_complex(const ir::Kernel& kernel, const Target& target);
 
 /// f16 and bf16 become the u16 of their bits. A conversion to one rounds once, to nearest even.
 ir::Kernel lower_half(const ir::Kernel& kernel, const Target& target);
+
+/// Replaces collectives by shuffles and local memory. It runs after bind_grid, which makes missing items neutral.
+ir::Kernel lower_collectives(ir::Kernel kernel, const Target& target);
+
+/// What a collective's operator leaves as it is.
+Scalar neutral_element(ir::Collective::Operator combine, DType type);
 
 /// Passes values through local memory where the target has no shuffles.
 ir::Kernel lower_shuffles(const ir::Kernel& kernel);

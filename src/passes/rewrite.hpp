@@ -30,6 +30,7 @@ class Rewriter {
 
   /// Where an old function now is.
   ir::Id function(std::uint64_t old) const { return new_functions_[old]; }
+  const std::vector<ir::Id>& functions() const { return new_functions_; }
 
   /// The new function's parameters, which start as the old one's.
   std::vector<DType>& parameters() { return parameters_; }

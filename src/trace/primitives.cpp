@@ -136,10 +136,8 @@ Value direction(In x, In /*unused*/, In /*unused*/) {
 
 Value bits_of(In x) { return x.reinterpret(signed_type(itemsize(x.dtype()))); }
 
-Value with_sign(In x, In y, In /*unused*/) {
-  const Value sign = lowest_integer(signed_type(itemsize(x.dtype())));
-  return (bits_of(abs(x)) | (bits_of(y) & sign)).reinterpret(x.dtype());
-}
+/// Not by masking bits, which would lose the derivative.
+Value with_sign(In x, In y, In /*unused*/) { return where(bits_of(y) < 0, -abs(x), abs(x)); }
 
 template <Op op>
 Value shift(In x, In count, In /*unused*/) {

@@ -48,10 +48,7 @@ void Tracer::require_kernel(std::string_view what) const {
 
 void Tracer::note_origin(DType type, const SourceLine& where) {
   if (itemsize(real_type(type)) < 8 || context_.kernel.origins.contains(type)) return;
-  const std::string_view path = where.file;
-  constexpr std::string_view here = __FILE__, own_sources = here.substr(0, here.rfind("trace/"));
-  if (path.starts_with(own_sources)) return;  // a line of Weft's own would not help its user
-  context_.kernel.origins[type] = cat(path.substr(path.find_last_of('/') + 1), ':', where.line);
+  if (std::string line = trace::describe(where); !line.empty()) context_.kernel.origins[type] = std::move(line);
 }
 
 Id Tracer::add(ir::Inst inst) {
@@ -86,6 +83,7 @@ void Tracer::make_variable(const Value& value) {
 
 Term Tracer::read(const Value& value) {
   if (!usable(value)) {
+    if (value.trace_ == array_serial) fail<TypeError>("an array argument was used as a number; index it, as in a(i)");
     fail<ValueError>(owns(value)
                          ? "a Value was used after the if_ or loop that made it; declare it before that block"
                          : "a Value was used outside the kernel or function that made it; pass it as an argument");
@@ -253,3 +251,9 @@ DType Tracer::dtype(const Value& value) {
 }
 
 }  // namespace weft::detail
+
+std::string weft::trace::describe(const detail::SourceLine& where) {
+  const std::string_view path = where.file;
+  constexpr std::string_view here = __FILE__, own_sources = here.substr(0, here.rfind("trace/"));
+  return path.starts_with(own_sources) ? "" : cat(path.substr(path.find_last_of('/') + 1), ':', where.line);
+}

@@ -23,6 +23,7 @@ struct KernelContext {
   ir::Kernel kernel;
   std::vector<trace::WeakNumber> weak_numbers;
   std::uint64_t weak_offset = 0;
+  std::uint64_t derivatives = 0;
   /// Functions by identity and argument types; no_id while one is being traced.
   std::map<std::pair<std::string, std::vector<DType>>, ir::Id> functions;
 };
@@ -52,6 +53,8 @@ class Tracer {
   ir::Builder& builder() { return builder_; }
   trace::WeakValues& weak() { return weak_; }
   bool is_kernel() const { return is_kernel_; }
+  /// No other tracer of the process has the same.
+  std::uint64_t serial() const { return serial_; }
 
   /// Throws E with a message that starts by naming the kernel.
   template <class E, class... Parts>
@@ -73,6 +76,13 @@ class Tracer {
   Value wrap(ir::Id id) const { return wrap(Term{Term::State::typed, id}); }
   /// Makes a literal belong to the function's outermost block, as if it had been declared there.
   static void move_to_outermost(Value& literal) { literal.scope_ = 0; }
+
+  /// Whether the value was declared in a block around the present one.
+  bool outlives_block(const Value& value) const {
+    return owns(value) && is_open(value.scope_) && value.scope_ != scope();
+  }
+  /// What stands for an array where a Value is expected. Any use of it throws.
+  static Value array_in_place_of_number() { return {Term{Term::State::typed}, array_serial, 0}; }
 
   /// The instruction that holds the term as `type`. Unless `forced`, a weak integer that does not fit is an error.
   ir::Id as(const Term& term, DType type, bool forced);
@@ -121,6 +131,8 @@ class Tracer {
     bool open;
   };
 
+  static constexpr std::uint64_t array_serial = ~std::uint64_t{0};
+
   bool owns(const Value& value) const { return value.trace_ == serial_; }
   bool usable(const Value& value) const;
   std::uint32_t home(const Value& value) const;
@@ -148,6 +160,9 @@ class Tracer {
 namespace weft::trace {
 
 using detail::Tracer;
+
+/// "model.cpp:14", or "" for a line of Weft's own, which would not help its user.
+std::string describe(const detail::SourceLine& where);
 
 /// Converts a typed value as `astype` does.
 ir::Id convert_typed(Tracer& tracer, ir::Id id, DType type);

@@ -1,4 +1,5 @@
 // Value's members and functions, and conversions between types.
+#include <algorithm>
 #include <cmath>
 
 #include "trace/tracer.hpp"
@@ -87,6 +88,17 @@ Value& Value::operator|=(const Value& other) { return *this = *this | other; }
 Value& Value::operator^=(const Value& other) { return *this = *this ^ other; }
 Value& Value::operator<<=(const Value& other) { return *this = *this << other; }
 Value& Value::operator>>=(const Value& other) { return *this = *this >> other; }
+
+Values& Values::operator=(Values&& other) {  // NOLINT(*-noexcept-move-*)
+  const Tracer* tracer = Tracer::current_or_null();
+  const auto outlives = [&](const Value& each) { return tracer->outlives_block(each); };
+  if (tracer != nullptr && size() == other.size() && std::ranges::any_of(*this, outlives)) {
+    std::ranges::copy(other, begin());
+  } else {
+    vector::operator=(std::move(other));
+  }
+  return *this;
+}
 
 #define WEFT_UNARY(name) \
   Value name(const Value& x) { return apply(primitives::name, x); }

@@ -56,7 +56,7 @@ Term WeakValues::apply(const Primitive& primitive, std::span<const Term> operand
   node.operand_types = by_default.operands;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     const Term& operand = node.operands[i] = operands[i];
-    node.oldest = std::min(node.oldest, oldest(operand));
+    node.waits = node.waits || waits(operand);
     // Of two blocks that are both open, the later one lies inside the other.
     if (operand.state == State::weak) node.scope = std::max(node.scope, scope(operand.id));
     if (operand.state == State::typed) node.scope = tracer_.scope();
@@ -68,10 +68,10 @@ DType WeakValues::default_type(const Term& term) const {
   return term.state == State::literal ? literal_type(term.literal) : nodes_[term.id].type;
 }
 
-Id WeakValues::oldest(const Term& term) const { return term.state == State::weak ? nodes_[term.id].oldest : no_id; }
+bool WeakValues::waits(const Term& term) const { return term.state == State::weak && nodes_[term.id].waits; }
 
 Id WeakValues::as(const Term& term, DType type, bool forced) {
-  if (oldest(term) == no_id) return write_out(term, type, forced);
+  if (!waits(term)) return write_out(term, type, forced);
   gaps_.push_back({tracer_.add({Op::cast, type, {no_id}}), term, forced});
   return gaps_.back().user;
 }
@@ -110,6 +110,7 @@ Id WeakValues::write_out(const Term& term, DType type, bool forced) {
   if (forced && is_integer(own) && is_integer(type) && own != type && itemsize(type) <= itemsize(own)) {
     return convert_typed(tracer_, write_out(term, own, false), type);
   }
+  if (forced && own == i32 && type == u64) return convert_typed(tracer_, write_out(term, i64, false), type);
   const auto ready = [&](const Key& key) {
     const auto found = written_.find(key);
     return found != written_.end() && tracer_.is_visible(found->second);
@@ -148,8 +149,7 @@ bool WeakValues::is_untyped(Id variable) const {
 Term WeakValues::read(Id variable) {
   Variable& state = variables_.at(variable);
   state.accesses.push_back(tracer_.add({Op::read, state.type, {variable}}));
-  const Id first = std::min(variable, oldest(state.terms[0]));
-  return add({Node::Form::read, state.type, tracer_.scope(), first, state.accesses.back()});
+  return add({Node::Form::read, state.type, tracer_.scope(), true, state.accesses.back()});
 }
 
 void WeakValues::set_type(Id variable, DType type) {
@@ -174,7 +174,7 @@ void WeakValues::write(Id variable, const Term& term) {
 }
 
 /// Gives a variable that was only assigned weak terms the type of the typed variables that those turned out to read.
-void WeakValues::infer_types(Id first) {
+void WeakValues::infer_types() {
   std::vector<std::optional<DType>> strong(nodes_.size());
   const auto strong_type = [&](const Term& term) { return term.state == State::weak ? strong[term.id] : std::nullopt; };
   for (bool changed = true; changed;) {
@@ -195,7 +195,7 @@ void WeakValues::infer_types(Id first) {
     for (auto& [variable, state] : variables_) {
       for (const Term& term : state.terms) {
         const std::optional<DType> type = strong_type(term);
-        if (variable < first || state.typed || !type) continue;
+        if (state.typed || !type) continue;
         set_type(variable, meet_weak(*type, kind_of(state.type), i32));
         state.typed = changed = true;
       }
@@ -204,7 +204,7 @@ void WeakValues::infer_types(Id first) {
 }
 
 /// Gives a variable that never met a typed assignment the 64 bits in which any of its readers wants it.
-void WeakValues::widen_for_users(Id first) {
+void WeakValues::widen_for_users() {
   for (const DType wide : {i64, f64}) {
     std::vector<Term> stack;
     std::vector<bool> seen(nodes_.size());
@@ -215,14 +215,14 @@ void WeakValues::widen_for_users(Id first) {
     while (!stack.empty()) {
       const Term term = stack.back();
       stack.pop_back();
-      if (oldest(term) == no_id || seen[term.id]) continue;
+      if (!waits(term) || seen[term.id]) continue;
       seen[term.id] = true;
       const Node& node = nodes_[term.id];
       stack.insert(stack.end(), node.operands.begin(), node.operands.end());
       if (node.form != Node::Form::read) continue;
       const Id variable = tracer_.builder()[node.index].args[0];
       const Variable& state = variables_.at(variable);
-      if (state.typed || variable < first) continue;
+      if (state.typed) continue;
       stack.insert(stack.end(), state.terms.begin(), state.terms.end());
       const bool narrow = wide == i64 ? state.type == i32 : is_inexact(state.type);
       if (narrow && state.terms.size() > 1) set_type(variable, result_type(state.type, wide));
@@ -232,7 +232,7 @@ void WeakValues::widen_for_users(Id first) {
 
 /// The term, applied again with what its variables turned out to be.
 Term WeakValues::substitute(const Term& term, std::map<std::uint32_t, Term>& done) {
-  if (oldest(term) == no_id) return term;
+  if (!waits(term)) return term;
   post_order(term.id, [&](std::uint32_t id, const auto& need) {
     if (done.contains(id)) return;
     Node node = nodes_[id];
@@ -246,7 +246,7 @@ Term WeakValues::substitute(const Term& term, std::map<std::uint32_t, Term>& don
     }
     bool complete = true;
     for (Term& operand : std::span(node.operands).first(arity)) {
-      if (oldest(operand) == no_id) continue;
+      if (!waits(operand)) continue;
       if (const auto found = done.find(operand.id); found != done.end()) {
         operand = found->second;
       } else {
@@ -275,20 +275,12 @@ void WeakValues::fill(const Gap& gap) {
   tracer_.builder()[gap.user].args.back() = id;
 }
 
-void WeakValues::settle(Id first) {
-  infer_types(first);
-  widen_for_users(first);
-  for (auto& [variable, state] : variables_) state.typed = state.typed || (variable >= first && state.terms.size() > 1);
+void WeakValues::settle() {
+  infer_types();
+  widen_for_users();
+  for (auto& [variable, state] : variables_) state.typed = state.typed || state.terms.size() > 1;
   settling_ = true;
-  for (const Gap& gap : std::exchange(gaps_, {})) {
-    const ir::Inst& user = tracer_.builder()[gap.user];
-    const Id owner = user.op == Op::write ? user.args[0] : gap.user;
-    if (std::min(owner, oldest(gap.term)) >= first) {
-      fill(gap);
-    } else {
-      gaps_.push_back(gap);
-    }
-  }
+  for (const Gap& gap : std::exchange(gaps_, {})) fill(gap);
   settling_ = false;
   written_.clear();
 }

@@ -41,8 +41,8 @@ class WeakValues {
   Term read(ir::Id variable);
   void write(ir::Id variable, const Term& term);
 
-  /// Types the variables declared from instruction `first` on, and fills the gaps that depend on no others.
-  void settle(ir::Id first = 0);
+  /// Types the variables and fills the gaps.
+  void settle();
   /// While it is, code goes into blocks that have ended, where their values are in scope again.
   bool is_settling() const { return settling_; }
 
@@ -52,8 +52,8 @@ class WeakValues {
     Form form;
     DType type;  // by default
     std::uint32_t scope = 0;
-    ir::Id oldest = ir::no_id;  // the first declared of the variables that it reads
-    std::uint32_t index = 0;    // of the argument, or of the read instruction
+    bool waits = false;       // for the type of a variable that it reads
+    std::uint32_t index = 0;  // of the argument, or of the read instruction
     const Primitive* primitive = nullptr;
     std::array<Term, max_operands> operands = {};
     std::array<DType, max_operands> operand_types = {};  // by default
@@ -76,13 +76,13 @@ class WeakValues {
   using Key = std::pair<std::uint32_t, DType>;
 
   Term add(const Node& node);
-  ir::Id oldest(const Term& term) const;
+  bool waits(const Term& term) const;
   DType working_type(const Node& node, std::size_t operand, DType type) const;
   ir::Id write_out(const Term& term, DType type, bool forced);
   ir::Id write_node(const Node& node, DType type);
   void set_type(ir::Id variable, DType type);
-  void infer_types(ir::Id first);
-  void widen_for_users(ir::Id first);
+  void infer_types();
+  void widen_for_users();
   Term substitute(const Term& term, std::map<std::uint32_t, Term>& done);
   void fill(const Gap& gap);
 
