@@ -1,14 +1,23 @@
 #include "backends/backends.hpp"
 
+#include <weft/error.hpp>
+
 #include "backends/host_driver.hpp"
 
 namespace weft {
+
+#if !defined(WEFT_HAS_OPENCL)
+std::unique_ptr<runtime::Backend> backends::create_opencl() {
+  throw DeviceError("this build of Weft has no OpenCL back end, since OpenCL's headers were not found");
+}
+#endif
 
 std::span<const runtime::BackendEntry> runtime::backend_table() {
   using namespace backends;
   static constexpr BackendEntry table[] = {
       {"cpu", false, HostBackend<open_reference>::create},
       {"reference", false, HostBackend<open_reference>::create},
+      {"opencl", true, create_opencl},
   };
   return table;
 }

@@ -8,5 +8,6 @@
 namespace weft::backends {
 
 std::unique_ptr<runtime::Driver> open_reference();
+std::unique_ptr<runtime::Backend> create_opencl();
 
 }  // namespace weft::backends

@@ -89,6 +89,15 @@ void release(void* memory, std::size_t bytes) {
   }
 }
 
+std::int64_t thread_stack_bytes() {
+  std::size_t bytes = 512 << 10;
+  if (pthread_attr_t attributes; pthread_attr_init(&attributes) == 0) {
+    pthread_attr_getstacksize(&attributes, &bytes);
+    pthread_attr_destroy(&attributes);
+  }
+  return static_cast<std::int64_t>(bytes);
+}
+
 int process_id() { return getpid(); }
 
 void after_fork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }

@@ -19,6 +19,9 @@ std::int64_t cache_bytes(int level);
 void* allocate(std::size_t bytes);
 void release(void* memory, std::size_t bytes);
 
+/// The size of the stack that a new thread gets unless it asks for another.
+std::int64_t thread_stack_bytes();
+
 int process_id();
 
 /// Calls `handler` in the child after each fork.

@@ -9,6 +9,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "ir/ir.hpp"
@@ -31,17 +32,35 @@ struct Arguments {
   std::int64_t work;
 };
 
-/// A kernel that is ready to run on one driver.
-class Program {
- public:
-  virtual ~Program() = default;
-
-  // From the device's compiler, where it tells.
+/// What a device's compiler says of a kernel, where it tells.
+struct Resources {
   std::optional<int> registers;
   std::optional<std::int64_t> spill_bytes;
   /// The largest group that the driver will run it in, where that may be less than the device's largest.
   std::optional<std::int64_t> max_group;
 };
+
+/// A kernel that is ready to run on one driver.
+class Program : public Resources {
+ public:
+  virtual ~Program() = default;
+};
+
+/// c = a b for each of `batch` sets of matrices, where a is [m, k] and b is [k, n]. All extents are positive, and c
+/// overlaps neither.
+struct Gemm {
+  /// The offset and the strides count elements.
+  struct Matrices {
+    Block block;
+    std::int64_t offset, batch_stride, row_stride, column_stride;
+  };
+  DType type;
+  std::int64_t batch, m, n, k;
+  Matrices a, b, c;
+};
+
+/// Names and versions of the software behind a device, for people to read.
+using Versions = std::vector<std::pair<std::string, std::string>>;
 
 /// Turns lowered kernels into a device's binaries. Any thread may call it.
 class Compiler {
@@ -59,6 +78,9 @@ class Compiler {
 
   /// The machine code as text, or "" if the compiler will not show it.
   virtual std::string assembly(const ir::Kernel& /*kernel*/, const std::string& /*source*/) const { return ""; }
+
+  /// Compiles, and gives what can be known of the kernel without a device to load it on.
+  virtual Resources measure(const ir::Kernel& /*kernel*/, const std::string& /*source*/) const { return {}; }
 };
 
 /// One physical device, with one queue that runs in order. The runtime holds `Hardware::mutex` around every call.
@@ -87,10 +109,34 @@ class Driver {
   virtual std::unique_ptr<Program> load(const ir::Kernel& kernel, const std::string& binary) = 0;
   virtual void launch(const Program& program, const Arguments& arguments) = 0;
   virtual void wait() = 0;
+
+  // What only some drivers have.
+
+  virtual Versions versions() const { return {}; }
+
+  /// A CUstream, hipStream_t, cl_command_queue or id<MTLCommandQueue>, which has been handed all work so far.
+  virtual void* native_queue() { return nullptr; }
+
+  /// Page-locked host memory, which copies reach at full speed. Null if the driver has none to give.
+  virtual void* allocate_pinned(std::size_t /*bytes*/) { return nullptr; }
+  virtual void release_pinned(void* /*memory*/) noexcept {}
+
+  /// Queues a copy from another driver's block, in order with both queues, unless it must go through the host. The
+  /// caller holds both locks.
+  virtual bool copy_from_peer(const Block& /*to*/, std::size_t /*to_offset*/, Driver& /*peer*/, const Block& /*from*/,
+                              std::size_t /*from_offset*/, std::size_t /*bytes*/) {
+    return false;
+  }
+
+  /// Queues the product on the vendor's library, unless there is none or it does not take the type or the layout.
+  virtual bool gemm(const Gemm& /*product*/) { return false; }
 };
 
 /// A device that a back end has found, and not yet opened.
 struct FoundDevice {
+  /// GPUs through OpenCL, and through their maker's own interface.
+  enum Preference : std::int64_t { portable_integrated = 1, native_integrated, portable_discrete, native_discrete };
+
   /// How good a default it is: the highest wins. 0 for one that must never be the default.
   std::int64_t preference = 0;
 };
@@ -105,10 +151,18 @@ class Backend {
   virtual std::unique_ptr<Driver> open(std::size_t index) = 0;
 };
 
+/// A kind of device, for which kernels can be compiled with none present.
+struct Architecture {
+  Target target;
+  std::unique_ptr<Compiler> compiler;
+};
+
 struct BackendEntry {
   std::string_view name;
   bool numbered;  // "opencl:0", but "cpu"
   std::unique_ptr<Backend> (*create)();
+  /// Takes "sm_90" of "cuda:sm_90". Throws DeviceError if that names no architecture.
+  Architecture (*architecture)(std::string_view name) = nullptr;
 };
 
 /// Every back end of this build, "cpu" first. Defined in backends/backends.cpp.

@@ -1,0 +1,10 @@
+# The GPU back ends. Drivers are loaded at run time, so none is linked.
+find_path(WEFT_OPENCL_INCLUDE CL/cl.h)
+if(WEFT_OPENCL_INCLUDE)
+  weft_sources(opencl_sources backends/opencl)
+  target_sources(weft PRIVATE ${opencl_sources})
+  target_include_directories(weft SYSTEM PRIVATE ${WEFT_OPENCL_INCLUDE})
+  set_property(SOURCE backends/backends.cpp APPEND PROPERTY COMPILE_DEFINITIONS WEFT_HAS_OPENCL)
+else()
+  message(STATUS "Left out: the opencl back end, which needs CL/cl.h")
+endif()

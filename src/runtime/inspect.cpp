@@ -1,0 +1,35 @@
+#include "runtime/inspect.hpp"
+
+#include <algorithm>
+#include <map>
+
+namespace weft::runtime {
+
+Resources FoundTarget::measure(const ir::Kernel& kernel, const std::string& source) const {
+  if (device == nullptr) return compiler->measure(kernel, source);
+  const Lock lock = device->lock();
+  return *device->driver().load(kernel, compiler->compile(kernel, source));
+}
+
+FoundTarget find_target(std::string_view spec) {
+  const Spec parts = parse_spec(spec);
+  const std::span<const BackendEntry> table = backend_table();
+  const auto entry = std::ranges::find(table, parts.backend, &BackendEntry::name);
+  if (entry == table.end() || entry->architecture == nullptr ||
+      parts.unit.find_first_not_of("0123456789") == std::string::npos) {
+    DeviceState& state = state_of(weft::device(spec));
+    return {state.target, &state.driver().compiler(), &state};
+  }
+
+  static std::mutex mutex;
+  static auto* const known = new std::map<std::string, Architecture>();
+  const std::lock_guard lock(mutex);
+  const std::string name = parts.backend + ":" + parts.unit;
+  if (!known->contains(name)) known->emplace(name, entry->architecture(parts.unit));
+  const Architecture& architecture = known->at(name);
+  Target target = parts.restrictions.applied_to(architecture.target);
+  target.name = name + parts.restrictions.text();
+  return {target, architecture.compiler.get(), nullptr};
+}
+
+}  // namespace weft::runtime
