@@ -1,0 +1,11 @@
+# Weft's side of the benchmark, built against an installed Weft as a user's project would be.
+cmake_minimum_required(VERSION 3.22)
+project(WeftBench CXX)
+find_package(Weft REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+foreach(source IN LISTS sources)
+  cmake_path(GET source STEM name)
+  add_executable(${name} EXCLUDE_FROM_ALL ${source})
+  target_link_libraries(${name} PRIVATE Weft::weft)
+endforeach()
