@@ -32,6 +32,7 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
   kernel = lower_collectives(std::move(kernel), target);
   kernel = lower_complex(kernel, target);
   kernel = lower_half(kernel, target);
+  kernel = lower_math(kernel, target);
   if (!target.shuffles) kernel = lower_shuffles(kernel);
   kernel = lower_booleans(kernel);
   kernel = simplify(std::move(kernel));

@@ -1,5 +1,5 @@
 // Complex numbers become pairs of real ones.
-
+#include "passes/math/complex.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrite.hpp"
 
@@ -8,24 +8,21 @@ namespace {
 
 using ir::Op;
 
-/// Smith's division (CACM 5(8), Algorithm 116), which squares nothing.
-Values quotient(const Values& x, const Values& y) {
-  const Value by_real = abs(y[0]) >= abs(y[1]);
-  const Value large = where(by_real, y[0], y[1]), small = where(by_real, y[1], y[0]);
-  const Value ratio = small / large;
-  const double top = large.dtype() == f32 ? 0x1p126 : 0x1p1022;  // below it no sum overflows
-  const Value scale = where(abs(large) > top || abs(x[0]) > top || abs(x[1]) > top, 0.5, 1.0).astype(large.dtype());
-  const Value a = x[0] * scale, b = x[1] * scale, divisor = large * scale + small * scale * ratio;
-  const Value by_zero = y[0] == 0 && y[1] == 0;
-  const auto divided = [&](const Value& part, const Value& sum) {
-    return where(by_zero, part, sum) / where(by_zero, 0, divisor);
-  };
-  return {divided(x[0], where(by_real, a + b * ratio, a * ratio + b)),
-          divided(x[1], where(by_real, b - a * ratio, b * ratio - a))};
+Values parts(const math::Complex& z) { return {z.re, z.im}; }
+
+/// The functions are long, so a kernel has each once.
+Values call(Op op, const math::Format& format, const std::vector<Values>& operands) {
+  Values arguments;
+  for (const Values& operand : operands) arguments.insert(arguments.end(), operand.begin(), operand.end());
+  return trace::call(cat("complex_", ir::info(op).name), arguments, [&](const Values& in) {
+    return parts(math::complex_function(format, op, {in[0], in[1]}, {in[in.size() - 2], in.back()}));
+  });
 }
 
-Values compute(Op op, const std::vector<Values>& operands, bool fused) {
-  const auto mad = [&](const Value& a, const Value& b, const Value& c) { return fused ? fma(a, b, c) : a * b + c; };
+Values compute(Op op, DType part, const std::vector<Values>& operands, const Target& target) {
+  const auto mad = [&](const Value& a, const Value& b, const Value& c) {
+    return target.fuses(part) ? fma(a, b, c) : a * b + c;
+  };
   const Values &x = operands.front(), &y = operands[operands.size() > 1 ? 1 : 0], &z = operands.back();
   switch (op) {
       // clang-format off
@@ -38,8 +35,8 @@ Values compute(Op op, const std::vector<Values>& operands, bool fused) {
     case Op::sub: return {x[0] - y[0], x[1] - y[1]};
     case Op::mul: return {mad(x[0], y[0], -(x[1] * y[1])), mad(x[0], y[1], x[1] * y[0])};
     case Op::fma: return {mad(-x[1], y[1], mad(x[0], y[0], z[0])), mad(x[1], y[0], mad(x[0], y[1], z[1]))};
-    case Op::div: return quotient(x, y);
-    default: internal_error(cat("lower_complex met ", ir::info(op).name));
+    case Op::div: return parts(math::quotient({part, target}, {x[0], x[1]}, {y[0], y[1]}));
+    default: return call(op, {part, target}, operands);
       // clang-format on
   }
 }
@@ -51,7 +48,7 @@ ir::Kernel lower_complex(const ir::Kernel& kernel, const Target& target) {
       kernel,
       [](DType type) { return is_complex(type) ? std::optional(Representation{real_type(type), 2}) : std::nullopt; },
       [&](const ir::Inst& inst, DType /*operand_type*/, const std::vector<Values>& operands) {
-        return compute(inst.op, operands, target.fuses(real_type(inst.type)));
+        return compute(inst.op, real_type(inst.type), operands, target);
       });
 }
 

@@ -69,6 +69,9 @@ ir::Kernel lower_collectives(ir::Kernel kernel, const Target& target);
 /// What a collective's operator leaves as it is.
 Scalar neutral_element(ir::Collective::Operator combine, DType type);
 
+/// Writes out the mathematical functions that the target lacks: all of them, or with `math` those of an emulated f64.
+ir::Kernel lower_math(const ir::Kernel& kernel, const Target& target);
+
 /// Passes values through local memory where the target has no shuffles.
 ir::Kernel lower_shuffles(const ir::Kernel& kernel);
 

@@ -45,6 +45,9 @@ namespace weft::detail {
 class DeviceState {
  public:
   DeviceState(runtime::Hardware& shared, const std::string& name, const runtime::Restrictions& restrictions);
+  /// The same device, for which kernels are lowered as for `other`.
+  DeviceState(const DeviceState& device, Target other)
+      : hardware(device.hardware), target(std::move(other)), memory_bytes(device.memory_bytes) {}
 
   runtime::Driver& driver() const { return *hardware.driver; }
   const std::string& spec() const { return target.name; }

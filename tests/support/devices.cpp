@@ -1,10 +1,12 @@
 #include "support/devices.hpp"
 
+#include <deque>
 #include <iterator>
 #include <sstream>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "runtime/device.hpp"
 
 namespace weft::test {
 
@@ -20,6 +22,14 @@ void OnEveryDevice::SetUp() {
   } catch (const DeviceError& error) {
     GTEST_SKIP() << error.what();
   }
+}
+
+Device OnEveryDevice::altered(const std::function<void(Target&)>& change) {
+  static auto& states = *new std::deque<runtime::DeviceState>;
+  const runtime::DeviceState& state = runtime::state_of(device(GetParam()));
+  Target target = state.target;
+  change(target);
+  return detail::Access::device(states.emplace_back(state, target));
 }
 
 std::string name_of_spec(const testing::TestParamInfo<std::string>& info) { return identifier(info.param); }

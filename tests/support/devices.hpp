@@ -4,10 +4,13 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
 #include <weft/device.hpp>
+
+#include "passes/target.hpp"
 
 namespace weft::test {
 
@@ -22,6 +25,9 @@ class OnEveryDevice : public testing::TestWithParam<std::string> {
 
   /// The device under test with more restrictions, such as "no-f64,strict".
   static Device restricted(const std::string& restrictions) { return device(GetParam() + "," + restrictions); }
+
+  /// The device under test, with kernels lowered for a changed target. It lasts until the program ends.
+  static Device altered(const std::function<void(Target&)>& change);
 
  private:
   std::optional<DeviceScope> scope_;
