@@ -1,4 +1,5 @@
 // The real functions against the host's long double ones.
+#include <numeric>
 #include <weft/control.hpp>
 
 #include "passes/passes.hpp"
@@ -145,6 +146,38 @@ TEST_P(Math, TheBoundHoldsWithoutAQuickFma) {
   const Device unfused = altered([](Target& t) { own_functions(t, false); });
   expect_within_4_ulps<float>(unfused);
   expect_within_4_ulps<double>(unfused);
+}
+
+/// The worst error of a unary function over every f32, against the f64 function that the tests above check.
+double worst_of_all_f32(const Function& function) {
+  constexpr int items = 1 << 14;
+  std::vector<std::uint32_t> starts(items);
+  std::iota(starts.begin(), starts.end(), 0);
+  const auto sweep = [&](const Values& in) {
+    Value worst(0, f64);
+    for_(0, (std::int64_t{1} << 32) / items, [&](const Value& round) {
+      const Value x = (round.astype(u32) * items + in[0]).reinterpret(f32), wide = x.astype(f64);
+      const Value got = function.traced(x, x), truth = function.traced(wide, wide);
+      const Value binade = (truth.reinterpret(u64) & Bits{0x7FF} << 52).reinterpret(f64);
+      const Value error = abs(clip(got.astype(f64), -0x1p128, 0x1p128) - clip(truth, -0x1p128, 0x1p128));
+      const Value both_nan = isnan(got) && isnan(truth);
+      worst = maximum(worst, where(both_nan, 0, error * 0x1p23 / clip(binade, 0x1p-126, 0x1p127)));
+    });
+    return where(isnan(worst), std::numeric_limits<double>::infinity(), worst);
+  };
+  return std::ranges::max(lanes<double>(sweep, starts));
+}
+
+/// Takes minutes, so it runs only when asked for.
+class AllF32 : public testing::TestWithParam<Function> {};
+INSTANTIATE_TEST_SUITE_P(DISABLED_Sweep, AllF32,
+                         testing::ValuesIn(functions.begin(), std::ranges::find(functions, true, &Function::binary)),
+                         [](const auto& each) { return std::string(each.param.name); });
+
+TEST_P(AllF32, AreWithin4Ulps) {
+  const double worst = worst_of_all_f32(GetParam());
+  std::printf("%s %.2f\n", GetParam().name.data(), worst);
+  EXPECT_LE(worst, 4);
 }
 
 /// A kernel that applies every function `times` over.

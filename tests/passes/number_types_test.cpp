@@ -134,7 +134,7 @@ struct Function {
 constexpr long double ln2 = std::numbers::ln2_v<long double>;
 
 Wide wide_expm1(Wide z) {
-  return std::abs(z) < 1 ? 2.0L * std::exp(z / 2.0L) * std::sinh(z / 2.0L) : std::exp(z) - 1.0L;
+  return std::abs(z.real()) < 1 ? 2.0L * std::exp(z / 2.0L) * std::sinh(z / 2.0L) : std::exp(z) - 1.0L;
 }
 Wide wide_log1p(Wide z) { return std::abs(z) < 0.5 ? 2.0L * std::atanh(z / (2.0L + z)) : std::log(1.0L + z); }
 

@@ -22,12 +22,13 @@ Value Format::polynomial(const Value& x, std::span<const double> coefficients) c
 Sum Format::exact_product(const Value& a, const Value& b) const {
   const Value high = a * b;
   if (fused) return {high, fma(a, b, -high)};
-  // Cutting with a mask, rather than with a product, cannot overflow.
-  const auto halves = [&](const Value& x) {
-    const Value upper = from_bits(bits(x) & (bit_mask(type) << pick(12, 27) & bit_mask(type)));
+  // Cutting with a mask, rather than with a product, cannot overflow. Rounding one cut saves the bit that f64 lacks.
+  const Bits unit = Bits{1} << pick(12, 27);
+  const auto halves = [&](const Value& x, Bits rounding) {
+    const Value upper = from_bits((bits(x) + rounding) & (bit_mask(type) - (unit - 1)));
     return Sum{upper, x - upper};
   };
-  const Sum x = halves(a), y = halves(b);
+  const Sum x = halves(a, 0), y = halves(b, unit / 2);
   return {high, (x.high * y.high - high) + x.high * y.low + x.low * y.high + x.low * y.low};
 }
 

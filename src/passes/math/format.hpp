@@ -82,7 +82,7 @@ struct Format {
     return mad(x * square, polynomial(square, coefficients), x);
   }
 
-  /// The product and its rounding error.
+  /// The product and its rounding error. `b` is not close to overflow.
   Sum exact_product(const Value& a, const Value& b) const;
 
   /// The integer nearest `x * factor`, which is far below 2^fraction_bits. Its bits have `offset` added.

@@ -52,6 +52,15 @@ Sum precise_log(const Format& f, const Value& x) {
   return {with_special_cases(x, result.high), result.low};
 }
 
+Value general_power(const Format& f, const Value& x, const Value& y) {
+  const Sum logarithm = precise_log(f, abs(x)), product = f.exact_product(y, logarithm.high);
+  const Value size = precise_exp(f, {product.high, f.mad(y, logarithm.low, product.low)});
+  const Value whole = trunc(y) == y, odd = whole && trunc(y * 0.5) != y * 0.5;
+  const Value result =
+      where(x < 0 && x > -infinity && !whole, not_a_number, where(odd, f.flip_sign(size, f.bits(x)), size));
+  return where(y == 0 || x == 1 || (x == -1 && isinf(y)), 1, result);
+}
+
 /// log1p of `usual`, or log(2x) where x is huge.
 Value inverse_hyperbolic(const Format& f, const Value& x, const Value& usual) {
   const Value result = log1p(f, where(x > huge, x, usual));
@@ -94,12 +103,9 @@ Value atanh(const Format& f, const Value& x) {
 }
 
 Value pow(const Format& f, const Value& x, const Value& y) {
-  const Sum logarithm = precise_log(f, abs(x)), product = f.exact_product(y, logarithm.high);
-  const Value size = precise_exp(f, {product.high, f.mad(y, logarithm.low, product.low)});
-  const Value whole = trunc(y) == y, odd = whole && trunc(y * 0.5) != y * 0.5;
-  const Value result =
-      where(x < 0 && x > -infinity && !whole, not_a_number, where(odd, f.flip_sign(size, f.bits(x)), size));
-  return where(y == 0 || x == 1 || (x == -1 && isinf(y)), 1, result);
+  Value result = x * x;  // by far the commonest power, and to an array kernel the exponent is no constant
+  if_(y != 2, [&] { result = general_power(f, x, y); });
+  return result;
 }
 
 }  // namespace weft::passes::math
