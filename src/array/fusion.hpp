@@ -1,0 +1,124 @@
+// Turns a pending graph into the straight-line program of one kernel.
+#pragma once
+
+#include <span>
+
+#include "array/node.hpp"
+#include "base/function_ref.hpp"
+
+namespace weft::array {
+
+/// What is computed at each point of a shape, as steps that use earlier steps.
+///
+/// It does not own the storages that it loads from, and needs nothing else of the graph once it is planned.
+class Fusion {
+ public:
+  using StepId = std::uint16_t;
+
+  struct Step {
+    enum class Form : std::uint8_t {
+      load,      // stream `index`
+      position,  // the offset that stream `index` has reached
+      number,    // numbers()[index]
+      apply,     // `formula`
+      row        // `reducer` along the last axis, of the operands (element, neutral element)
+    };
+    Form form;
+    DType type;
+    std::uint16_t index;
+    std::uint16_t first_operand;
+    std::uint16_t operand_count;
+    Formula formula;
+    const Reducer* reducer;
+  };
+
+  /// A walk over the shape through a storage, or through no memory at all.
+  struct Stream {
+    Walk walk;
+    Storage* storage;
+    DType type;
+  };
+
+  struct Options {
+    /// Buffers that the kernel needs for other things.
+    std::int64_t reserved_buffers = 1;
+    /// Whether reductions along the last axis may join the kernel.
+    bool rows = false;
+  };
+
+  explicit Fusion(const Shape& shape) : shape_(shape) {}
+
+  /// Calls `add_roots` to add what is wanted. Where a node cannot or should not be fused, it is computed, and
+  /// `add_roots` is called afresh.
+  void plan(DeviceState& device, const Options& options, FunctionRef<void()> add_roots);
+
+  /// For a plan that will not be run: its nodes do not count as computed once.
+  void forget_fusing() const;
+
+  /// The array, broadcast to the shape.
+  StepId add(const View& view) { return visit(view, Walk::of(view.layout, shape_.size())); }
+  StepId add(const Operand& operand);
+  /// The elementwise node, which has this shape, whatever would be done with it inside another.
+  StepId add_root(Storage& storage);
+
+  /// A stream that the kernel does not load: its output, say.
+  std::size_t add_stream(const Walk& walk, Storage* storage, DType type);
+  StepId add_load(const Walk& walk, Storage* storage, DType type);
+  StepId add_number(const std::array<Bits, 2>& bits, DType type);
+
+  /// Orders the axes by the stream's strides, largest first, and merges those that every stream lets it. At least one
+  /// axis is left. The last axis stays the last, and unmerged, if there are row steps.
+  void simplify_axes(std::size_t leading_stream);
+  /// Adds a last axis of extent 1.
+  void add_axis();
+
+  const Shape& shape() const { return shape_; }
+  std::size_t rank() const { return shape_.size(); }
+  std::span<const Step> steps() const { return {steps_.data(), steps_.size()}; }
+  std::span<const Stream> streams() const { return {streams_.data(), streams_.size()}; }
+  Walk& walk(std::size_t stream) { return streams_[stream].walk; }
+  std::span<const std::array<Bits, 2>> numbers() const { return {numbers_.data(), numbers_.size()}; }
+
+  struct Use {
+    StepId step;
+    DType type;  // to which it is converted
+  };
+  std::span<const Use> operands(const Step& step) const {
+    return {uses_.data() + step.first_operand, step.operand_count};
+  }
+
+  bool has_rows() const { return has_rows_; }
+  /// The stream whose order matters most: the load of the most elements. `otherwise` if there is none.
+  std::size_t heaviest_load(std::size_t otherwise) const;
+  /// Whether any step is a large formula, such as a mathematical function.
+  bool is_costly() const;
+
+ private:
+  struct Seen {
+    Walk walk;
+    Storage* storage;
+    StepId step;
+  };
+
+  StepId visit(const View& view, const Walk& walk);
+  StepId expand(Storage& storage, const Walk& walk);
+  StepId expand_row(Storage& storage, const Walk& walk);
+  bool may_fuse(const Node& node, const Walk& walk) const;
+  StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},
+                  const Formula& formula = identity, const Reducer* reducer = nullptr);
+  StepId refuse(Storage& storage);
+  std::int64_t buffer_count() const;
+  Storage* cheapest_cut() const;
+
+  Shape shape_;
+  SmallVector<Step, 12> steps_;
+  SmallVector<Use, 16> uses_;
+  SmallVector<Stream, 6> streams_;
+  SmallVector<std::array<Bits, 2>, 4> numbers_;
+  SmallVector<Seen, 6> seen_;
+  Storage* refused_ = nullptr;
+  bool rows_allowed_ = false;
+  bool has_rows_ = false;
+};
+
+}  // namespace weft::array

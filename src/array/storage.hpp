@@ -1,0 +1,98 @@
+// What stands behind an Array: a view of a storage, which holds either a buffer or the recipe for one.
+//
+// Unless a function says otherwise, its caller holds the lock of the arrays' device.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string_view>
+#include <weft/array.hpp>
+
+#include "array/layout.hpp"
+#include "array/overlap.hpp"
+#include "runtime/buffer.hpp"
+
+namespace weft::array {
+
+using runtime::DeviceState;
+struct Node;
+struct Operand;
+
+class Storage : public std::enable_shared_from_this<Storage> {
+ public:
+  explicit Storage(DeviceState& owner);
+  Storage(const Storage&) = delete;
+  Storage& operator=(const Storage&) = delete;
+  /// Takes the lock itself.
+  ~Storage();
+
+  /// Computes the elements, if they are pending.
+  void compute();
+  /// Computes the elements and every pending result that reads them, so that they may change.
+  void prepare_write();
+
+  DeviceState& device;
+  runtime::Buffer buffer;
+  std::unique_ptr<Node> pending;
+  /// The operands of pending nodes that read this storage, linked through themselves.
+  Operand* readers = nullptr;
+  /// It has no memory, and its element k is k. Only nodes hold views of such a storage.
+  bool counts = false;
+};
+
+}  // namespace weft::array
+
+namespace weft::detail {
+
+struct View {
+  std::shared_ptr<array::Storage> storage;
+  array::Layout layout;
+  DType type;
+  bool writable;
+
+  runtime::DeviceState& device() const { return storage->device; }
+  const Shape& shape() const { return layout.shape; }
+};
+
+}  // namespace weft::detail
+
+namespace weft::array {
+
+using detail::View;
+
+[[noreturn]] void fail_no_array(std::string_view operation);
+
+/// Needs no lock. Throws ValueError, naming `operation`, for a handle that holds no array.
+inline const View& view_of(const Array& array, std::string_view operation = "Array") {
+  const View* const view = detail::Access::view(array).get();
+  if (view == nullptr) fail_no_array(operation);
+  return *view;
+}
+
+/// Needs no lock.
+Array make_array(View view);
+/// Another view of the same storage. Needs no lock.
+Array with_layout(const View& view, Layout layout);
+
+/// A new row-major array whose elements are not set. It checks the shape, and takes the lock itself.
+Array allocate(std::string_view operation, const Shape& shape, DType type, DeviceState& device);
+
+/// Throws DeviceError unless the view is on `device`.
+void check_device(std::string_view operation, DeviceState& device, const View& view);
+
+/// The memory of an array that a kernel will read, computed if need be.
+runtime::Block for_reading(const Array& array);
+/// The memory of one that it will write. Throws ValueError for a read-only view.
+runtime::Block for_writing(std::string_view operation, const Array& array);
+
+/// False only if no byte is in both.
+bool may_overlap(const Storage& a, const Layout& a_layout, DType a_type, const View& b);
+inline bool may_overlap(const View& a, const View& b) { return may_overlap(*a.storage, a.layout, a.type, b); }
+
+/// The type in which a kernel can index the view's elements.
+inline DType index_type(const View& view) {
+  const std::int64_t size = view.layout.size();
+  return size == 0 ? i32 : index_type(std::max(view.layout.highest(), size), view.type);
+}
+
+}  // namespace weft::array

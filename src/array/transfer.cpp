@@ -1,0 +1,126 @@
+// Moving elements between the host and a device, and between devices.
+#include <memory>
+#include <weft/creation.hpp>
+
+#include "array/storage.hpp"
+#include "base/bits.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+#include "runtime/faults.hpp"
+
+namespace weft {
+namespace {
+
+using array::View;
+using array::view_of;
+
+/// The array itself if its elements follow one another, else a copy in which they do.
+Array dense(const Array& array) { return view_of(array).layout.is_dense() ? array.eval() : array.copy().eval(); }
+
+std::int64_t byte_count(const View& view) { return view.layout.size() * itemsize(view.type); }
+
+void read_bytes(const Array& source, std::int64_t first, void* host, std::int64_t bytes) {
+  const View& view = view_of(source);
+  const runtime::Lock lock = view.device().lock();
+  view.storage->buffer.read(host, view.layout.offset * itemsize(view.type) + first, bytes);
+}
+
+/// Calls `use(first, piece, bytes)` for each piece of a dense array's bytes, so that no second copy of it is ever
+/// whole.
+template <class Use>
+void in_pieces(const Array& source, Use use) {
+  const std::int64_t total = byte_count(view_of(source)), piece = std::min(total, std::int64_t{16} << 20);
+  const auto staging = std::make_unique_for_overwrite<std::byte[]>(static_cast<std::size_t>(piece));
+  for (std::int64_t first = 0; first < total; first += piece) {
+    const std::int64_t bytes = std::min(piece, total - first);
+    read_bytes(source, first, staging.get(), bytes);
+    use(first, staging.get(), bytes);
+  }
+}
+
+void check_bytes(std::string_view operation, std::size_t bytes, const void* host, const Shape& shape, DType type) {
+  const auto size = static_cast<std::size_t>(check_shape(operation, shape, type)),
+             each = static_cast<std::size_t>(itemsize(type));
+  if (bytes != size * each) {
+    fail<ShapeError>(operation, ": shape ", shape, " has ", size, " elements, but ",
+                     bytes % each == 0 ? cat(bytes / each) : cat(bytes, " bytes"), " were given");
+  }
+  if (host == nullptr && bytes > 0) fail<ValueError>(operation, ": the pointer is null");
+}
+
+}  // namespace
+
+Array from_bytes(const void* host, std::size_t bytes, const Shape& shape, DType type, Device device) {
+  check_bytes("asarray", bytes, host, shape, type);
+  runtime::DeviceState& state = runtime::state_of(device);
+  const runtime::Lock lock = state.lock();
+  Array result = array::allocate("asarray", shape, type, state);
+  view_of(result).storage->buffer.write(0, host, static_cast<std::int64_t>(bytes));
+  return result;
+}
+
+void to_bytes(const Array& array, void* host, std::size_t bytes) {
+  const View& view = view_of(array, "to_bytes");
+  check_bytes("to_bytes", bytes, host, view.shape(), view.type);
+  if (bytes > 0) read_bytes(dense(array), 0, host, static_cast<std::int64_t>(bytes));
+  runtime::throw_pending_faults();
+}
+
+Array Array::eval() const& {
+  const View& view = view_of(*this, "eval");
+  const runtime::Lock lock = view.device().lock();
+  view.storage->compute();
+  return *this;
+}
+
+std::size_t Array::readable_size(DType type) const {
+  const std::int64_t count = view_of(*this, "to_vector").layout.size();
+  if (count > os::physical_memory() / itemsize(type)) {
+    fail<OutOfMemory>("to_vector: ", count, " elements of ", type, " do not fit in the host's memory");
+  }
+  return static_cast<std::size_t>(count);
+}
+
+void Array::read(void* host, DType type) const {
+  const View& view = view_of(*this);
+  if (type == view.type && type != boolean) {
+    to_bytes(*this, host, static_cast<std::size_t>(byte_count(view)));
+    return;
+  }
+  const int each = itemsize(view.type);
+  in_pieces(dense(*this), [&](std::int64_t first, const std::byte* piece, std::int64_t bytes) {
+    convert_elements(piece, view.type, static_cast<std::byte*>(host) + first / each * itemsize(type), type,
+                     static_cast<std::size_t>(bytes / each));
+  });
+  runtime::throw_pending_faults();
+}
+
+void Array::read_item(void* host, DType type) const {
+  const View& view = view_of(*this, "item");
+  if (view.layout.size() != 1)
+    fail<ShapeError>("item: shape ", view.shape(), " has ", view.layout.size(), " elements, not 1");
+  read(host, type);
+}
+
+Array Array::to(Device target) const {
+  const View& view = view_of(*this, "to");
+  runtime::DeviceState& destination = runtime::state_of(target);
+  if (&view.device() == &destination) return *this;
+  Array result = array::allocate("to", view.shape(), view.type, destination);
+  // Never both devices' locks at once: another thread may be copying the other way.
+  in_pieces(dense(*this), [&](std::int64_t first, const std::byte* piece, std::int64_t bytes) {
+    const runtime::Lock lock = destination.lock();
+    view_of(result).storage->buffer.write(first, piece, bytes);
+  });
+  runtime::throw_pending_faults();
+  return result;
+}
+
+std::vector<Array> to(const std::vector<Array>& arrays, Device target) {
+  std::vector<Array> moved;
+  moved.reserve(arrays.size());
+  for (const Array& each : arrays) moved.push_back(each.to(target));
+  return moved;
+}
+
+}  // namespace weft

@@ -1,0 +1,146 @@
+// Writing into arrays.
+#include <weft/creation.hpp>
+#include <weft/elementwise.hpp>
+
+#include "base/text.hpp"
+#include "ops/map_schedule.hpp"
+#include "ops/row_schedule.hpp"
+
+namespace weft {
+namespace {
+
+using array::View;
+using array::view_of;
+using ops::Fusion;
+
+/// Whether a kernel could read an element that it has already overwritten. One that is read just where it is written
+/// is safe.
+bool reads_what_it_writes(const Fusion& fusion, const View& target) {
+  const array::Walk written = array::Walk::of(target.layout, fusion.rank());
+  return std::ranges::any_of(fusion.streams(), [&](const Fusion::Stream& stream) {
+    if (stream.storage == nullptr) return false;
+    const bool in_place = stream.storage == target.storage.get() && stream.type == target.type &&
+                          stream.walk.same(written, fusion.rank());
+    return !in_place && array::may_overlap(*stream.storage, stream.walk.over(fusion.shape()), stream.type, target);
+  });
+}
+
+/// `source` without the leading axes of extent 1 that the target lacks, which NumPy allows too.
+Array fitted(Array source, const Shape& target) {
+  const Shape given = view_of(source, "assign").shape();
+  while (view_of(source).layout.rank() > target.size() && view_of(source).shape()[0] == 1)
+    source = std::move(source)(0);
+  if (!broadcasts_to(view_of(source).shape(), target)) {
+    fail<ShapeError>("assign: a source of shape ", given, " does not broadcast to the target's ", target);
+  }
+  return source;
+}
+
+/// It takes the source by value, so that an expression that nobody else holds is gone before the target's pending
+/// readers are computed, and is not among them.
+void write(const Array& destination, Array source) {
+  const View& target = view_of(destination, "assign");
+  source = fitted(std::move(source), target.shape());
+  runtime::DeviceState& device = target.device();
+  array::check_device("assign", device, view_of(source));
+  const runtime::Lock lock = device.lock();
+  if (!target.writable || target.layout.size() == 0) {
+    array::for_writing("assign", destination);
+    return;
+  }
+  target.storage->compute();
+
+  Fusion fusion(target.shape());
+  Fusion::StepId root = 0;
+  fusion.plan(device, {.rows = ops::rows_may_fuse(device.target, target.shape())},
+              [&] { root = fusion.add(view_of(source)); });
+  if (reads_what_it_writes(fusion, target)) {
+    fusion.forget_fusing();
+    write(destination, source.copy().eval());
+    return;
+  }
+  std::vector<std::shared_ptr<array::Storage>> kept;
+  for (const Fusion::Stream& stream : fusion.streams()) {
+    if (stream.storage != nullptr) kept.push_back(stream.storage->shared_from_this());
+  }
+  source = Array();
+  array::for_writing("assign", destination);
+
+  const std::size_t output =
+      fusion.add_stream(array::Walk::of(target.layout, fusion.rank()), target.storage.get(), target.type);
+  ops::Launch launch(device, "assign");
+  launch.depends_on(root);
+  ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) { return point[root]; });
+}
+
+Array& update(Array& target, std::string_view name, Array result) {
+  if (kind_of(result.dtype()) > kind_of(target.dtype())) {
+    fail<TypeError>(name, ": the result is ", result.dtype(), " and the array ", target.dtype(),
+                    "; use assign if the conversion is wanted");
+  }
+  if (result.shape() != target.shape()) {
+    fail<ShapeError>(name, ": the result has shape ", result.shape(), " and the array ", target.shape());
+  }
+  write(target, std::move(result));
+  return target;
+}
+
+}  // namespace
+
+void Array::assign(const Array& source) const { write(*this, source); }
+
+void Array::assign(Array&& source) const {
+  const Array self = *this;  // in case the source is this very handle
+  write(self, std::move(source));
+}
+
+void Array::assign(Scalar value) const {
+  const DType type = view_of(*this, "assign").type;
+  check_fits("assign", value, type);
+  write(*this, full({}, value, type, device()));
+}
+
+Array& Array::shared_temporary() {
+  if (view_of(*this, "assign").storage.use_count() == 1 && view_.use_count() == 1) {
+    fail<ValueError>(
+        "assign: the target is a temporary that shares its elements with no other array, so the write would "
+        "be lost; name it first");
+  }
+  return *this;
+}
+
+Array& Array::operator=(const Array& source) && {  // NOLINT(bugprone-unhandled-self-assignment): it writes elements
+  shared_temporary().assign(source);
+  return *this;
+}
+
+Array& Array::operator=(Array&& source) && {  // NOLINT(*-noexcept-move-*,bugprone-exception-escape)
+  shared_temporary().assign(std::move(source));
+  return *this;
+}
+
+Array& Array::operator=(Scalar value) && {
+  shared_temporary().assign(value);
+  return *this;
+}
+
+// The result is made in a statement of its own, so that `other` is let go before the write.
+#define WEFT_UPDATE(op, function)                     \
+  Array& Array::operator op(Array other)& {           \
+    Array result = function(*this, std::move(other)); \
+    return update(*this, #op, std::move(result));     \
+  }                                                   \
+  Array& Array::operator op(Scalar other)& { return update(*this, #op, function(*this, other)); }
+WEFT_UPDATE(+=, add)
+WEFT_UPDATE(-=, subtract)
+WEFT_UPDATE(*=, multiply)
+WEFT_UPDATE(/=, divide)
+WEFT_UPDATE(%=, remainder)
+WEFT_UPDATE(&=, bitwise_and)
+WEFT_UPDATE(|=, bitwise_or)
+WEFT_UPDATE(^=, bitwise_xor)
+WEFT_UPDATE(<<=, bitwise_left_shift)
+WEFT_UPDATE(>>=, bitwise_right_shift)
+#undef WEFT_UPDATE
+
+}  // namespace weft

@@ -1,0 +1,137 @@
+#include "ops/elementwise.hpp"
+
+#include <weft/elementwise.hpp>
+
+#include "ops/map_schedule.hpp"
+#include "ops/row_schedule.hpp"
+#include "trace/primitive.hpp"
+
+namespace weft {
+namespace {
+
+using array::Formula;
+using array::Input;
+using array::view_of;
+namespace primitives = trace::primitives;
+
+void compute_elementwise(array::Storage& storage) {
+  const array::Node& node = *storage.pending;
+  const std::int64_t size = element_count(node.shape);
+  ops::Fusion fusion(node.shape);
+  ops::Fusion::StepId root = 0;
+  if (size > 0) {
+    const bool rows = node.reduces && ops::rows_may_fuse(storage.device.target, node.shape);
+    fusion.plan(storage.device, {.rows = rows}, [&] { root = fusion.add_root(storage); });
+  }
+  storage.buffer = runtime::Buffer(storage.device, size * itemsize(node.type), node.name);
+  if (size == 0) return;
+  const std::size_t output = fusion.add_stream(array::Walk::row_major(node.shape), &storage, node.type);
+  ops::Launch launch(storage.device, "elementwise");
+  ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) { return point[root]; });
+}
+
+/// An operand as the user gave it.
+struct Given {
+  Given(const Array& given) : array(&given) {}
+  Given(const Scalar& given) : number(&given) {}
+
+  const Array* array = nullptr;
+  const Scalar* number = nullptr;
+};
+
+Value expand_primitive(const void* primitive, const Values& operands, DType /*type*/) {
+  return trace::expand(*static_cast<const trace::Primitive*>(primitive), operands);
+}
+
+Array apply(const trace::Primitive& primitive, std::initializer_list<Given> list) {
+  const std::span<const Given> given(list.begin(), list.size());
+  std::array<trace::OperandType, trace::max_operands> types;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    types[i] = given[i].array != nullptr ? trace::OperandType::of(view_of(*given[i].array, primitive.name).type)
+                                         : trace::OperandType{std::nullopt, kind_of(*given[i].number), given[i].number};
+  }
+  const trace::Signature signature = trace::signature(primitive, {types.data(), given.size()}, i64);
+  std::array<Input, trace::max_operands> held;
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const DType type = signature.operands[i];
+    if (given[i].number != nullptr) check_fits(primitive.name, *given[i].number, type);
+    held[i] = given[i].array != nullptr ? Input::of(*given[i].array, type) : Input::of(*given[i].number, type);
+  }
+  const std::span<const Input> inputs(held.data(), given.size());
+  Shape shape;
+  runtime::DeviceState& device = ops::meet_inputs(primitive.name, inputs, shape);
+  const bool dear = primitive.rule.lowest == Kind::real || &primitive == &primitives::pow;
+  const Formula formula{expand_primitive, &primitive, dear ? Formula::Cost::large : Formula::Cost::small};
+  return ops::elementwise(primitive.name, formula, inputs, shape, signature.result, device);
+}
+
+/// Numbers reach a kernel as arguments, so the powers that need no logarithm are picked out here.
+Array power(const Array& x, const Scalar& exponent) {
+  const DType type = view_of(x, "pow").type;
+  const bool keeps_type = type != boolean && kind_of(exponent) <= std::min(kind_of(type), Kind::real);
+  if (keeps_type && exponent.detail_parts().real == 2) return square(x);
+  if (keeps_type && is_float(type) && exponent.detail_parts().real == -1) return reciprocal(x);
+  return apply(primitives::pow, {x, exponent});
+}
+
+}  // namespace
+
+runtime::DeviceState& ops::meet_inputs(std::string_view name, std::span<const Input> inputs, Shape& shape) {
+  runtime::DeviceState* device = nullptr;
+  for (const Input& input : inputs) {
+    if (input.array == nullptr) continue;
+    const array::View& view = view_of(*input.array, name);
+    if (device == nullptr) {
+      device = &view.device();
+      shape = view.shape();
+      continue;
+    }
+    array::check_device(name, *device, view);
+    if (shape != view.shape()) shape = broadcast_shapes(name, shape, view.shape());
+  }
+  return *device;
+}
+
+Array ops::elementwise(std::string_view name, const Formula& formula, std::span<const Input> inputs, const Shape& shape,
+                       DType type, runtime::DeviceState& device) {
+  auto node = std::make_unique<array::Node>();
+  node->name = name;
+  node->compute = compute_elementwise;
+  node->shape = shape;
+  node->type = type;
+  node->formula = formula;
+  return array::defer(device, std::move(node), inputs);
+}
+
+Array Array::astype(DType type) const& {
+  const array::View& view = view_of(*this, "astype");
+  // Converting a dense array is as cheap as reading it. Of any other, a row-major copy is worth keeping.
+  const Formula formula{array::identity.expression, nullptr,
+                        view.layout.is_dense() ? Formula::Cost::none : Formula::Cost::small};
+  return ops::elementwise("astype", formula, {Input::of(*this)}, view.shape(), type, view.device());
+}
+
+Array Array::copy() const {
+  const array::View& view = view_of(*this, "copy");
+  return ops::elementwise("copy", {array::identity.expression}, {Input::of(*this)}, view.shape(), view.type,
+                          view.device());
+}
+
+#define WEFT_UNARY(name) \
+  Array name(const Array& x) { return apply(primitives::name, {x}); }
+#define WEFT_BINARY(name)                                                                    \
+  Array name(const Array& x, const Array& y) { return apply(primitives::name, {x, y}); }     \
+  Array name(Scalar x, const Array& y) { return apply(primitives::name, {x, y}); }           \
+  Array name(const Array& x, Scalar y) {                                                     \
+    return std::string_view(#name) == "pow" ? power(x, y) : apply(primitives::name, {x, y}); \
+  }
+#include <weft/detail/elementwise_functions.inc>
+
+Array where(const Array& condition, const Array& x, const Array& y) {
+  return apply(primitives::where, {condition, x, y});
+}
+Array where(const Array& condition, const Array& x, Scalar y) { return apply(primitives::where, {condition, x, y}); }
+Array where(const Array& condition, Scalar x, const Array& y) { return apply(primitives::where, {condition, x, y}); }
+Array where(const Array& condition, Scalar x, Scalar y) { return apply(primitives::where, {condition, x, y}); }
+
+}  // namespace weft

@@ -1,0 +1,115 @@
+#include "ops/fused_code.hpp"
+
+#include "base/text.hpp"
+
+namespace weft::ops {
+namespace {
+
+using Form = Fusion::Step::Form;
+
+DType index_for(const Fusion& fusion, DType least) {
+  DType index = std::max(least, array::index_type(element_count(fusion.shape())));
+  for (const Fusion::Stream& stream : fusion.streams()) {
+    std::int64_t reach = stream.walk.offset;
+    for (std::size_t axis = 0; axis < fusion.rank(); ++axis) {
+      reach += std::max<std::int64_t>(stream.walk.strides[axis], 0) * (fusion.shape()[axis] - 1);
+    }
+    index = std::max(index, array::index_type(reach, stream.type));
+  }
+  return index;
+}
+
+}  // namespace
+
+FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
+    : fusion_(fusion), index_(index_for(fusion, least_index)) {
+  const std::size_t rank = fusion.rank();
+  launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
+  for (const Fusion::Stream& stream : fusion.streams()) {
+    StreamSlots slots{{}, launch.integer(stream.walk.offset, index_), true};
+    if (stream.storage != nullptr) slots.buffer = launch.buffer(stream.storage->buffer.block(), stream.type);
+    std::int64_t dense_stride = 1;
+    for (std::size_t axis = rank; axis-- > 0; dense_stride *= fusion.shape()[axis]) {
+      slots.dense = slots.dense && stream.walk.strides[axis] == dense_stride;
+    }
+    for (std::size_t axis = 0; axis < rank; ++axis)
+      strides_.push_back(launch.stride(stream.walk.strides[axis], index_));
+    launch.depends_on(slots.dense);
+    streams_.push_back(slots);
+  }
+  for (const Fusion::Step& step : fusion.steps()) {
+    launch.depends_on(step.form, step.type, step.index, step.operand_count);
+    if (step.form == Form::number) numbers_.push_back(launch.number(fusion.numbers()[step.index], step.type));
+    if (step.operand_count == 0) continue;
+    launch.depends_on(step.formula.expression, step.formula.context, step.reducer);
+    for (const Fusion::Use& use : fusion.operands(step)) launch.depends_on(use.step, use.type);
+  }
+}
+
+FusedCode::Point::Point(const FusedCode& code)
+    : coordinates(code.fusion_.rank(), trace::constant(0, code.index_)),
+      code_(&code),
+      known_(code.fusion_.steps().size()) {}
+
+FusedCode::Point FusedCode::Point::moved(std::size_t axis, const Value& coordinate) const {
+  Point point = *this;
+  point.coordinates[axis] = coordinate;
+  point.flat.reset();
+  return point;
+}
+
+Value FusedCode::Point::offset(std::size_t stream) const {
+  const StreamSlots& slots = code_->streams_[stream];
+  if (flat && slots.dense) return *slots.offset + *flat;
+  Value position = *slots.offset;
+  for (std::size_t axis = 0; axis < coordinates.size(); ++axis) {
+    position += coordinates[axis] * *code_->strides_[stream * coordinates.size() + axis];
+  }
+  return position;
+}
+
+Value FusedCode::Point::load(std::size_t stream, const Value& condition) const {
+  return (*code_->streams_[stream].buffer).load(offset(stream), condition);
+}
+
+void FusedCode::Point::store(std::size_t stream, const Value& value, ir::StoreHint hint) const {
+  (*code_->streams_[stream].buffer).store(offset(stream), value, true, hint);
+}
+
+Value FusedCode::Point::operator[](Fusion::StepId id) {
+  const std::span<const Fusion::Step> steps = code_->fusion_.steps();
+  // Operands come before their users, so one walk back finds what is needed, and one forward computes it.
+  std::vector<bool> needed(id + 1U);
+  needed[id] = true;
+  for (std::size_t i = id + 1U; i-- > 0;) {
+    if (!needed[i] || known_[i]) continue;
+    for (const Fusion::Use& use : code_->fusion_.operands(steps[i])) needed[use.step] = true;
+  }
+  for (std::size_t i = 0; i <= id; ++i) {
+    if (!needed[i] || known_[i]) continue;
+    const Fusion::Step& step = steps[i];
+    if (step.form == Form::row) internal_error("a row's reduction is used before it is computed");
+    if (step.form == Form::load) known_[i].emplace(load(step.index));
+    if (step.form == Form::position) known_[i].emplace(offset(step.index).astype(step.type));
+    if (step.form == Form::number) known_[i].emplace(*code_->numbers_[step.index]);
+    if (step.form != Form::apply) continue;
+    Values operands;
+    for (const Fusion::Use& use : code_->fusion_.operands(step)) operands.push_back(known_[use.step]->astype(use.type));
+    known_[i].emplace(step.formula.expression(step.formula.context, operands, step.type).astype(step.type));
+  }
+  return *known_[id];
+}
+
+std::int64_t fusion_lanes(const Target& target, const Fusion& fusion) {
+  int narrowest = 8, widest = 1;
+  for (const Fusion::Step& step : fusion.steps()) {
+    if (step.type == boolean) continue;
+    const int bytes = itemsize(real_type(accumulator_type(step.type)));
+    narrowest = std::min(narrowest, bytes);
+    widest = std::max(widest, bytes);
+  }
+  return group_size(target,
+                    std::min(target.vector_bytes / std::min(narrowest, widest), 2 * target.vector_bytes / widest));
+}
+
+}  // namespace weft::ops

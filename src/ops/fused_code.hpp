@@ -1,0 +1,73 @@
+// A Fusion's streams and numbers as a kernel's arguments, and its steps as the kernel's code.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "array/fusion.hpp"
+#include "ops/indexing.hpp"
+
+namespace weft::ops {
+
+using array::Fusion;
+
+class FusedCode {
+ public:
+  /// `least_index` is the narrowest type that the caller's own indices allow.
+  FusedCode(Launch& launch, const Fusion& fusion, DType least_index = i32);
+
+  const Fusion& fusion() const { return fusion_; }
+  /// The type of every coordinate.
+  DType index() const { return index_; }
+
+  // The rest is for the kernel's body.
+
+  /// A place in the fusion's shape, and what has been computed there.
+  class Point {
+   public:
+    /// At the origin.
+    explicit Point(const FusedCode& code);
+    /// At the same place, and knowing the same, but for one coordinate.
+    Point moved(std::size_t axis, const Value& coordinate) const;
+
+    /// The step's value. It computes what it must, once.
+    Value operator[](Fusion::StepId step);
+    Value operator[](const Fusion::Use& use) { return (*this)[use.step].astype(use.type); }
+    void set(Fusion::StepId step, const Value& value) { known_[step].emplace(value); }
+
+    Value offset(std::size_t stream) const;
+    Value load(std::size_t stream, const Value& condition = true) const;
+    void store(std::size_t stream, const Value& value, ir::StoreHint hint = ir::StoreHint::none) const;
+
+    Values coordinates;
+    /// The place in row-major order, if that is known. Streams that run in that order then need no coordinates.
+    std::optional<Value> flat;
+
+   private:
+    const FusedCode* code_;
+    std::vector<std::optional<Value>> known_;
+  };
+
+ private:
+  struct StreamSlots {
+    BufferSlot buffer;
+    NumberSlot offset;
+    bool dense;
+  };
+
+  const Fusion& fusion_;
+  DType index_;
+  SmallVector<StreamSlots, 6> streams_;
+  SmallVector<NumberSlot, 16> strides_;  // of each stream in turn
+  SmallVector<NumberSlot, 4> numbers_;
+};
+
+/// The lanes in which a CPU computes the fusion: a register of its narrowest type, but at most two of its widest.
+std::int64_t fusion_lanes(const Target& target, const Fusion& fusion);
+
+/// The fusion's size for Extent::elements.
+inline std::int64_t fusion_work(const Fusion& fusion) {
+  return element_count(fusion.shape()) * (fusion.is_costly() ? 4 : 1);
+}
+
+}  // namespace weft::ops

@@ -1,0 +1,61 @@
+#include <weft/manipulation.hpp>
+
+#include "array/storage.hpp"
+#include "base/text.hpp"
+
+namespace weft {
+namespace {
+
+using array::View;
+using array::view_of;
+
+const View& first_of(std::string_view name, const std::vector<Array>& arrays) {
+  if (arrays.empty()) fail<ValueError>(name, ": no arrays were given");
+  return view_of(arrays[0], name);
+}
+
+Array join(std::string_view name, const std::vector<Array>& arrays, std::size_t axis) {
+  const View& first = view_of(arrays[0]);
+  Shape shape = first.shape();
+  shape[axis] = 0;
+  DType type = first.type;
+  for (const Array& each : arrays) {
+    const View& view = view_of(each, name);
+    array::check_device(name, first.device(), view);
+    Shape others = view.shape();
+    if (others.size() == shape.size()) others[axis] = shape[axis];
+    if (others != shape)
+      fail<ShapeError>(name, ": shapes ", first.shape(), " and ", view.shape(), " may differ on axis ", axis, " alone");
+    shape[axis] = std::min(shape[axis] + view.shape()[axis], max_array_bytes + 1);
+    type = result_type(type, view.type);
+  }
+  Array result = array::allocate(name, shape, type, first.device());
+  array::Layout part = view_of(result).layout;
+  for (const Array& each : arrays) {
+    part.shape[axis] = view_of(each).shape()[axis];
+    array::with_layout(view_of(result), part).assign(each);
+    part.offset += part.shape[axis] * part.strides[axis];
+  }
+  return result;
+}
+
+}  // namespace
+
+Array concat(const std::vector<Array>& arrays, int axis) {
+  return join("concat", arrays, check_axis("concat", axis, first_of("concat", arrays).layout.rank()));
+}
+
+Array stack(const std::vector<Array>& arrays, int axis) {
+  const Shape& shape = first_of("stack", arrays).shape();
+  const std::size_t at = check_axis("stack", axis, shape.size() + 1);
+  std::vector<Array> layers;
+  layers.reserve(arrays.size());
+  for (const Array& each : arrays) {
+    if (view_of(each, "stack").shape() != shape)
+      fail<ShapeError>("stack: shapes ", shape, " and ", each.shape(), " differ");
+    layers.push_back(expand_dims(each, axis));
+  }
+  return join("stack", layers, at);
+}
+
+}  // namespace weft

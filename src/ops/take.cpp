@@ -1,0 +1,58 @@
+#include <weft/manipulation.hpp>
+
+#include "base/text.hpp"
+#include "ops/map_schedule.hpp"
+#include "runtime/faults.hpp"
+
+namespace weft {
+
+Array take(const Array& x, const Array& indices, int axis) {
+  using array::Layout;
+  const array::View &source = array::view_of(x, "take"), &picks = array::view_of(indices, "take");
+  runtime::DeviceState& device = source.device();
+  array::check_device("take", device, picks);
+  if (!is_integer(picks.type)) fail<TypeError>("take: the indices must be integers, not ", picks.type);
+  const std::size_t along = check_axis("take", axis, source.layout.rank());
+
+  // Over the result's shape: where each line along the axis starts, and which index belongs there.
+  Layout starts = source.layout;
+  starts.shape.erase(starts.shape.begin() + along);
+  starts.strides.erase(starts.strides.begin() + along);
+  starts.shape.insert(starts.shape.begin() + along, picks.shape().begin(), picks.shape().end());
+  for (std::size_t i = 0; i < picks.layout.rank(); ++i) starts.strides.insert(starts.strides.begin() + along, 0);
+  Array result = array::allocate("take", starts.shape, source.type, device);
+  if (result.size() == 0) return result;
+  Shape spread = picks.shape();
+  spread.resize(starts.rank() - along, 1);
+  const Array chosen = indices.reshape(spread);
+
+  const runtime::Lock lock = device.lock();
+  const runtime::Block elements = array::for_reading(x);
+  ops::Fusion fusion(starts.shape);
+  ops::Fusion::StepId pick = 0;
+  fusion.plan(device, {.reserved_buffers = 3}, [&] { pick = fusion.add(array::view_of(chosen)); });
+  const std::size_t start = fusion.add_stream(array::Walk::of(starts, starts.rank()), nullptr, source.type);
+  const std::size_t output =
+      fusion.add_stream(array::Walk::row_major(starts.shape), array::view_of(result).storage.get(), source.type);
+
+  ops::Launch launch(device, "take");
+  launch.depends_on(pick);
+  const DType index = std::max(array::index_type(source), array::index_type(source.shape()[along]));
+  const ops::BufferSlot from = launch.buffer(elements, source.type),
+                        record = launch.buffer(runtime::fault_record(device), u32);
+  const ops::NumberSlot extent = launch.integer(source.shape()[along], index);
+  const ops::NumberSlot stride = launch.stride(source.layout.strides[along], index);
+  const ops::NumberSlot site = launch.integer(runtime::fault_site("take: along axis " + std::to_string(along)), u32);
+  const auto gather = [&](ops::FusedCode::Point& point) {
+    const Value given = point[pick];
+    const DType wide = unsigned_type(std::max(itemsize(given.dtype()), itemsize(index)));
+    const Value place = given.astype(wide) + where(given < 0, (*extent).astype(wide), 0);
+    const Value valid = place < (*extent).astype(wide);
+    if_(!valid, [&] { runtime::report_fault(*record, *site, given, *extent); });
+    return (*from).load(point.offset(start) + place.astype(index) * *stride, valid);
+  };
+  ops::run_map(launch, fusion, output, gather, index);
+  return result;
+}
+
+}  // namespace weft
