@@ -7,11 +7,21 @@ namespace weft::passes {
 
 namespace {
 
-bool lacks(const Target& target, const ir::Inst& inst) {
-  return is_complex(inst.type) || is_half(inst.type) || (inst.type == f64 && !target.f64) ||
-         ((inst.type == i64 || inst.type == u64) && !target.i64) ||
-         (ir::class_of(inst.op) == ir::OpClass::math && !target.math) ||
-         (inst.op == ir::Op::shuffle && !target.shuffles) || inst.op == ir::Op::collective;
+bool takes(const Target& target, const ir::Kernel& kernel, const ir::Inst& inst) {
+  if (is_complex(inst.type) || is_half(inst.type) || lacks(target, inst.type)) return false;
+  switch (inst.op) {
+    case ir::Op::atomic:
+      return has_atomic(target, ir::Atomic(inst.imm), inst.type, kernel.memories[inst.memory].space);
+    case ir::Op::shuffle:
+      return target.shuffles;
+    case ir::Op::unpack_half:
+    case ir::Op::pack_half:
+      return target.half_conversion;
+    case ir::Op::collective:
+      return false;
+    default:
+      return ir::class_of(inst.op) != ir::OpClass::math || target.math;
+  }
 }
 
 }  // namespace
@@ -30,12 +40,16 @@ void check_limits(const ir::Kernel& kernel, const Target& target) {
   at_most_in_group(1, target.max_group, "items in a group");
   at_most(std::ranges::count(kernel.memories, ir::Space::global, &ir::Memory::space), target.max_buffers, "buffers");
   at_most(ir::memory_bytes(kernel, ir::Space::local), target.local_bytes, "bytes of local memory");
-  at_most_in_group(ir::memory_bytes(kernel, ir::Space::private_), target.private_bytes,
+  const std::int64_t live = live_values(kernel);
+  at_most(live, target.max_registers, "registers");
+  // A driver that runs a group's items in turn keeps what each holds across a barrier beside its private arrays.
+  const bool waits = ir::any_inst(kernel, [](const ir::Inst& inst) { return inst.op == ir::Op::barrier; });
+  at_most_in_group(ir::memory_bytes(kernel, ir::Space::private_) + (waits ? 4 * live : 0), target.private_bytes,
                    "bytes of private memory in a group");
   at_most(static_cast<std::int64_t>(ir::number_bytes(kernel)), target.number_bytes, "bytes of number arguments");
 
   ir::for_each_inst(kernel, [&](const ir::Inst& inst) {
-    if (!lacks(target, inst)) return;
+    if (takes(target, kernel, inst)) return;
     internal_error(cat("kernel ", quote(kernel.name), " still has ", ir::info(inst.op).name, '.', inst.type, ", which ",
                        target.name, " lacks"));
   });

@@ -24,6 +24,10 @@ ir::Operands add_body(trace::Tracer& tracer, const ir::Function& callee, const i
 }  // namespace
 
 ir::Kernel inline_functions(const ir::Kernel& kernel) {
+  return inline_where(kernel, [](std::size_t /*function*/) { return false; });
+}
+
+ir::Kernel inline_where(const ir::Kernel& kernel, FunctionRef<bool(std::size_t)> must) {
   if (kernel.functions.empty()) return kernel;
   std::vector<int> calls(kernel.functions.size());
   ir::for_each_inst(kernel, [&](const ir::Inst& inst) {
@@ -35,7 +39,7 @@ ir::Kernel inline_functions(const ir::Kernel& kernel) {
       const ir::Inst& inst = rewriter.source()[id];
       if (inst.op == Op::call) {
         const ir::Function& callee = rewriter.tracer().context().kernel.functions[rewriter.function(inst.imm)];
-        if (calls[inst.imm] == 1 || callee.size() <= small_function + 2 * inst.args.size()) {
+        if (must(inst.imm) || calls[inst.imm] == 1 || callee.size() <= small_function + 2 * inst.args.size()) {
           results[id] = add_body(rewriter.tracer(), callee, rewriter.translate(id).args);
           continue;
         }

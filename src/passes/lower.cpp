@@ -8,7 +8,7 @@ namespace {
 std::vector<DType> missing_types(const ir::Kernel& kernel, const Target& target) {
   std::vector<DType> missing;
   for (const DType type : {i64, u64, f64, c128}) {
-    if (is_integer(type) ? target.i64 : target.f64) continue;
+    if (!lacks(target, type)) continue;
     if (ir::any_inst(kernel, [&](const ir::Inst& inst) { return inst.type == type; })) missing.push_back(type);
   }
   if (missing.empty() || !target.strict) return missing;
@@ -22,6 +22,14 @@ std::vector<DType> missing_types(const ir::Kernel& kernel, const Target& target)
                     " has none; use a 32-bit type, or drop \"strict\" to emulate it");
 }
 
+ir::Kernel emulate_types(ir::Kernel kernel, const Target& target) {
+  const auto lacking = [&](const ir::Inst& inst) { return lacks(target, inst.type); };
+  if (!ir::any_inst(kernel, lacking)) return kernel;
+  if (!target.f64) kernel = emulate_f64(simplify(std::move(kernel)));
+  if (!target.i64) kernel = emulate_i64(simplify(std::move(kernel)));
+  return inline_functions(simplify(std::move(kernel)));
+}
+
 }  // namespace
 
 Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry) {
@@ -30,15 +38,19 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
   kernel = contract(std::move(kernel), target);
   kernel = bind_grid(std::move(kernel), target, geometry);
   kernel = lower_collectives(std::move(kernel), target);
+  const auto lock_slot = static_cast<std::uint32_t>(ir::buffer_count(kernel));
+  kernel = lower_atomics(std::move(kernel), target, lock_slot);
   kernel = lower_complex(kernel, target);
   kernel = lower_half(kernel, target);
   kernel = lower_math(kernel, target);
+  kernel = emulate_types(std::move(kernel), target);
   if (!target.shuffles) kernel = lower_shuffles(kernel);
   kernel = lower_booleans(kernel);
-  kernel = simplify(std::move(kernel));
+  kernel = fit_registers(simplify(std::move(kernel)), target);
   ir::verify(kernel);
   check_limits(kernel, target);
-  return {std::move(kernel), std::move(emulated)};
+  const bool locks = ir::buffer_count(kernel) > lock_slot;
+  return {std::move(kernel), std::move(emulated), locks ? std::optional(lock_slot) : std::nullopt};
 }
 
 }  // namespace weft::passes

@@ -1,9 +1,11 @@
 // The passes, each a function from IR to IR in a file of its own. lower.cpp lists them in order.
 #pragma once
 
+#include <optional>
 #include <vector>
 #include <weft/error.hpp>
 
+#include "base/function_ref.hpp"
 #include "ir/ir.hpp"
 #include "passes/target.hpp"
 
@@ -26,6 +28,11 @@ struct GroupTooLarge : Unsupported {
   std::int64_t most_items;
 };
 
+/// Whether the type is one of 64-bit parts that the target must have emulated.
+inline bool lacks(const Target& target, DType type) {
+  return itemsize(real_type(type)) == 8 && !(is_integer(type) ? target.i64 : target.f64);
+}
+
 /// The largest power of two that the target allows and that divides the group's first axis.
 std::int64_t subgroup_size(const Target& target, const Geometry& geometry);
 
@@ -33,7 +40,11 @@ struct Lowered {
   ir::Kernel kernel;
   /// Those of the kernel's types as traced that the target lacks.
   std::vector<DType> emulated;
+  /// Set if the kernel takes one buffer more, in this slot: `lock_count` words of zero, which it leaves so.
+  std::optional<std::uint32_t> lock_slot;
 };
+
+inline constexpr int lock_count = 4096;
 
 /// All the passes: a traced kernel becomes one that the target's back end takes. Throws Unsupported if none can be.
 Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry);
@@ -46,6 +57,9 @@ ir::Kernel differentiate(ir::Kernel kernel);
 
 /// Replaces calls by bodies where the function is small or called once.
 ir::Kernel inline_functions(const ir::Kernel& kernel);
+
+/// The same, and wherever `must` holds for the function's position.
+ir::Kernel inline_where(const ir::Kernel& kernel, FunctionRef<bool(std::size_t)> must);
 
 /// Turns a product that only one sum uses into an fma. It runs before the passes whose arithmetic must stay as written.
 ir::Kernel contract(ir::Kernel kernel, const Target& target);
@@ -77,6 +91,22 @@ ir::Kernel lower_shuffles(const ir::Kernel& kernel);
 
 /// Booleans in memory and among the numbers become bytes.
 ir::Kernel lower_booleans(const ir::Kernel& kernel);
+
+/// Whether the target's back end takes this atomic as it is.
+bool has_atomic(const Target& target, ir::Atomic operation, DType type, ir::Space space);
+
+/// Builds the other atomics from those. A 64-bit one may need locks, which it expects in the buffer `lock_slot`.
+ir::Kernel lower_atomics(ir::Kernel kernel, const Target& target, std::uint32_t lock_slot);
+
+/// Doubles become u64, with IEEE 754 in software. The mathematical functions and c128 must be gone.
+ir::Kernel emulate_f64(const ir::Kernel& kernel);
+
+/// 64-bit integers become pairs of u32. Their atomics must be gone.
+ir::Kernel emulate_i64(const ir::Kernel& kernel);
+
+/// Reschedules, recomputes and spills until `live_values` is within the target's registers, and within what its
+/// compiler handles quickly. `simplify` would undo it.
+ir::Kernel fit_registers(ir::Kernel kernel, const Target& target);
 
 /// The most 32-bit words that a work item holds at once, with those of the functions that it is in at the time.
 int live_values(const ir::Kernel& kernel);

@@ -78,7 +78,7 @@ class TypeReplacer {
     part.type = held.part;
     const bool accesses = ir::class_of(inst.op) == ir::OpClass::memory;
     for (Id& arg : part.args) arg = parts_[arg][parts_[arg].size() > 1 ? k : 0];
-    if (accesses) part.args[0] = tracer_.id_of(part_index(inst, held, k));
+    if (accesses) part.args[0] = tracer_.id_of(index_of(inst, held, k));
     if (accesses && held.count > 1 && inst.op == Op::store) part.imm = 0;  // interleaved parts cannot stream
     if (inst.op == Op::constant) part.imm = inst.imm >> (k * bit_width(held.part)) & bit_mask(held.part);
     if (inst.op == Op::number) part.imm += static_cast<std::uint64_t>(k * itemsize(held.part));
@@ -88,14 +88,9 @@ class TypeReplacer {
     return part;
   }
 
-  /// Parts alternate in global memory. Elsewhere each has a plane of its own, which vectorises better.
-  Value part_index(const ir::Inst& inst, Representation held, int k) const {
+  Value index_of(const ir::Inst& inst, Representation held, int k) const {
     const Value low = tracer_.wrap(parts_[inst.args[0]][0]);
-    const Value index = low.astype(signed_type(itemsize(low.dtype())));
-    if (held.count == 1) return index;
-    const ir::Memory& memory = kernel_.memories[inst.memory];
-    if (memory.space == ir::Space::global) return index * held.count + k;
-    return index + k * (memory.bytes / itemsize(inst.type));
+    return part_index(kernel_.memories[inst.memory], low.astype(signed_type(itemsize(low.dtype()))), held, k);
   }
 
   const ir::Kernel& kernel_;
@@ -108,6 +103,13 @@ class TypeReplacer {
 };
 
 }  // namespace
+
+// Parts alternate in global memory. Elsewhere each has a plane of its own, which vectorises better.
+Value part_index(const ir::Memory& memory, const Value& index, Representation held, int k) {
+  if (held.count == 1) return index;
+  if (memory.space == ir::Space::global) return index * held.count + k;
+  return index + k * (memory.bytes / (held.count * itemsize(held.part)));
+}
 
 ir::Kernel replace_types(const ir::Kernel& kernel, Represent represent, PartsRule compute) {
   if (!ir::any_inst(kernel, [&](const ir::Inst& inst) { return represent(inst.type).has_value(); })) return kernel;

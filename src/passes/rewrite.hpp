@@ -56,6 +56,9 @@ struct Representation {
   int count;
 };
 
+/// Where part `k` of an element lies, counted in parts.
+Value part_index(const ir::Memory& memory, const Value& index, Representation held, int k);
+
 /// Gives the parts of a result from those of the operands, where an operand of a type that stays has one part.
 /// `inst` is the old instruction, and `operand_type` its first operand's old type.
 using PartsRule = FunctionRef<Values(const ir::Inst& inst, DType operand_type, const std::vector<Values>& operands)>;

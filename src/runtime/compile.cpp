@@ -45,6 +45,15 @@ std::unique_ptr<Program> load_or_compile(Driver& driver, const ir::Kernel& kerne
   return program;
 }
 
+Block make_locks(DeviceState& device) {
+  const std::vector<std::uint32_t> open(passes::lock_count);
+  const std::size_t bytes = std::span(open).size_bytes();
+  const Block block = device.hardware.allocator.take(bytes);
+  if (block.handle == nullptr) fail<OutOfMemory>("cannot allocate the locks of 64-bit atomics on ", device.spec());
+  device.driver().copy_in(block, 0, open.data(), bytes);
+  return block;
+}
+
 Compiled prepare(const Target& target, const Compiler& compiler, const ir::Kernel& kernel,
                  const passes::Geometry& geometry) {
   passes::Lowered lowered = passes::lower(kernel, target, geometry);
@@ -136,7 +145,9 @@ Compiled compile_for(DeviceState& device, const ir::Kernel& kernel, const passes
 Executable compile(DeviceState& device, const ir::Kernel& kernel, const passes::Geometry& geometry) {
   const Compiled compiled = compile_for(device, kernel, geometry);
   const passes::Lowered& lowered = compiled.lowered;
-  return {compiled.program, lowered.kernel.group, !lowered.emulated.empty(), item_work(lowered.kernel)};
+  if (lowered.lock_slot && device.hardware.locks.handle == nullptr) device.hardware.locks = make_locks(device);
+  return {compiled.program, lowered.kernel.group, !lowered.emulated.empty(), item_work(lowered.kernel),
+          lowered.lock_slot};
 }
 
 }  // namespace weft::runtime

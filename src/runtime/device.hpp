@@ -26,6 +26,8 @@ struct Hardware {
   CachingAllocator allocator;
   /// By the hash of their source.
   std::unordered_map<Hash, std::unique_ptr<Program>, Hash::Hasher> programs;
+  /// For the kernels that emulate 64-bit atomics. Made for the first of them.
+  Block locks;
 };
 
 /// A kernel compiled for one device and one geometry.
@@ -35,6 +37,8 @@ struct Executable {
   bool emulated = false;
   /// About how many simple operations a work item does.
   std::int64_t item_work = 1;
+  /// Where the hardware's locks go among the buffers, if the kernel needs them.
+  std::optional<std::uint32_t> lock_slot;
 };
 
 }  // namespace weft::runtime

@@ -77,6 +77,10 @@ void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel) 
   if (found == device_.executables.end())
     found = device_.executables.emplace(key, compile(device_, kernel(), geometry)).first;
   const Executable& executable = found->second;
+  if (executable.lock_slot) {
+    buffers_.resize(*executable.lock_slot);  // the kernel uses none of those that this may drop
+    buffers_.push_back(device_.hardware.locks);
+  }
 
   Arguments arguments{
       {}, {buffers_.data(), buffers_.size()}, std::as_bytes(std::span(numbers_.data(), numbers_.size())), 1};

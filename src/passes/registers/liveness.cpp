@@ -19,6 +19,13 @@ Id carried_to(const ir::Function& function, const ir::Structure& structure, Id d
   return last;
 }
 
+Id scope_end(const ir::Structure& structure, Id id) {
+  const Id block = structure.parent[id];
+  if (block == no_id) return no_id;
+  return id < structure.otherwise[block] ? std::min(structure.otherwise[block], structure.end[block])
+                                         : structure.end[block];
+}
+
 std::vector<Id> last_needs(const ir::Function& function, const ir::Structure& structure) {
   std::vector<Id> last(function.size());
   for (Id id = 0; id < function.size(); ++id) {

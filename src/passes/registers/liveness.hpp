@@ -17,6 +17,9 @@ inline int words_of(const ir::Inst& inst) {
 /// The end of the outermost loop around `use` that began after `definition`, or `use` if there is none.
 ir::Id carried_to(const ir::Function& function, const ir::Structure& structure, ir::Id definition, ir::Id use);
 
+/// The else_ or end at which the instruction's value goes out of scope, or no_id.
+ir::Id scope_end(const ir::Structure& structure, ir::Id id);
+
 /// For each instruction, the last at which its value is needed: itself if it is never used.
 std::vector<ir::Id> last_needs(const ir::Function& function, const ir::Structure& structure);
 

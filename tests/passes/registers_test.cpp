@@ -1,0 +1,275 @@
+// Kernels with more live values than registers, and drivers that refuse kernels.
+#include <fstream>
+#include <numeric>
+#include <random>
+#include <sstream>
+
+#include "base/text.hpp"
+#include "runtime/compile.hpp"
+#include "support/columns.hpp"
+#include "support/devices.hpp"
+
+namespace weft::test {
+namespace {
+
+using ir::Op;
+using trace::Memory;
+
+/// Adds the sum of an item's row to each of its elements, all of which are therefore live at once.
+void add_total(int count, DType type) {
+  const Memory rows = Memory::buffer(0, type);
+  const Value item = trace::position(Op::global_id), stride = trace::position(Op::global_size);
+  Values x;
+  for (int k = 0; k < count; ++k) x.push_back(rows.load(item + stride * k));
+  Value total(0, type);
+  for (const Value& each : x) total += each;
+  for (int k = 0; k < count; ++k) rows.store(item + stride * k, x[k] + total);
+}
+
+ir::Kernel fitted(FunctionRef<void()> body, std::int64_t registers) {
+  return passes::lower(trace::trace_kernel("fitted", body).kernel, {.name = "tight", .max_registers = registers},
+                       {{64, 1, 1}})
+      .kernel;
+}
+
+std::int64_t spilled_bytes(const ir::Kernel& kernel) { return ir::memory_bytes(kernel, ir::Space::private_); }
+
+TEST(LiveValues, CountsWordsAndWhatLoopsCarry) {
+  const auto live = [](FunctionRef<void()> body) { return passes::live_values(fitted(body, 1000)); };
+  EXPECT_EQ(live([] { add_total(40, i64); }) - live([] { add_total(40, i32); }), 41);
+  const auto used_in = [](bool loop) {
+    const Memory memory = Memory::buffer(0, i32);
+    const Value a = memory.load(0), b = memory.load(1);
+    const auto body = [&] {
+      memory.store(0, a + b);
+      memory.store(1, memory.load(2) + memory.load(3));
+    };
+    loop ? while_([&] { return memory.load(4) > 0; }, body) : body();
+  };
+  EXPECT_EQ(live([&] { used_in(false); }), 2);
+  EXPECT_GE(live([&] { used_in(true); }), 4);
+}
+
+TEST(FitRegisters, ReschedulesBeforeItSpills) {
+  const auto dot = [] {
+    const Memory memory = Memory::buffer(0, f32);
+    Values x;
+    for (int k = 0; k < 400; ++k) x.push_back(memory.load(trace::position(Op::global_id) + 64 * k));
+    Value total = 0;
+    for (int k = 0; k < 200; ++k) total = x[k] * x[k + 200] + total;
+    memory.store(0, total);
+  };
+  EXPECT_EQ(spilled_bytes(fitted(dot, 16)), 0);
+}
+
+TEST(FitRegisters, RecomputesAddressesAndSpillsOnlyWhatDoesNotFit) {
+  const ir::Kernel kernel = fitted([] { add_total(1000, i64); }, 128);
+  EXPECT_LE(passes::live_values(kernel), 128);
+  EXPECT_THAT(spilled_bytes(kernel), testing::AllOf(testing::Ge(8000 - 4 * 128), testing::Le(8000 - 4 * 100)));
+}
+
+TEST(FitRegisters, GrowsAKernelInProportion) {
+  const auto size = [](int count) { return fitted([&] { add_total(count, f32); }, 1 << 30).main.size(); };
+  EXPECT_LT(size(10'000), 6 * size(2'000));
+}
+
+TEST(CheckLimits, RefusesWhatBreaksARestriction) {
+  const ir::Kernel kernel = fitted([] { add_total(40, i64); }, 1000);
+  const auto check = [&](const Target& target) { return [&, target] { passes::check_limits(kernel, target); }; };
+  EXPECT_THAT(check({.name = "poor", .max_registers = 32}),
+              ThrowsWith<Unsupported>("fitted", "registers", "poor", "32"));
+  EXPECT_THAT(check({.name = "poor", .max_group = 32}), ThrowsWith<Unsupported>("64 items"));
+  EXPECT_THAT(check({.name = "poor", .max_buffers = 0}), ThrowsWith<Unsupported>("buffers"));
+  EXPECT_THAT(check({.name = "poor", .i64 = false}), ThrowsWith<std::exception>("i64", "poor"));
+}
+
+/// A seeded program of sums, branches, loops with jumps, calls and barriers, over values of several widths.
+class RandomProgram {
+ public:
+  explicit RandomProgram(unsigned seed) : random_(seed) {}
+
+  Values operator()(const Values& in) {
+    constexpr std::array types{u32, u64, i16, boolean};
+    for (unsigned k = 0; k < 40; ++k)
+      state_.push_back(((in[0] * (2 * k + 1)) >> (k % 9) & 0xFFF3).astype(types[k % 4]));
+    block(0, true);
+    Value hash(0, u64);
+    for (const Value& each : state_) hash = hash * 31 + each.astype(u64);
+    return {hash};
+  }
+
+ private:
+  unsigned below(std::size_t limit) { return static_cast<unsigned>(random_() % limit); }
+  Value any() { return state_[below(state_.size())].astype(u32); }
+  Value coin() { return (any() & (1 << below(3))) != 0; }
+
+  void assign(const Value& value) {
+    Value& target = state_[below(state_.size())];
+    target = (target.astype(u32) ^ value).astype(target.dtype());
+  }
+
+  void call(std::size_t width) {
+    Values arguments;
+    for (std::size_t k = 0; k < width; ++k) arguments.push_back(any());
+    const auto mix = [](const Values& x) {
+      Values out = x;
+      for (std::size_t k = 0; k < 40; ++k) out[k % x.size()] += out[(k + 1) % x.size()] * x[k * 7 % x.size()] + 1;
+      return out;
+    };
+    for (const Value& result : trace::call("mix", arguments, mix)) assign(result);
+  }
+
+  void block(int depth, bool converged) {
+    Values early;  // which stay live to the end of the block
+    for (unsigned k = below(6); k > 0; --k) early.push_back(any() + k);
+    for (int statements = depth == 0 ? 12 : 3; statements > 0; --statements) statement(depth, converged);
+    for (const Value& each : early) assign(each);
+  }
+
+  void statement(int depth, bool converged) {
+    const Value x = any(), y = any();
+    switch (below(depth < 3 ? 8 : 4)) {
+      case 0:
+        return call(below(2) == 0 ? 3 : 20);
+      case 1:
+        return assign(converged ? trace::shuffle(x, y & 1) : x - y);
+      case 4:
+        return if_(
+            coin(), [&] { block(depth + 1, false); },
+            [&] {
+              assign(x);
+              block(depth + 1, false);
+            });
+      case 5:
+        return for_(0, 2, [&](const Value& i) {
+          block(depth + 1, converged);
+          assign(x + i.astype(u32));
+        });
+      case 6:
+        return for_(0, y & 3, [&](const Value&) {
+          assign(x);
+          if_(coin(), [] { break_(); });
+          block(depth + 1, false);
+        });
+      default:
+        return assign(x * 3 + y);
+    }
+  }
+
+  std::mt19937 random_;
+  Values state_;
+};
+
+class Registers : public OnEveryDevice {};
+INSTANTIATE_TEST_SUITE_P(On, Registers, testing::Values("reference"), name_of_spec);
+
+TEST_P(Registers, AThousandLiveValuesRunIn128) {
+  constexpr int count = 1000, rows = 3;
+  Column numbers(count * rows);
+  std::iota(numbers.begin(), numbers.end(), std::uint64_t{1} << 40);
+  const Columns after = run_on_columns(restricted("max-registers=128"), {{rows, 1, 1}, {16, 1, 1}}, {numbers},
+                                       [] { add_total(count, i64); });
+  Column totals(rows);
+  for (std::size_t i = 0; i < numbers.size(); ++i) totals[i % rows] += numbers[i];
+  for (std::size_t i = 0; i < numbers.size(); ++i) numbers[i] += totals[i % rows];
+  EXPECT_EQ(after[0], numbers);
+}
+
+TEST_P(Registers, FittingDoesNotChangeWhatAProgramComputes) {
+  Column inputs(16);
+  std::generate(inputs.begin(), inputs.end(), std::mt19937_64(1));
+  for (unsigned seed = 0; seed < (GetParam() == "reference" ? 60 : 2); ++seed) {
+    const auto program = [&](const Values& in) { return RandomProgram(seed)(in); };
+    const Device tight = restricted(cat("max-registers=", least_registers + seed % 3 * 20, seed % 2 ? ",no-i64" : ""));
+    EXPECT_EQ(map_columns(tight, {inputs}, 1, program), map_columns(device("reference"), {inputs}, 1, program)) << seed;
+  }
+}
+
+/// A driver that takes only small kernels, and whose programs may run only in small groups.
+class FussyDriver : public runtime::Driver, runtime::Compiler {
+ public:
+  int most_registers = 1 << 30;
+  std::int64_t registers_of_group = 1 << 30;
+
+  std::string name() const override { return "fussy"; }
+  Target target() const override { return {.name = {}, .private_bytes = 1 << 16}; }
+  std::int64_t memory_bytes() const override { return 0; }
+  const Compiler& compiler() const override { return *this; }
+  void* allocate(std::size_t /*bytes*/) override { return nullptr; }
+  void release(const runtime::Block& /*block*/) noexcept override {}
+  void copy_in(const runtime::Block&, std::size_t, const void*, std::size_t) override {}
+  void copy_out(void*, const runtime::Block&, std::size_t, std::size_t) override {}
+  void launch(const runtime::Program&, const runtime::Arguments&) override {}
+  void wait() override {}
+
+  std::unique_ptr<runtime::Program> load(const ir::Kernel& kernel, const std::string& /*binary*/) override {
+    auto program = std::make_unique<runtime::Program>();
+    program->max_group = registers_of_group / passes::live_values(kernel);
+    return program;
+  }
+
+ private:
+  std::string identity() const override { return "fussy"; }
+  std::string source(const ir::Kernel& kernel) const override { return ir::to_string(kernel); }
+  std::string compile(const ir::Kernel& kernel, const std::string& /*source*/) const override {
+    if (passes::live_values(kernel) > most_registers) throw CompileError("error: ran out of registers");
+    return "";
+  }
+};
+
+class Retries : public testing::Test {
+ protected:
+  ir::Kernel compile(int count, const passes::Geometry& geometry) {
+    const ir::Kernel kernel = trace::trace_kernel("../big one", [&] { add_total(count, i32); }).kernel;
+    return runtime::compile_for(device_, kernel, geometry).lowered.kernel;
+  }
+
+  FussyDriver& driver() { return static_cast<FussyDriver&>(*hardware_.driver); }
+
+ private:
+  runtime::Hardware hardware_{std::make_unique<FussyDriver>()};
+  runtime::DeviceState device_{hardware_, "fussy:0", {}};
+};
+
+TEST_F(Retries, ARefusedKernelGetsFewerRegisters) {
+  driver().most_registers = 40;
+  EXPECT_THAT(passes::live_values(compile(200, {{64, 1, 1}})), testing::AllOf(testing::Le(40), testing::Gt(20)));
+}
+
+TEST_F(Retries, OnlyAGroupThatWeftChoseShrinks) {
+  driver().registers_of_group = 8192;
+  const ir::Kernel free = compile(50, {.group = {64, 3, 1}, .any_group = true});
+  EXPECT_EQ(free.group, (ir::GroupShape{64, 1, 1}));
+  EXPECT_EQ(spilled_bytes(free), 0);
+  const ir::Kernel fixed = compile(50, {{64, 3, 1}});
+  EXPECT_EQ(fixed.group, (ir::GroupShape{64, 3, 1}));
+  EXPECT_LE(passes::live_values(fixed), 8192 / 192);
+  driver().registers_of_group = 1024;
+  EXPECT_THAT([&] { compile(50, {{256, 1, 1}}); }, ThrowsWith<CompileError>("256", "smaller group"));
+}
+
+TEST_F(Retries, AGroupShrinksUntilItsSpillsFit) {
+  EXPECT_EQ(compile(2000, {.group = {256, 1, 1}, .any_group = true}).group_items(), 8);
+  EXPECT_THAT([&] { compile(2000, {{256, 1, 1}}); }, ThrowsWith<Unsupported>("private memory", "fussy:0"));
+}
+
+TEST_F(Retries, TheLastErrorSaysAllThatIsKnown) {
+  driver().most_registers = 1;
+  std::string message;
+  try {
+    compile(50, {.group = {64, 1, 1}, .any_group = true});
+  } catch (const CompileError& error) {
+    message = error.what();
+  }
+  for (const char* words : {"../big one", "fussy:0", "likely cause: it is too large", "error: ran out of registers"})
+    EXPECT_THAT(message, testing::HasSubstr(words));
+  const std::size_t path = message.find("source: ") + 8;
+  std::ostringstream saved;
+  saved << std::ifstream(message.substr(path, message.find('\n', path) - path)).rdbuf();
+  EXPECT_THAT(saved.str(), testing::HasSubstr("group 64x1x1"));
+  driver().most_registers = 1000;
+  EXPECT_NO_THROW(compile(50, {{64, 1, 1}}));
+}
+
+}  // namespace
+}  // namespace weft::test
