@@ -1,7 +1,7 @@
 find_package(Threads REQUIRED)
 find_path(WEFT_XXHASH_INCLUDE xxhash.h REQUIRED)
 
-weft_sources(sources base ir trace passes passes/* runtime backends backends/reference backends/source array ops)
+weft_sources(sources base ir trace passes passes/* runtime backends backends/reference backends/source array kernel ops ode)
 add_library(weft SHARED ${sources})
 add_library(Weft::weft ALIAS weft)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # One program, whose folders mirror src/. It sees the library's private headers too.
-weft_sources(sources support base ir trace passes runtime backends array ops io)
+weft_sources(sources support base ir trace passes runtime backends array kernel ops ode io)
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(weft_tests PRIVATE Weft::weft GTest::gmock_main)

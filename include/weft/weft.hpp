@@ -10,10 +10,12 @@
 #include <weft/error.hpp>
 #include <weft/group.hpp>
 #include <weft/jvp.hpp>
+#include <weft/kernel.hpp>
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/random.hpp>
 #include <weft/reduction.hpp>
+#include <weft/ref.hpp>
 #include <weft/scalar.hpp>
 #include <weft/shape.hpp>
 #include <weft/sorting.hpp>

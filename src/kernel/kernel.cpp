@@ -1,0 +1,181 @@
+// Launching and inspecting a user's kernel.
+#include <algorithm>
+#include <iostream>
+#include <weft/kernel.hpp>
+
+#include "array/storage.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "kernel/binding.hpp"
+#include "kernel/grid.hpp"
+#include "runtime/compile.hpp"
+#include "runtime/faults.hpp"
+#include "runtime/inspect.hpp"
+
+namespace weft {
+namespace {
+
+using array::view_of;
+using kernel::Binding;
+using kernel::Call;
+using kernel::LayoutNumber;
+using kernel::Variant;
+using Slots = SmallVector<std::uint32_t, 16>;
+
+bool checks_indices(const Target& target) { return settings().check || target.name.starts_with("reference"); }
+
+runtime::DeviceState& device_of(const std::string& name, const Call& call) {
+  if (call.arrays.empty()) return runtime::state_of(default_device());
+  runtime::DeviceState& device = view_of(*call.arrays[0]).device();
+  for (std::size_t i = 1; i < call.arrays.size(); ++i) {
+    const runtime::DeviceState& other = view_of(*call.arrays[i]).device();
+    if (&other == &device) continue;
+    fail<DeviceError>("kernel ", quote(name), ": ", call.name_of_array(0), " is on ", device.spec(), " but ",
+                      call.name_of_array(i), " is on ", other.spec(), "; move one with Array::to");
+  }
+  return device;
+}
+
+Scalar value_of(const Binding& binding, const trace::WeakNumber& wanted) {
+  const Call& call = binding.call();
+  const std::string& name = binding.variant().kernel.name;
+  const std::optional<LayoutNumber> part = LayoutNumber::decode(wanted.argument);
+  if (!part) {
+    const Scalar& number = *call.numbers[wanted.argument];
+    if (fits(number, wanted.type)) return number;
+    fail<ValueError>("kernel ", quote(name), ": ", call.name_of_number(wanted.argument), " is ", to_string(number),
+                     ", which does not fit ", wanted.type, ", the type that it meets");
+  }
+  const array::Layout& layout = view_of(*call.arrays[part->array]).layout;
+  if (part->field == LayoutNumber::Field::offset) return layout.offset;
+  if (part->field == LayoutNumber::Field::stride) return layout.strides[part->axis];
+  if (fits(layout.shape[part->axis], wanted.type)) return layout.shape[part->axis];
+  fail<ValueError>("kernel ", quote(name), ": axis ", part->axis, " of ", call.name_of_array(part->array), " has ",
+                   layout.shape[part->axis], " elements, too many for i32; ask for extent(", part->axis, ", i64)");
+}
+
+/// The kernel with its buffers renumbered. Those that get one slot become one memory, since a back end may assume
+/// that two memories never overlap.
+ir::Kernel with_slots(ir::Kernel kernel, const Slots& slots) {
+  std::vector<ir::Memory> memories;
+  std::vector<std::uint32_t> new_ids;
+  for (ir::Memory memory : kernel.memories) {
+    auto same = memories.end();
+    if (memory.space == ir::Space::global) {
+      memory.slot = slots[memory.slot];
+      same = std::ranges::find_if(
+          memories, [&](const ir::Memory& each) { return each.space == memory.space && each.slot == memory.slot; });
+    }
+    new_ids.push_back(static_cast<std::uint32_t>(same - memories.begin()));
+    if (same == memories.end()) memories.push_back(memory);
+  }
+  kernel.memories = std::move(memories);
+  for (ir::Inst& inst : kernel.main.body) {
+    if (ir::class_of(inst.op) == ir::OpClass::memory) inst.memory = new_ids[inst.memory];
+  }
+  return kernel;
+}
+
+/// Queues the kernel, and gives what it printed.
+std::string run(runtime::DeviceState& device, const Binding& binding, const runtime::Extent& extent) {
+  const Variant& variant = binding.variant();
+  const runtime::Lock lock = device.lock();
+  runtime::Buffer printed;
+  const auto block_of = [&](std::size_t slot) {
+    if (slot == kernel::fault_slot) return runtime::fault_record(device);
+    if (slot == kernel::print_slot) return (printed = kernel::make_print_buffer(device)).block();
+    const Array& array = *binding.call().arrays[slot - kernel::first_array_slot];
+    return variant.uses[slot] == Variant::Use::written ? array::for_writing("kernel", array)
+                                                       : array::for_reading(array);
+  };
+
+  runtime::Launch launch(device, "kernel");
+  launch.depends_on(variant.identity);
+  for (const trace::WeakNumber& wanted : variant.numbers) {
+    while (launch.number_offset() < wanted.offset) launch.integer(0, i32);
+    launch.number(encode(value_of(binding, wanted), wanted.type), wanted.type);
+  }
+  Slots slots(variant.uses.size());
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    if (variant.uses[slot] != Variant::Use::none) slots[slot] = launch.buffer(block_of(slot), u8).slot;
+  }
+  launch.run_traced(extent, [&] { return with_slots(variant.kernel, slots); });
+  return printed ? kernel::printed_text(printed, variant.formats) : std::string();
+}
+
+/// The slots that `run` would give, found without computing any array.
+Slots planned_slots(const Binding& binding) {
+  const Variant& variant = binding.variant();
+  std::vector<const void*> buffers;
+  Slots slots(variant.uses.size());
+  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+    if (variant.uses[slot] == Variant::Use::none) continue;
+    const void* identity = &slots[slot];
+    if (slot >= kernel::first_array_slot)
+      identity = view_of(*binding.call().arrays[slot - kernel::first_array_slot]).storage.get();
+    slots[slot] = static_cast<std::uint32_t>(std::ranges::find(buffers, identity) - buffers.begin());
+    if (slots[slot] == buffers.size()) buffers.push_back(identity);
+  }
+  return slots;
+}
+
+}  // namespace
+
+kernel::ArrayForm kernel::form_of(const Array& array) {
+  const array::View& view = view_of(array);
+  ArrayForm form{view.type, array::index_type(view), {}};
+  for (const std::int64_t stride : view.layout.strides) {
+    form.strides.push_back(stride >= -1 && stride <= 1 ? static_cast<std::int8_t>(stride) : ArrayForm::any_stride);
+  }
+  return form;
+}
+
+std::shared_ptr<detail::KernelState> Kernel::make_state(std::string name, detail::KernelBody body) {
+  return std::make_shared<detail::KernelState>(std::move(name), std::move(body));
+}
+
+const std::string& Kernel::name() const { return state_->name(); }
+
+void Kernel::launch(const Grid& grid, Arguments arguments) const {
+  Call call = state_->accept(grid, arguments);
+  runtime::DeviceState& device = device_of(name(), call);
+  call.checks = checks_indices(device.target);
+  const Binding binding(*state_, std::move(call), device.target, true);
+  const std::string printed = run(device, binding, kernel::extent_of(grid, binding.variant(), device.target));
+  binding.write_back();
+  if (!printed.empty()) std::cout << printed << std::flush;
+}
+
+KernelReport Kernel::report(std::string_view target_name, const Grid& grid, Arguments arguments) const {
+  const runtime::FoundTarget found = runtime::find_target(target_name);
+  const Target& target = found.target;
+  Call call = state_->accept(grid, arguments);
+  call.checks = checks_indices(target);
+  const Binding binding(*state_, std::move(call), target, false);
+  const ir::Kernel traced = with_slots(binding.variant().kernel, planned_slots(binding));
+  const passes::Geometry geometry = kernel::extent_of(grid, binding.variant(), target).geometry();
+
+  runtime::Program measured;
+  const auto measure = [&](const ir::Kernel& lowered, const std::string& source) {
+    static_cast<runtime::Resources&>(measured) = found.measure(lowered, source);
+    return &measured;
+  };
+  runtime::Compiled compiled = [&] {
+    if (found.device == nullptr) return runtime::compile_for(target, *found.compiler, measure, traced, geometry);
+    const runtime::Lock lock = found.device->lock();
+    return runtime::compile_for(*found.device, traced, geometry);
+  }();
+
+  const ir::Kernel& lowered = compiled.lowered.kernel;
+  const runtime::Resources& resources = *compiled.program;
+  const std::int64_t private_bytes = std::max<std::int64_t>(ir::memory_bytes(lowered, ir::Space::private_), 1);
+  return {std::move(compiled.source),
+          resources.registers,
+          resources.spill_bytes,
+          std::min(
+              {resources.max_group.value_or(target.max_group), target.max_group, target.private_bytes / private_bytes}),
+          passes::live_values(lowered),
+          std::move(compiled.lowered.emulated)};
+}
+
+}  // namespace weft
