@@ -54,5 +54,5 @@ configure() {
     echo "$output" >&2
     return 1
   }
-  grep 'was not found' <<<"$output" >&2 || true
+  grep 'Left out:' <<<"$output" >&2 || true
 }

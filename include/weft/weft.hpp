@@ -9,6 +9,7 @@
 #include <weft/elementwise.hpp>
 #include <weft/error.hpp>
 #include <weft/group.hpp>
+#include <weft/io.hpp>
 #include <weft/jvp.hpp>
 #include <weft/kernel.hpp>
 #include <weft/linalg.hpp>
@@ -19,4 +20,5 @@
 #include <weft/scalar.hpp>
 #include <weft/shape.hpp>
 #include <weft/sorting.hpp>
+#include <weft/tree.hpp>
 #include <weft/value.hpp>

@@ -30,6 +30,9 @@ void after_fork(void (*handler)());
 /// Makes the folder, for this user alone, if it is missing. False unless it is this user's and no other can write it.
 bool make_private_folder(const std::string& path);
 
+/// Waits until what was written to the file is on the disk. False, with errno set, if it cannot be stored.
+bool flush_to_disk(const std::string& path);
+
 /// Tells the core that this thread is waiting in a loop.
 inline void relax() {
 #if defined(__x86_64__)

@@ -1,0 +1,128 @@
+// The public functions: which format a file has, or is to have.
+#include <algorithm>
+#include <bit>
+#include <weft/io.hpp>
+
+#include "io/formats.hpp"
+
+namespace weft {
+namespace {
+
+using io::Path;
+
+enum class Format { npy, npz, safetensors, unknown };
+
+/// By the first bytes. Throws FileError for the kinds of file that people mistake for these formats.
+Format format_of_content(const Path& path) {
+  io::InputFile file(path);
+  if (file.left() == 0) fail<FileError>("it is empty");
+  const std::string start = file.read_text(std::min<std::uint64_t>(file.left(), 32), "the start");
+  if (start.starts_with(io::npy_magic)) return Format::npy;
+  // Before the signatures below, which the length of a safetensors header may resemble.
+  if (start.size() > 8 && start.compare(4, 4, std::string(4, '\0')) == 0 && start[8] == '{') return Format::safetensors;
+  if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::npz;
+  if (start.size() > 1 && start[0] == '\x80' && start[1] >= 2 && start[1] <= 5) {
+    fail<FileError>("it is a Python pickle, which Weft never loads; save the arrays as npz or safetensors");
+  }
+  if (start.starts_with("version https://git-lfs")) fail<FileError>("it is a Git LFS pointer; run `git lfs pull`");
+  if (start.starts_with("\x1f\x8b\x08")) fail<FileError>("it is compressed with gzip; unpack it first");
+  return Format::unknown;
+}
+
+Format format_of_name(const Path& path) {
+  std::string extension = path.extension().string();
+  for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  if (extension == ".npy") return Format::npy;
+  if (extension == ".npz") return Format::npz;
+  return extension == ".safetensors" ? Format::safetensors : Format::unknown;
+}
+
+/// Where the content does not tell, the reader that the name suggests can best say what is wrong.
+Format format_to_read(const Path& path) {
+  const Format format = format_of_content(path);
+  return format == Format::unknown && format_of_name(path) == Format::safetensors ? Format::safetensors : format;
+}
+
+/// Whether the text is well-formed UTF-8, as table 3-7 of the Unicode standard defines it.
+bool is_utf8(std::string_view text) {
+  for (std::size_t i = 0; i < text.size();) {
+    const auto lead = static_cast<unsigned char>(text[i++]);
+    if (lead < 0x80) continue;
+    const int length = std::countl_one(lead);
+    if (length < 2 || length > 4) return false;
+    std::uint32_t code = lead & (0x7F >> length);
+    for (int k = 1; k < length; ++k, ++i) {
+      if (i == text.size() || (text[i] & 0xC0) != 0x80) return false;
+      code = code << 6 | (text[i] & 0x3F);
+    }
+    constexpr std::uint32_t least[] = {0x80, 0x800, 0x10000};
+    if (code < least[length - 2] || code > 0x10FFFF || (code >= 0xD800 && code < 0xE000)) return false;
+  }
+  return true;
+}
+
+void check_text(std::string_view text) {
+  if (!is_utf8(text)) fail<ValueError>(quote(text), " is not UTF-8");
+}
+
+void write(const Path& path, io::Content content) {
+  io::replace_file(path, [&](const Path& temporary) { io::write_file(temporary, [&] { return content.next(); }); });
+}
+
+std::string call(std::string_view operation, const Path& path) { return cat(operation, " ", quote(path.string())); }
+
+}  // namespace
+
+Array load(const Path& path, Device device) {
+  return io::within(call("load", path), [&] {
+    const Format format = format_of_content(path);
+    if (format == Format::npz || format == Format::safetensors) fail<FileError>("it holds named arrays; use load_tree");
+    return io::read_npy(path, device);
+  });
+}
+
+Tree load_tree(const Path& path, Device device) {
+  return io::within(call("load_tree", path), [&] {
+    const Format format = format_to_read(path);
+    if (format == Format::npy) fail<FileError>("it is an npy file, with one array and no name; use load");
+    if (format == Format::unknown) fail<FileError>("it is neither an npz nor a safetensors file");
+    return format == Format::npz ? io::read_npz(path, device) : io::read_safetensors(path, device);
+  });
+}
+
+Metadata load_metadata(const Path& path) {
+  return io::within(call("load_metadata", path), [&] {
+    if (format_to_read(path) != Format::safetensors) fail<FileError>("it is not a safetensors file");
+    return io::read_safetensors_metadata(path);
+  });
+}
+
+void save(const Path& path, const Array& array) {
+  io::within(call("save", path), [&] {
+    const Format format = format_of_name(path);
+    if (format == Format::npz || format == Format::safetensors) {
+      fail<FileError>("that format holds named arrays; save a Tree, or use the extension .npy");
+    }
+    write(path, io::npy_content(array));
+  });
+}
+
+void save(const Path& path, const Tree& tree, const Metadata& metadata) {
+  io::within(call("save", path), [&] {
+    for (const auto& [name, array] : tree) {
+      check_text(name);
+      if (!array.has_value()) fail<ValueError>(quote(name), " holds no array");
+    }
+    for (const auto& [key, value] : metadata) {
+      check_text(key);
+      check_text(value);
+    }
+    const Format format = format_of_name(path);
+    if (format == Format::safetensors) return write(path, io::safetensors_content(tree, metadata));
+    if (format != Format::npz) fail<FileError>("a Tree needs the extension .npz or .safetensors");
+    if (!metadata.empty()) fail<ValueError>("npz holds no metadata; use safetensors");
+    io::write_npz(path, tree);
+  });
+}
+
+}  // namespace weft

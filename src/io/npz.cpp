@@ -1,0 +1,227 @@
+// NumPy's format for named arrays: a zip archive of npy files. No member is ever extracted to a path.
+#include "io/formats.hpp"
+
+#if WEFT_HAS_LIBZIP
+#include <zip.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <deque>
+#include <exception>
+#include <map>
+#include <utility>
+
+namespace weft::io {
+namespace {
+
+constexpr std::string_view member_extension = ".npy";
+
+struct Release {
+  void operator()(zip_t* archive) const { zip_discard(archive); }
+  void operator()(zip_file_t* file) const { zip_fclose(file); }
+};
+using Archive = std::unique_ptr<zip_t, Release>;
+
+Archive open_archive(const Path& path, int flags, std::string_view failure) {
+  int code = 0;
+  Archive archive(zip_open(path.c_str(), flags, &code));
+  if (archive) return archive;
+  zip_error_t error;
+  zip_error_init_with_code(&error, code);
+  const std::string cause = zip_error_strerror(&error);
+  zip_error_fini(&error);
+  fail<FileError>(failure, ": ", cause);
+}
+
+class MemberReader final : public Source {
+ public:
+  MemberReader(zip_t* archive, const zip_stat_t& member)
+      : Source(member.size), file_(zip_fopen_index(archive, member.index, 0)) {
+    if (!file_) fail<FileError>("cannot read it: ", zip_strerror(archive));
+  }
+
+  /// Reads to the end, which is where libzip compares the checksum.
+  void finish() {
+    std::array<char, 1 << 14> unused;
+    while (left() > 0) read(unused.data(), std::min<std::uint64_t>(left(), unused.size()), "the member");
+    if (read_some(unused.data(), 1) != 0) fail<FileError>("it is longer than the archive's directory says");
+  }
+
+ private:
+  std::size_t read_some(char* target, std::size_t bytes) {
+    const zip_int64_t count = zip_fread(file_.get(), target, bytes);
+    if (count < 0) fail<FileError>("it is damaged: ", zip_file_strerror(file_.get()));
+    return count;
+  }
+
+  void fetch(char* target, std::size_t bytes) override {
+    for (std::size_t done = 0; done < bytes;) {
+      const std::size_t count = read_some(target + done, bytes - done);
+      if (count == 0) fail<FileError>("it is shorter than the archive's directory says");
+      done += count;
+    }
+  }
+
+  std::unique_ptr<zip_file_t, Release> file_;
+};
+
+/// Whether the member claims so much more than it takes on disk that the claim is checked before it is believed.
+bool is_swollen(const zip_stat_t& member) { return member.size > piece_bytes && member.size / 4 > member.comp_size; }
+
+/// The members by their arrays' names, if they fit in the file and on the device.
+std::map<std::string, zip_stat_t> list_members(zip_t* archive, std::uint64_t file_bytes, Device device) {
+  std::map<std::string, zip_stat_t> members;
+  const std::uint64_t memory = device.capabilities().memory_bytes;
+  std::uint64_t inflated = 0;
+  for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
+    zip_stat_t member;
+    if (zip_stat_index(archive, i, 0, &member) != 0) fail<FileError>("it is damaged: ", zip_strerror(archive));
+    std::string name = member.name;
+    const bool finder_info = name.starts_with("__MACOSX/") && name.find("/._") != std::string::npos;
+    if (name.ends_with('/') || finder_info) continue;  // what archivers add
+    if (name.ends_with("/data.pkl")) {
+      fail<FileError>("it is a pickle from torch.save, which Weft never loads; save the tensors as safetensors");
+    }
+    if (member.comp_size > file_bytes) fail<FileError>("its members overlap or claim more bytes than the file has");
+    file_bytes -= member.comp_size;
+    if (is_swollen(member)) {
+      if (member.size > memory - inflated) {
+        fail<FileError>(quote(name), " inflates from ", member.comp_size, " to ", member.size, " bytes, and ", device,
+                        " has room for ", memory - inflated);
+      }
+      inflated += member.size;
+    }
+    if (name.ends_with(member_extension)) name.resize(name.size() - member_extension.size());
+    if (!members.emplace(name, member).second) fail<FileError>("it holds ", quote(name), " twice");
+  }
+  return members;
+}
+
+Array read_member(zip_t* archive, const zip_stat_t& member, Device device) {
+  MemberReader reader(archive, member);
+  const NpyHeader header = read_npy_header(reader);
+  if (const std::uint64_t bytes = stored_bytes(header.shape, header.type); bytes != reader.left()) {
+    fail<FileError>("the shape ", header.shape, " of ", header.type, " takes ", bytes, " bytes, and it has ",
+                    reader.left());
+  }
+  if (is_swollen(member)) MemberReader(archive, member).finish();
+  Array array = read_npy_elements(reader, header, device);
+  reader.finish();
+  return array;
+}
+
+/// Hands an array's bytes to libzip when it asks for them.
+class MemberWriter {
+ public:
+  MemberWriter(std::string name, const Array& array) : name_(std::move(name)), content_(npy_content(array)) {
+    name_ += member_extension;
+    if (name_.size() > 0xFFFF || name_.find('\0') != std::string::npos) {
+      fail<ValueError>("a name in an npz file has no zero byte, and at most 65531 bytes");
+    }
+  }
+
+  void add_to(zip_t* archive) {
+    zip_source_t* const source = zip_source_function(archive, &MemberWriter::serve, this);
+    const zip_int64_t index = source != nullptr ? zip_file_add(archive, name_.c_str(), source, ZIP_FL_ENC_UTF_8) : -1;
+    if (index < 0) zip_source_free(source);
+    if (index < 0 || zip_set_file_compression(archive, index, ZIP_CM_STORE, 0) != 0) {
+      fail<FileError>("cannot add ", quote(name_), ": ", zip_strerror(archive));
+    }
+  }
+
+  /// Throws what could not pass through libzip's C frames.
+  void rethrow() const {
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  static zip_int64_t serve(void* self, void* data, zip_uint64_t bytes, zip_source_cmd_t command) {
+    auto& writer = *static_cast<MemberWriter*>(self);
+    switch (command) {
+      case ZIP_SOURCE_SUPPORTS:
+        return ZIP_SOURCE_SUPPORTS_READABLE;
+      case ZIP_SOURCE_STAT:
+        return writer.describe(*static_cast<zip_stat_t*>(data));
+      case ZIP_SOURCE_READ:
+        return writer.read(static_cast<char*>(data), bytes);
+      case ZIP_SOURCE_ERROR: {
+        const zip_error_t error{ZIP_ER_INTERNAL, 0, nullptr};
+        return zip_error_to_data(&error, data, bytes);
+      }
+      default:
+        return 0;
+    }
+  }
+
+  zip_int64_t describe(zip_stat_t& member) const {
+    zip_stat_init(&member);
+    member.valid = ZIP_STAT_SIZE | ZIP_STAT_MTIME;
+    member.size = content_.size();
+    member.mtime = 315619200;  // 2 January 1980, so that the same arrays give the same file
+    return sizeof member;
+  }
+
+  zip_int64_t read(char* target, std::size_t bytes) {
+    try {
+      if (block_.empty()) block_ = content_.next();
+    } catch (...) {
+      failure_ = std::current_exception();
+      return -1;
+    }
+    const std::size_t count = block_.copy(target, bytes);
+    block_.remove_prefix(count);
+    return static_cast<zip_int64_t>(count);
+  }
+
+  std::string name_;
+  Content content_;
+  std::string_view block_;
+  std::exception_ptr failure_;
+};
+
+void write_archive(const Path& path, std::deque<MemberWriter>& members) {
+  if (members.empty()) {  // libzip would delete the file, so write the one record that an empty archive has
+    Content end_of_directory("PK\5\6" + std::string(18, '\0'), {});
+    return write_file(path, [&] { return end_of_directory.next(); });
+  }
+  Archive archive = open_archive(path, ZIP_CREATE | ZIP_TRUNCATE, "cannot write it");
+  for (MemberWriter& member : members) member.add_to(archive.get());
+  if (zip_close(archive.get()) != 0) {
+    for (const MemberWriter& member : members) member.rethrow();
+    fail<FileError>("cannot write it: ", zip_strerror(archive.get()));
+  }
+  std::ignore = archive.release();  // zip_close has freed it
+}
+
+}  // namespace
+
+Tree read_npz(const Path& path, Device device) {
+  const Archive archive = open_archive(path, ZIP_RDONLY, "its zip directory is damaged or cut off");
+  Tree tree;
+  for (const auto& member : list_members(archive.get(), InputFile(path).left(), device)) {
+    tree[member.first] = within(quote(member.first), [&] { return read_member(archive.get(), member.second, device); });
+  }
+  return tree;
+}
+
+void write_npz(const Path& path, const Tree& tree) {
+  std::deque<MemberWriter> members;
+  for (const auto& entry : tree) within(quote(entry.first), [&] { members.emplace_back(entry.first, entry.second); });
+  replace_file(path, [&](const Path& temporary) { write_archive(temporary, members); });
+}
+
+}  // namespace weft::io
+
+#else
+
+namespace weft::io {
+
+constexpr std::string_view no_libzip = "npz needs libzip, which this Weft was built without; use safetensors or npy";
+
+Tree read_npz(const Path&, Device) { fail<FileError>(no_libzip); }
+void write_npz(const Path&, const Tree&) { fail<FileError>(no_libzip); }
+
+}  // namespace weft::io
+
+#endif
