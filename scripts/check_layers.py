@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 # The folders of src/, lowest first. docs/architecture.md says what each does.
-LAYERS = ["base", "ir", "trace", "passes", "runtime", "backends", "array", "ops", "autodiff", "io"]
+LAYERS = ["base", "ir", "trace", "passes", "runtime", "backends", "array", "kernel", "ops", "autodiff", "io"]
 # These use the public API alone, which shows that a user could have written them.
 LIBRARIES = ["ode", "nn", "pencil", "tiles"]
 # The registry of devices is the one place where the runtime names the back ends.
