@@ -111,6 +111,10 @@ ir::Kernel fit_registers(ir::Kernel kernel, const Target& target);
 /// The most 32-bit words that a work item holds at once, with those of the functions that it is in at the time.
 int live_values(const ir::Kernel& kernel);
 
+/// For back ends: a lowered kernel that is too long to compile quickly, with pieces of its body moved into functions,
+/// which must not be inlined. They follow the kernel's own and, unlike those, access its memories.
+std::optional<ir::Kernel> outline(const ir::Kernel& kernel);
+
 /// Throws Unsupported if the lowered kernel breaks a limit of the target.
 void check_limits(const ir::Kernel& kernel, const Target& target);
 

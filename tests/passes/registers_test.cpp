@@ -4,6 +4,7 @@
 #include <random>
 #include <sstream>
 
+#include "backends/reference/interpreter.hpp"
 #include "base/text.hpp"
 #include "runtime/compile.hpp"
 #include "support/columns.hpp"
@@ -160,8 +161,7 @@ class RandomProgram {
   Values state_;
 };
 
-class Registers : public OnEveryDevice {};
-INSTANTIATE_TEST_SUITE_P(On, Registers, testing::Values("reference"), name_of_spec);
+WEFT_SUITE(Registers);
 
 TEST_P(Registers, AThousandLiveValuesRunIn128) {
   constexpr int count = 1000, rows = 3;
@@ -178,11 +178,36 @@ TEST_P(Registers, AThousandLiveValuesRunIn128) {
 TEST_P(Registers, FittingDoesNotChangeWhatAProgramComputes) {
   Column inputs(16);
   std::generate(inputs.begin(), inputs.end(), std::mt19937_64(1));
-  for (unsigned seed = 0; seed < (GetParam() == "reference" ? 60 : 2); ++seed) {
+  const unsigned seeds = GetParam() == "reference" ? 60 : 1 + 3 * unsigned{GetParam() == "cpu"};
+  for (unsigned seed = 1; seed <= seeds; ++seed) {
     const auto program = [&](const Values& in) { return RandomProgram(seed)(in); };
     const Device tight = restricted(cat("max-registers=", least_registers + seed % 3 * 20, seed % 2 ? ",no-i64" : ""));
     EXPECT_EQ(map_columns(tight, {inputs}, 1, program), map_columns(device("reference"), {inputs}, 1, program)) << seed;
   }
+}
+
+TEST(Outline, DoesNotChangeWhatAProgramComputes) {
+  const auto run = [](const ir::Kernel& kernel) {
+    Column rows(64);
+    std::generate(rows.begin(), rows.end(), std::mt19937_64(1));
+    const runtime::Block block{rows.data(), rows.size() * sizeof rows[0]};
+    backends::Interpreter(kernel).run({{1, 1, 1}, {&block, 1}, {}, 1});
+    return rows;
+  };
+  int outlined = 0;
+  for (unsigned seed = 0; seed < 20; ++seed) {
+    const auto body = [&] {
+      const Value i = trace::position(Op::global_id);
+      Memory::buffer(0, u64).store(i, RandomProgram(seed)({Memory::buffer(0, u64).load(i)})[0]);
+    };
+    const ir::Kernel whole = fitted(body, 48);
+    const std::optional<ir::Kernel> pieces = passes::outline(whole);
+    if (!pieces) continue;
+    ++outlined;
+    EXPECT_LT(pieces->main.size(), whole.main.size()) << seed;
+    EXPECT_EQ(run(*pieces), run(whole)) << seed;
+  }
+  EXPECT_GE(outlined, 10);
 }
 
 /// A driver that takes only small kernels, and whose programs may run only in small groups.

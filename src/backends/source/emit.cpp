@@ -8,6 +8,7 @@
 #include "backends/source/expressions.hpp"
 #include "backends/source/signature.hpp"
 #include "base/text.hpp"
+#include "passes/passes.hpp"
 
 namespace weft::backends::source {
 namespace {
@@ -33,10 +34,21 @@ std::vector<bool> functions_to_keep_apart(const ir::Kernel& kernel) {
   return apart;
 }
 
+/// The memories that a piece of a huge kernel accesses, and so takes after its arguments.
+std::set<std::uint32_t> memories_of(const ir::Function& function) {
+  std::set<std::uint32_t> memories;
+  for (const ir::Inst& inst : function.body) {
+    if (ir::class_of(inst.op) == ir::OpClass::memory && inst.op != Op::prefetch) memories.insert(inst.memory);
+  }
+  return memories;
+}
+
 class Emitter {
  public:
   Emitter(const ir::Kernel& kernel, const Dialect& dialect)
-      : kernel_(kernel),
+      : in_pieces_(passes::outline(kernel)),
+        kernel_(in_pieces_ ? *in_pieces_ : kernel),
+        first_piece_(kernel.functions.size()),
         dialect_(dialect),
         expressions_(dialect),
         signature_(kernel),
@@ -52,7 +64,7 @@ class Emitter {
   std::string run() && {
     prelude();
     const std::vector<bool> apart = functions_to_keep_apart(kernel_);
-    for (std::size_t i = 0; i < apart.size(); ++i) function(i, apart[i]);
+    for (std::size_t i = 0; i < apart.size(); ++i) function(i, apart[i] || i >= first_piece_);
     entry();
     return std::move(out_);
   }
@@ -106,6 +118,9 @@ class Emitter {
     for (std::size_t i = 0; i < source.results.size(); ++i) fields += cat(type_name(source.results[i]), " r", i, "; ");
     for (std::size_t i = 0; i < source.parameters.size(); ++i) {
       parameters += cat(i > 0 ? ", " : "", type_name(source.parameters[i]), " a", i);
+    }
+    for (const std::uint32_t memory : memories_of(source)) {
+      parameters += cat(parameters.empty() ? "" : ", ", own_pointer_type(memory), " m", memory);
     }
     line("");
     if (source.results.size() > 1) line(cat("typedef struct { ", fields, "} ", result_type(index), ';'));
@@ -295,9 +310,14 @@ class Emitter {
     return out;
   }
 
-  void call(const ir::Inst& inst, const Term& self, const std::vector<Term>& x) {
-    if (kernel_.functions[inst.imm].results.empty()) return;  // a function has no effects
-    line(cat("const ", result_type(inst.imm), ' ', self.text, " = ", function_name(inst.imm), '(', list(x), ");"));
+  void call(const ir::Inst& inst, const Term& self, std::vector<Term> x) {
+    const ir::Function& callee = kernel_.functions[inst.imm];
+    if (inst.imm >= first_piece_) {
+      for (const std::uint32_t memory : memories_of(callee)) x.push_back({"m" + to_string(memory), u32});
+    }
+    const std::string target =
+        callee.results.empty() ? "" : cat("const ", result_type(inst.imm), ' ', self.text, " = ");
+    line(cat(target, function_name(inst.imm), '(', list(x), ");"));
   }
 
   void leave(const std::vector<Term>& x) {
@@ -305,7 +325,9 @@ class Emitter {
     if (!x.empty()) line("return " + (x.size() > 1 ? "results" : x[0].text) + ";");
   }
 
+  const std::optional<ir::Kernel> in_pieces_;
   const ir::Kernel& kernel_;
+  const std::size_t first_piece_;
   const Dialect& dialect_;
   const Expressions expressions_;
   const Signature signature_;
