@@ -23,8 +23,8 @@ Value saturate(const Value& x, DType type) {
   const Value low = static_cast<double>(lowest_integer(type));
   const Value high = std::ldexp(1.0, bit_width(type) - (is_signed(type) ? 1 : 0));
   const Value within = where(x > low && x < high, x, 0);  // and 0 for NaN
-  const Value raw = trace::emit(Op::cast, itemsize(type) < 4 ? i32 : type, {within}).astype(type);
-  return where(x >= high, highest_integer(type), where(x <= low, lowest_integer(type), raw));
+  const Value raw = trace::emit(Op::cast, itemsize(type) < 4 ? i32 : type, {within});
+  return where(x >= high, highest_integer(type), where(x <= low, lowest_integer(type), raw)).astype(type);
 }
 
 Value converted(const Value& x, DType type) {
