@@ -152,8 +152,8 @@ class AtomicLowerer {
     Value which = update.index.astype(i32);
     if (kernel_.memories[update.memory].space == ir::Space::local) which += trace::position(Op::group_id) * 61;
     which &= lock_count - 1;
-    Value old = trace::constant(0, u64);
-    const auto must_wait = [&] {
+    Value old = trace::constant(0, u64), waiting = trace::constant(true, boolean);
+    const auto attempt = [&] {
       const Value state = locks.compare_exchange(which, 0, 1), mine = state == 0, after_locking = state >> 1;
       const auto add = [&](int k, const Value& amount) {
         return words.atomic(Atomic::add, word_index(update, k), amount);
@@ -165,9 +165,10 @@ class AtomicLowerer {
       const Value high_again = add(1, where(mine, high_half(next) - high, 0));
       const Value after_writing = (low_again ^ low) | (high_again ^ high);
       locks.atomic(Atomic::add, which, where(mine, after_writing - 1, 0));
-      return !mine;
+      waiting = !mine;
     };
-    while_(must_wait, [] {});
+    // The test comes first: llvmpipe loses what a round loads in the lanes that leave at the end of that round.
+    while_([&] { return waiting; }, attempt);
     return old;
   }
 
