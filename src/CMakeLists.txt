@@ -2,7 +2,8 @@ find_package(Threads REQUIRED)
 find_path(WEFT_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_path(WEFT_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
 
-weft_sources(sources base ir trace passes passes/* runtime backends backends/reference backends/source array kernel ops io ode)
+weft_sources(sources base ir trace passes passes/* runtime backends backends/reference backends/cpu backends/source
+             array kernel ops io ode)
 add_library(weft SHARED ${sources})
 add_library(Weft::weft ALIAS weft)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
@@ -17,6 +18,7 @@ if(NOT APPLE)
   target_compile_options(weft PRIVATE -fno-semantic-interposition)
   target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions)
 endif()
+include(backends/Cpu.cmake)
 include(backends/Gpu.cmake)
 
 # Debian's CMake package of libzip fails unless its command-line tools are installed too.

@@ -15,7 +15,7 @@ std::unique_ptr<runtime::Backend> backends::create_opencl() {
 std::span<const runtime::BackendEntry> runtime::backend_table() {
   using namespace backends;
   static constexpr BackendEntry table[] = {
-      {"cpu", false, HostBackend<open_reference>::create},
+      {"cpu", false, HostBackend<open_cpu>::create, cpu_architecture},
       {"reference", false, HostBackend<open_reference>::create},
       {"opencl", true, create_opencl},
   };

@@ -8,6 +8,10 @@
 namespace weft::backends {
 
 std::unique_ptr<runtime::Driver> open_reference();
+/// The reference device's driver under another name, to stand in for one that is missing.
+std::unique_ptr<runtime::Driver> open_interpreter(std::string name);
+std::unique_ptr<runtime::Driver> open_cpu();
+runtime::Architecture cpu_architecture(std::string_view name);
 std::unique_ptr<runtime::Backend> create_opencl();
 
 }  // namespace weft::backends

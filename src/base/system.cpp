@@ -2,7 +2,6 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <pthread.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -101,8 +100,6 @@ std::int64_t thread_stack_bytes() {
 }
 
 int process_id() { return getpid(); }
-
-void after_fork(void (*handler)()) { pthread_atfork(nullptr, nullptr, handler); }
 
 bool make_private_folder(const std::string& path) {
   std::error_code ignored;

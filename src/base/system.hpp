@@ -24,9 +24,6 @@ std::int64_t thread_stack_bytes();
 
 int process_id();
 
-/// Calls `handler` in the child after each fork.
-void after_fork(void (*handler)());
-
 /// Makes the folder, for this user alone, if it is missing. False unless it is this user's and no other can write it.
 bool make_private_folder(const std::string& path);
 

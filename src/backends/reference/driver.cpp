@@ -8,7 +8,9 @@ namespace {
 
 class ReferenceDriver : public HostDriver, runtime::Compiler {
  public:
-  std::string name() const override { return "Weft's reference interpreter"; }
+  explicit ReferenceDriver(std::string name) : name_(std::move(name)) {}
+
+  std::string name() const override { return name_; }
 
   Target target() const override {
     return {.name = {},
@@ -38,10 +40,16 @@ class ReferenceDriver : public HostDriver, runtime::Compiler {
   std::string identity() const override { return "reference"; }
   std::string source(const ir::Kernel& kernel) const override { return ir::to_string(kernel); }
   std::string compile(const ir::Kernel& /*kernel*/, const std::string& /*source*/) const override { return ""; }
+
+  std::string name_;
 };
 
 }  // namespace
 
-std::unique_ptr<runtime::Driver> open_reference() { return std::make_unique<ReferenceDriver>(); }
+std::unique_ptr<runtime::Driver> open_interpreter(std::string name) {
+  return std::make_unique<ReferenceDriver>(std::move(name));
+}
+
+std::unique_ptr<runtime::Driver> open_reference() { return open_interpreter("Weft's reference interpreter"); }
 
 }  // namespace weft::backends

@@ -1,0 +1,31 @@
+# The cpu back end's plug-in, which holds all that touches LLVM. Without it the interpreter serves `cpu`.
+option(WEFT_LLVM "Compile kernels for the CPU with LLVM" ON)
+set(plugin_folder weft-${PROJECT_VERSION})
+target_compile_definitions(weft PRIVATE WEFT_PLUGIN_FOLDER="${plugin_folder}")
+if(NOT WEFT_LLVM)
+  return()
+endif()
+
+# llvm-config, since LLVM's CMake package wants a C compiler and libraries that Weft does not use.
+find_program(WEFT_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config
+             HINTS /opt/homebrew/opt/llvm@19/bin /usr/local/opt/llvm@19/bin)
+foreach(query version includedir libdir)
+  execute_process(COMMAND ${WEFT_LLVM_CONFIG} --${query} OUTPUT_VARIABLE llvm_${query} OUTPUT_STRIP_TRAILING_WHITESPACE)
+endforeach()
+string(REGEX MATCH "^[0-9]+" llvm_major "${llvm_version}")
+if(NOT llvm_major OR llvm_major LESS 19 OR NOT EXISTS ${llvm_includedir}/llvm-c/LLJIT.h)
+  unset(WEFT_LLVM_CONFIG CACHE)
+  message(WARNING "LLVM 19 was not found (Debian: llvm-19-dev), so the cpu device will be the slow interpreter")
+  return()
+endif()
+find_library(WEFT_LLVM_LIBRARY NAMES LLVM-${llvm_major} LLVM HINTS ${llvm_libdir} NO_DEFAULT_PATH REQUIRED)
+
+add_library(weft_llvm MODULE backends/cpu/llvm/plugin.cpp)
+target_include_directories(weft_llvm PRIVATE .)
+target_include_directories(weft_llvm SYSTEM PRIVATE ${llvm_includedir})
+target_link_libraries(weft_llvm PRIVATE ${WEFT_LLVM_LIBRARY})
+set_target_properties(weft_llvm PROPERTIES PREFIX "" SUFFIX .so OUTPUT_NAME llvm CXX_VISIBILITY_PRESET hidden
+                      LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${plugin_folder}
+                      INSTALL_RPATH_USE_LINK_PATH ON)
+add_dependencies(weft weft_llvm)
+install(TARGETS weft_llvm LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/${plugin_folder})

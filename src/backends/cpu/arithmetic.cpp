@@ -1,0 +1,117 @@
+#include "backends/cpu/arithmetic.hpp"
+
+#include "base/text.hpp"
+
+namespace weft::backends::cpu {
+namespace {
+
+using ir::Op;
+
+/// LLVM calls an out-of-range result poison, which may spread through masks into branches. This makes it a number.
+Operand freeze(Writer& out, const Operand& x) { return out.value(x.type, "freeze " + x.typed()); }
+
+Operand cast(Writer& out, const Operand& x, DType from, DType to) {
+  const Type type = Type::of(to, x.type.lanes);
+  const bool widens = itemsize(to) > itemsize(from);
+  if (is_float(from) && is_float(to)) return out.convert(widens ? "fpext" : "fptrunc", x, type);
+  if (is_float(from)) return freeze(out, out.convert(is_signed(to) ? "fptosi" : "fptoui", x, type));
+  if (is_float(to)) return out.convert(is_signed(from) ? "sitofp" : "uitofp", x, type);
+  return out.convert(!widens ? "trunc" : is_signed(from) ? "sext" : "zext", x, type);
+}
+
+/// No vector unit divides integers, but a float with more digits than they have gives their exact quotient.
+Operand divide(Writer& out, Op op, DType type, const Operand& x, const Operand& y) {
+  if (x.type.lanes == 1 || itemsize(type) == 8 || y.name[0] != '%') {
+    return out.binary(join(is_signed(type) ? 's' : 'u', op == Op::div ? "div" : "rem"), x, y);
+  }
+  const DType real = itemsize(type) == 4 ? f64 : f32;
+  const Operand top = cast(out, x, type, real), bottom = cast(out, y, type, real);
+  const Operand quotient = cast(out, out.binary("fdiv", top, bottom), real, type);
+  return op == Op::div ? quotient : out.binary("sub", x, out.binary("mul", quotient, y));
+}
+
+std::string comparison(Op op, DType type) {
+  if (op == Op::eq) return is_float(type) ? "fcmp oeq" : "icmp eq";
+  if (op == Op::ne) return is_float(type) ? "fcmp une" : "icmp ne";
+  return join(is_float(type) ? "fcmp o" : is_signed(type) ? "icmp s" : "icmp u", ir::info(op).name);
+}
+
+}  // namespace
+
+Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands) {
+  const Operand &x = operands.front(), &y = operands[std::min<std::size_t>(1, operands.size() - 1)];
+  const std::int64_t lanes = operands.back().type.lanes;
+  const Type type = Type::of(inst.type, lanes), wide = Type::of(u64, lanes);
+  const std::string_view name = ir::info(inst.op).name;
+  const auto call = [&](std::string_view function, std::initializer_list<Operand> arguments) {
+    return out.intrinsic(type, join(function, '.', type.mangled()), arguments);
+  };
+  const auto high_half = [&](const Operand& word) {
+    return out.convert("trunc", out.binary("lshr", word, constant(32, u64, lanes)), type);
+  };
+  switch (inst.op) {
+    case Op::add:
+    case Op::sub:
+    case Op::mul:
+      return out.binary(join(is_float(from) ? "f" : "", name), x, y);
+    case Op::div:
+    case Op::rem:
+      return is_float(from) ? out.binary("fdiv", x, y) : divide(out, inst.op, from, x, y);
+    case Op::mul_high: {
+      const Operand a = out.convert("zext", x, wide), b = out.convert("zext", y, wide);
+      return high_half(out.binary("mul", a, b));
+    }
+    case Op::neg:
+      return is_float(from) ? out.value(type, "fneg " + x.typed()) : out.binary("sub", constant(0, from, lanes), x);
+    case Op::fma:
+      return call("fma", {x, y, operands[2]});
+    case Op::bit_and:
+    case Op::bit_or:
+    case Op::bit_xor:
+      return out.binary(name.substr(4), x, y);
+    case Op::shl:
+    case Op::shr: {
+      const Operand shifted = out.binary(inst.op == Op::shl ? "shl" : is_signed(from) ? "ashr" : "lshr", x, y);
+      return y.name[0] == '%' ? freeze(out, shifted) : shifted;
+    }
+    case Op::clz:
+      return call("ctlz", {x, constant(0, boolean)});
+    case Op::popcount:
+      return call("ctpop", {x});
+    case Op::abs:
+      return call("fabs", {x});
+    case Op::sqrt:
+    case Op::floor:
+    case Op::ceil:
+    case Op::trunc:
+    case Op::rint:
+      return call(name, {x});
+    case Op::eq:
+    case Op::ne:
+    case Op::lt:
+    case Op::le:
+      return out.compare(comparison(inst.op, from), x, y);
+    case Op::select:
+      return out.select(x, y, operands[2]);
+    case Op::cast:
+      return cast(out, x, from, inst.type);
+    case Op::bitcast:
+      return out.convert("bitcast", x, type);
+    case Op::unpack_half:
+      return out.convert("fpext", out.convert("bitcast", x, type.with("half")), type);
+    case Op::pack_half:
+      return out.convert("bitcast", out.convert("fptrunc", x, type.with("half")), type);
+    case Op::low_word:
+      return out.convert("trunc", out.convert("bitcast", x, wide), type);
+    case Op::high_word:
+      return high_half(out.convert("bitcast", x, wide));
+    case Op::from_words: {
+      const Operand high = out.binary("shl", out.convert("zext", y, wide), constant(32, u64, lanes));
+      return out.convert("bitcast", out.binary("or", high, out.convert("zext", x, wide)), type);
+    }
+    default:
+      internal_error(cat("the cpu back end has no ", name));
+  }
+}
+
+}  // namespace weft::backends::cpu

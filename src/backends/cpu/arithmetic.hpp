@@ -1,0 +1,14 @@
+#pragma once
+
+#include <span>
+
+#include "backends/cpu/llvm_text.hpp"
+#include "ir/ir.hpp"
+
+namespace weft::backends::cpu {
+
+/// Writes a pure instruction over operands that are all scalars or all vectors, but for a select's condition.
+/// `from` is the first operand's type.
+Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands);
+
+}  // namespace weft::backends::cpu

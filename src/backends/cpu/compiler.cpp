@@ -1,0 +1,81 @@
+#include "backends/cpu/compiler.hpp"
+
+#include <map>
+#include <mutex>
+
+#include "backends/cpu/packets.hpp"
+#include "base/hash.hpp"
+#include "base/system.hpp"
+#include "base/text.hpp"
+
+namespace weft::backends::cpu {
+namespace {
+
+const os::Library& plugin_library() {
+  static const auto* const once = new os::Library(os::library_folder() + "/" WEFT_PLUGIN_FOLDER "/llvm.so");
+  return *once;
+}
+
+void collect(void* context, const char* text, std::size_t size) {
+  static_cast<std::string*>(context)->assign(text, size);
+}
+
+/// A binary starts with its entry's name, which is made of its source's hash since all share one name space.
+constexpr std::size_t symbol_length = symbol_placeholder.size() + 32;
+
+}  // namespace
+
+const WeftLlvmPlugin* llvm() {
+  static const auto table = plugin_library().find<decltype(&weft_llvm_plugin)>("weft_llvm_plugin");
+  return table != nullptr ? table() : nullptr;
+}
+
+const std::string& llvm_absence() { return plugin_library().error(); }
+
+std::string LlvmCompiler::identity() const {
+  return cat("LLVM ", llvm()->version, ' ', WEFT_PLUGIN_FOLDER, ' ', processor_.triple, ' ', processor_.model, ' ',
+             processor_.features);
+}
+
+std::string LlvmCompiler::source(const ir::Kernel& kernel) const {
+  return widen(split_into_packets(kernel, target_), processor_);
+}
+
+std::string LlvmCompiler::run(const std::string& source, bool assembly) const {
+  const WeftLlvmMachine machine{processor_.triple.c_str(), processor_.model.c_str(), processor_.features.c_str()};
+  std::string output;
+  if (!llvm()->compile(&machine, source.data(), source.size(), assembly, collect, &output)) throw CompileError(output);
+  return output;
+}
+
+std::string LlvmCompiler::compile(const ir::Kernel& /*kernel*/, const std::string& source) const {
+  const std::string symbol = std::string(symbol_placeholder) + hash_text(source).hex();
+  std::string named = source;
+  return symbol + run(named.replace(named.rfind(symbol_placeholder), symbol_placeholder.size(), symbol), false);
+}
+
+std::string LlvmCompiler::assembly(const ir::Kernel& /*kernel*/, const std::string& source) const {
+  return llvm() != nullptr ? run(source, true) : "";
+}
+
+runtime::Resources LlvmCompiler::measure(const ir::Kernel& /*kernel*/, const std::string& source) const {
+  if (llvm() != nullptr) run(source, false);  // LLVM counts no registers, but may refuse the kernel
+  return {};
+}
+
+const Entry& load_entry(const std::string& binary) {
+  static std::mutex mutex;
+  static auto* const loaded = new std::map<std::string, const void*>();
+  if (binary.size() <= symbol_length) throw CompileError("the object file is cut short");
+  const std::string symbol = binary.substr(0, symbol_length);
+  const std::lock_guard lock(mutex);
+  const void*& address = (*loaded)[symbol];
+  std::string reason;
+  if (address == nullptr)
+    address =
+        llvm()->load(binary.data() + symbol_length, binary.size() - symbol_length, symbol.c_str(), collect, &reason);
+  if (address == nullptr) throw CompileError(reason);
+  return *static_cast<const Entry*>(address);
+}
+
+}  // namespace weft::backends::cpu

@@ -1,0 +1,110 @@
+// The cpu device.
+#include <algorithm>
+
+#include "backends/backends.hpp"
+#include "backends/cpu/compiler.hpp"
+#include "backends/cpu/thread_pool.hpp"
+#include "backends/host_driver.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+
+namespace weft::backends {
+namespace {
+
+using cpu::Processor;
+
+struct CpuProgram : runtime::Program {
+  explicit CpuProgram(const cpu::Entry& loaded) : entry(loaded) {}
+  const cpu::Entry& entry;
+};
+
+/// The host's processor, or the lesser kind of it that WEFT_CPU names.
+Processor chosen_processor() {
+  const WeftLlvmMachine& machine = cpu::llvm()->host;
+  Processor host{machine.triple, machine.cpu, machine.features};
+  if (settings().cpu_model.empty()) return host;
+  Processor lesser = Processor::named(settings().cpu_model);
+  std::istringstream features(lesser.features);
+  for (std::string feature; std::getline(features, feature, ',');) {
+    if (!host.has(feature.substr(1)))
+      fail<DeviceError>("WEFT_CPU is ", lesser.model, ", but this processor lacks ", feature.substr(1));
+  }
+  lesser.triple = host.triple;
+  return lesser;
+}
+
+class CpuDriver : public HostDriver {
+ public:
+  CpuDriver()
+      : processor_(chosen_processor()),
+        compiler_(processor_),
+        pool_(settings().threads > 0 ? settings().threads : os::usable_cores()) {}
+  CpuDriver(const CpuDriver&) = delete;
+  CpuDriver& operator=(const CpuDriver&) = delete;
+  ~CpuDriver() override { os::release(scratch_.handle, scratch_.bytes); }
+
+  std::string name() const override {
+    return cat(processor_.model, ", ", pool_.size(), pool_.size() == 1 ? " thread" : " threads");
+  }
+  Target target() const override { return processor_.target(pool_.size()); }
+  const runtime::Compiler& compiler() const override { return compiler_; }
+  runtime::Versions versions() const override { return {{"LLVM", cpu::llvm()->version}}; }
+
+  std::unique_ptr<runtime::Program> load(const ir::Kernel& /*kernel*/, const std::string& binary) override {
+    return std::make_unique<CpuProgram>(cpu::load_entry(binary));
+  }
+
+  void launch(const runtime::Program& program, const runtime::Arguments& arguments) override {
+    const cpu::Entry& entry = static_cast<const CpuProgram&>(program).entry;
+    const auto [width, height, depth] = arguments.groups;
+    const std::int64_t count = width * height * depth;
+    // Handing a thread its share takes as long as a vector unit needs for about this many operations.
+    constexpr std::int64_t work_per_thread = 1 << 17;
+    const auto threads =
+        static_cast<int>(std::min<std::int64_t>({pool_.size(), count, arguments.work / work_per_thread}));
+    std::byte* const scratch = reserve_scratch(static_cast<std::size_t>(entry.scratch_bytes * std::max(threads, 1)));
+    const runtime::Block* const buffers = arguments.buffers.data();
+    const std::byte* const numbers = arguments.numbers.data();
+    if (threads <= 1) {
+      entry.run(buffers, numbers, scratch, 0, 0, 0, count, width, height);
+      return;
+    }
+    pool_.run(count, threads, [&, w = width, h = height](int thread, std::int64_t begin, std::int64_t end) {
+      entry.run(buffers, numbers, scratch + thread * entry.scratch_bytes, begin % w, begin / w % h, begin / w / h,
+                end - begin, w, h);
+    });
+  }
+
+ private:
+  std::byte* reserve_scratch(std::size_t bytes) {
+    if (bytes > scratch_.bytes) {
+      // Past a small size, whole huge pages: packed panels then spread evenly over the cache's sets.
+      const std::size_t size =
+          bytes > (128 << 10) ? static_cast<std::size_t>(round_up(static_cast<std::int64_t>(bytes), 2 << 20)) : bytes;
+      void* const larger = os::allocate(size);
+      if (larger == nullptr) fail<OutOfMemory>("cannot allocate ", size, " bytes of local and private memory on cpu");
+      os::release(scratch_.handle, scratch_.bytes);
+      scratch_ = {larger, size};
+    }
+    return static_cast<std::byte*>(scratch_.handle);
+  }
+
+  Processor processor_;
+  cpu::LlvmCompiler compiler_;
+  cpu::ThreadPool pool_;
+  runtime::Block scratch_;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Driver> open_cpu() {
+  if (cpu::llvm() == nullptr) return open_interpreter(cat("the interpreter, for want of LLVM: ", cpu::llvm_absence()));
+  return std::make_unique<CpuDriver>();
+}
+
+runtime::Architecture cpu_architecture(std::string_view name) {
+  const Processor processor = Processor::named(name);
+  return {processor.target(1), std::make_unique<cpu::LlvmCompiler>(processor)};
+}
+
+}  // namespace weft::backends

@@ -1,0 +1,180 @@
+#include "backends/cpu/memory.hpp"
+
+#include <algorithm>
+
+namespace weft::backends::cpu {
+namespace {
+
+std::string aligned(std::int64_t bytes) { return join(", align ", bytes); }
+
+Operand alignment(const Address& at) { return constant(static_cast<Bits>(itemsize(at.type)), i32); }
+
+bool is_vector(const Mask& mask) { return mask && mask->type.lanes > 1; }
+
+std::string atomic_name(ir::Atomic operation, DType type) {
+  if (operation == ir::Atomic::add) return is_float(type) ? "fadd" : "add";
+  if (operation == ir::Atomic::exchange) return "xchg";
+  return join(is_signed(type) ? "" : "u", operation == ir::Atomic::min ? "min" : "max");
+}
+
+}  // namespace
+
+Operand MemoryWriter::lanes_of(const Mask& mask, std::int64_t lanes) {
+  return out_.splat(mask.value_or(constant(1, boolean)), lanes);
+}
+
+Operand MemoryWriter::pointers(const Address& at) {
+  if (!at.stride) return out_.element_pointer(Type::of(at.type), at.pointer, at.indices);
+  std::vector<Bits> steps;
+  for (std::int64_t lane = 0; lane < at.lanes; ++lane) steps.push_back(static_cast<Bits>(lane * *at.stride));
+  return out_.element_pointer(Type::of(at.type), at.pointer, constant(steps, i32));
+}
+
+Operand MemoryWriter::spill(const Operand& vector) {
+  Operand slot = out_.stack_slot(vector.type);
+  out_.store(vector, slot);
+  return slot;
+}
+
+Operand MemoryWriter::spilled_lane(const Type& type, const Operand& spilled, const Operand& lane) {
+  return out_.load({type.element}, out_.element_pointer(type, spilled, lane));
+}
+
+Operand MemoryWriter::reverse(const Operand& vector) {
+  if (vector.type.lanes == 1) return vector;
+  return out_.permute(vector, vector.type.lanes, [&](std::int64_t lane) { return vector.type.lanes - 1 - lane; });
+}
+
+Address MemoryWriter::reversed(const Address& at) {
+  Address forward = at;
+  forward.pointer = out_.element_pointer(Type::of(at.type), at.pointer, integer((at.lanes - 1) * *at.stride));
+  forward.stride = -*at.stride;
+  return forward;
+}
+
+/// Elements this close are cheaper to move as one masked run, with the gaps, than one by one.
+bool MemoryWriter::is_interleaved(const Address& at) const {
+  return at.stride && *at.stride >= 2 && *at.stride <= 4 && processor_.masks(itemsize(at.type));
+}
+
+Operand MemoryWriter::lane_by_lane(const Address& at, const Mask& mask, bool gives,
+                                   FunctionRef<Operand(const Operand&, const Operand&)> each) {
+  const Type type = Type::of(at.type, at.lanes);
+  const Operand results = gives ? spill(constant(0, at.type, at.lanes)) : Operand{};
+  const Operand indices = at.stride ? Operand{} : spill(at.indices);
+  out_.for_each_lane(lanes_of(mask, at.lanes), [&](const Operand& lane) {
+    const Operand index =
+        at.stride ? out_.binary("mul", lane, integer(*at.stride)) : spilled_lane(at.indices.type, indices, lane);
+    const Operand result = each(out_.element_pointer(type, at.pointer, index), lane);
+    if (gives) out_.store(result, out_.element_pointer(type, results, lane));
+  });
+  return gives ? out_.load(type, results) : Operand{};
+}
+
+Operand MemoryWriter::masked_load(const Address& at, const Operand& mask) {
+  const Operand zero = constant(0, at.type, mask.type.lanes);
+  if (!processor_.masks(itemsize(at.type))) {
+    return lane_by_lane(at, mask, true,
+                        [&](const Operand& pointer, const Operand&) { return out_.load(Type::of(at.type), pointer); });
+  }
+  return out_.intrinsic(zero.type, join("masked.load.", zero.type.mangled(), ".p0"),
+                        {at.pointer, alignment(at), mask, zero});
+}
+
+void MemoryWriter::masked_store(const Address& at, const Operand& value, const Operand& mask) {
+  if (processor_.masks(itemsize(at.type)) && at.stride == 1) {
+    out_.intrinsic({"void"}, join("masked.store.", value.type.mangled(), ".p0"),
+                   {value, at.pointer, alignment(at), mask});
+    return;
+  }
+  const Operand values = spill(value);
+  lane_by_lane(at, mask, false, [&](const Operand& pointer, const Operand& lane) {
+    out_.store(spilled_lane(value.type, values, lane), pointer);
+    return Operand{};
+  });
+}
+
+Operand MemoryWriter::load(const Address& at, const Mask& mask) {
+  const Type type = Type::of(at.type, at.lanes);
+  const Operand zero = constant(0, at.type, at.lanes);
+  const auto whole = [&] { return out_.load(type, at.pointer, aligned(itemsize(at.type)), at.is_volatile); };
+  if (mask && !is_vector(mask))
+    return out_.choose(type, *mask, [&] { return load(at, {}); }, [&] { return Operand(zero); });
+  if (at.lanes == 1 || (at.stride == 1 && !mask)) return whole();
+  if (at.stride && *at.stride < 0) return reverse(load(reversed(at), mask ? Mask(reverse(*mask)) : mask));
+  if (at.stride == 1) {
+    if (processor_.masks_freely()) return masked_load(at, *mask);
+    return out_.choose(type, out_.all(*mask), whole, [&] { return masked_load(at, *mask); });
+  }
+  if (is_interleaved(at)) {
+    const std::int64_t step = *at.stride;
+    const Operand spread = out_.permute(lanes_of(mask, at.lanes), at.lanes * step,
+                                        [&](std::int64_t i) { return i % step == 0 ? i / step : -1; });
+    return out_.permute(masked_load(at, spread), at.lanes, [&](std::int64_t lane) { return lane * step; });
+  }
+  const auto gather = [&](const Mask& lanes) {
+    return out_.intrinsic(type, join("masked.gather.", type.mangled(), '.', type.with("ptr").mangled()),
+                          {pointers(at), alignment(at), lanes_of(lanes, at.lanes), zero});
+  };
+  const auto singly = [&] {
+    return lane_by_lane(at, mask, true,
+                        [&](const Operand& pointer, const Operand&) { return out_.load({type.element}, pointer); });
+  };
+  // Where LLVM has no instruction for a gather it writes each lane out, with a branch for each if there is a mask.
+  if (processor_.gathers(itemsize(at.type))) return gather(mask);
+  if (at.lanes > 16) return singly();
+  return mask ? out_.choose(type, out_.all(*mask), [&] { return gather({}); }, singly) : gather({});
+}
+
+void MemoryWriter::store(const Address& at, const Operand& value, const Mask& mask, ir::StoreHint hint) {
+  if (mask && !is_vector(mask)) {
+    out_.if_else(*mask, [&] { store(at, value, {}, hint); }, [] {});
+    return;
+  }
+  const auto whole = [&] { out_.store(value, at.pointer, aligned(itemsize(at.type)), at.is_volatile); };
+  const std::int64_t bytes = std::min<std::int64_t>(at.lanes * itemsize(at.type), 64);
+  if (at.stride == 1 && hint == ir::StoreHint::streaming && bytes >= 16) {
+    const Operand low_bits = out_.binary("and", out_.convert("ptrtoint", at.pointer, {"i64"}), integer(bytes - 1));
+    const Operand is_aligned = out_.compare("icmp eq", low_bits, integer(0));
+    out_.if_else(
+        mask ? out_.binary("and", is_aligned, out_.all(*mask)) : is_aligned,
+        [&] { out_.store(value, at.pointer, aligned(bytes) + ", !nontemporal !{i32 1}"); },
+        [&] { store(at, value, mask, ir::StoreHint::none); });
+  } else if (at.lanes == 1 || (at.stride == 1 && !mask)) {
+    whole();
+  } else if (at.stride && *at.stride < 0) {
+    store(reversed(at), reverse(value), mask ? Mask(reverse(*mask)) : mask, hint);
+  } else if (at.stride == 1 && !processor_.masks_freely()) {
+    out_.if_else(out_.all(*mask), whole, [&] { masked_store(at, value, *mask); });
+  } else if (is_interleaved(at)) {
+    const std::int64_t step = *at.stride;
+    const auto spread = [&](std::int64_t i) { return i % step == 0 ? i / step : -1; };
+    const Operand values = out_.permute(value, at.lanes * step, spread);
+    masked_store({at.type, at.lanes * step, at.pointer, 1}, values,
+                 out_.permute(lanes_of(mask, at.lanes), at.lanes * step, spread));
+  } else if (at.stride != 1 && at.stride != 0 && processor_.gathers(itemsize(at.type))) {
+    out_.intrinsic({"void"}, join("masked.scatter.", value.type.mangled(), '.', value.type.with("ptr").mangled()),
+                   {value, pointers(at), alignment(at), lanes_of(mask, at.lanes)});
+  } else {
+    masked_store(at, value, lanes_of(mask, at.lanes));
+  }
+}
+
+Operand MemoryWriter::atomic(const Address& at, ir::Atomic operation, const Operand& value, const Operand& expected,
+                             const Mask& mask) {
+  const Operand values = spill(value), expectations = spill(expected);
+  return lane_by_lane(at, mask, true, [&](const Operand& pointer, const Operand& lane) {
+    const Operand given = spilled_lane(value.type, values, lane);
+    if (operation != ir::Atomic::compare_exchange) {
+      return out_.value(given.type, join("atomicrmw ", atomic_name(operation, at.type), ' ', pointer.typed(), ", ",
+                                         given.typed(), " seq_cst"));
+    }
+    const Operand old = spilled_lane(value.type, expectations, lane);
+    const Operand pair =
+        out_.value({join('{', given.type.text(), ", i1}")},
+                   join("cmpxchg ", pointer.typed(), ", ", old.typed(), ", ", given.typed(), " seq_cst seq_cst"));
+    return out_.value(given.type, join("extractvalue ", pair.typed(), ", 0"));
+  });
+}
+
+}  // namespace weft::backends::cpu

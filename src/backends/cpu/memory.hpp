@@ -1,0 +1,55 @@
+// A packet's loads, stores and atomics, each in the cheapest form that its addresses and the processor allow.
+#pragma once
+
+#include <optional>
+
+#include "backends/cpu/llvm_text.hpp"
+#include "backends/cpu/processor.hpp"
+#include "ir/ir.hpp"
+
+namespace weft::backends::cpu {
+
+/// The lanes that take part. None is all of them, and a scalar is all or none.
+using Mask = std::optional<Operand>;
+
+/// Where each lane's element is.
+struct Address {
+  DType type;
+  std::int64_t lanes;
+  /// With a stride, the first lane's element and the step in elements from lane to lane.
+  Operand pointer;
+  std::optional<std::int64_t> stride;
+  /// Without, each lane's index from `pointer`.
+  Operand indices = {};
+  bool is_volatile = false;
+};
+
+class MemoryWriter {
+ public:
+  MemoryWriter(Writer& out, const Processor& processor) : out_(out), processor_(processor) {}
+
+  /// A lane that takes no part gets 0.
+  Operand load(const Address& at, const Mask& mask);
+  void store(const Address& at, const Operand& value, const Mask& mask, ir::StoreHint hint);
+  Operand atomic(const Address& at, ir::Atomic operation, const Operand& value, const Operand& expected,
+                 const Mask& mask);
+
+ private:
+  Operand lanes_of(const Mask& mask, std::int64_t lanes);
+  Operand pointers(const Address& at);
+  Operand spill(const Operand& vector);
+  Operand spilled_lane(const Type& type, const Operand& spilled, const Operand& lane);
+  Address reversed(const Address& at);
+  Operand reverse(const Operand& vector);
+  bool is_interleaved(const Address& at) const;
+  Operand masked_load(const Address& at, const Operand& mask);
+  void masked_store(const Address& at, const Operand& value, const Operand& mask);
+  /// Runs `each` for the lanes in the mask with their element's pointer, and collects what it gives, if `gives`.
+  Operand lane_by_lane(const Address& at, const Mask& mask, bool gives,
+                       FunctionRef<Operand(const Operand& pointer, const Operand& lane)> each);
+
+  Writer& out_;
+  const Processor& processor_;
+};
+
+}  // namespace weft::backends::cpu

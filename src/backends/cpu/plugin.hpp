@@ -1,0 +1,33 @@
+// The table of C functions through which the core library reaches LLVM. LLVM lives in a plug-in, loaded on first use
+// and privately, so that it never meets the other copies that OpenCL and GPU drivers bring.
+#pragma once
+
+#include <cstddef>
+
+extern "C" {
+
+/// Takes a result, or an error's message.
+using WeftTextSink = void (*)(void* context, const char* text, std::size_t size);
+
+struct WeftLlvmMachine {
+  const char* triple;
+  const char* cpu;
+  const char* features;
+};
+
+struct WeftLlvmPlugin {
+  const char* version;
+  WeftLlvmMachine host;
+
+  /// Compiles LLVM IR to an object file, or to assembly. If it returns false, `sink` got the reason.
+  bool (*compile)(const WeftLlvmMachine* machine, const char* source, std::size_t size, bool assembly,
+                  WeftTextSink sink, void* context);
+
+  /// Links an object into the process for good, and returns the symbol's address. If it returns null, `sink` got the
+  /// reason. One thread at a time may call it.
+  const void* (*load)(const char* object, std::size_t size, const char* symbol, WeftTextSink sink, void* context);
+};
+
+/// The plug-in's one export.
+const WeftLlvmPlugin* weft_llvm_plugin();
+}

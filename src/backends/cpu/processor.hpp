@@ -1,0 +1,30 @@
+// The processor that kernels are compiled for.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "passes/target.hpp"
+
+namespace weft::backends::cpu {
+
+struct Processor {
+  // As LLVM names them.
+  std::string triple;
+  std::string model;
+  std::string features;
+
+  /// "x86-64-v2", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "neon". Throws DeviceError for any other name.
+  static Processor named(std::string_view name);
+
+  bool has(std::string_view feature) const;
+
+  /// Whether loads and stores of consecutive elements of this size can be masked, and whether that costs nothing.
+  bool masks(int element_bytes) const { return has("avx512bw") || (element_bytes >= 4 && has("avx")); }
+  bool masks_freely() const { return has("avx512bw"); }
+  bool gathers(int element_bytes) const { return element_bytes >= 4 && has("avx512f"); }
+
+  Target target(int threads) const;
+};
+
+}  // namespace weft::backends::cpu
