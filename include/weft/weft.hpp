@@ -14,6 +14,7 @@
 #include <weft/kernel.hpp>
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
+#include <weft/map.hpp>
 #include <weft/random.hpp>
 #include <weft/reduction.hpp>
 #include <weft/ref.hpp>

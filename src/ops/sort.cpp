@@ -1,0 +1,110 @@
+#include "ops/sort.hpp"
+
+#include <numeric>
+#include <weft/sorting.hpp>
+
+#include "base/text.hpp"
+
+namespace weft {
+namespace ops {
+namespace {
+
+/// An unsigned number of the same size, in the same order.
+Value ordered_bits(const Value& x) {
+  const DType type = x.dtype(), bits_type = itemsize(type) == 8 ? u64 : u32;
+  if (type == boolean || is_unsigned(type)) return x.astype(bits_type);
+  const Value bits = x.reinterpret(unsigned_type(itemsize(type))).astype(bits_type), sign = sign_bit(type);
+  if (is_signed(type)) return bits ^ sign;
+  const Value magnitude = bits & (sign_bit(type) - 1);
+  const Value infinity = encode_float(std::numeric_limits<double>::infinity(), type);
+  return where(magnitude > infinity, bit_mask(type), where(bits != magnitude, sign - magnitude, sign + magnitude));
+}
+
+/// Each element counts those that come before it. Quadratic, but with no passes, and so the quickest for short rows.
+void rank_sort(const SortJob& job) {
+  const Target& target = job.device.target;
+  const DType index = job.index();
+  Launch launch(job.device, "rank_sort");
+  const BufferSlot source = launch.buffer(job.source, job.type),
+                   result = launch.buffer(job.result, job.places.value_or(job.type));
+  const NumberSlot offset = launch.integer(job.offset, index), length = launch.integer(job.length, index);
+  const Divisor by_length(launch, job.length, index);
+  // With a row to a group, a CPU reads each rival once for all lanes.
+  const bool by_rows = target.is_cpu && job.length >= 8;
+  launch.depends_on(job.places.has_value(), by_rows);
+  Extent extent{{job.rows * job.length, 1, 1},
+                {target.is_cpu ? register_lanes(target, f32) : group_size(target, 128), 1, 1}};
+  if (by_rows) extent.items = {job.length, job.rows, 1};
+  extent.elements = job.rows * job.length * job.length;
+  launch.run(extent, [&] {
+    Value row = by_rows ? group_id(1, index) : global_id(index);
+    const Value place = by_rows ? global_id(index) : by_length.take_from(row), start = row * *length;
+    const Value element = (*source).load(*offset + start + place);
+    const Values key = sort_key(element);
+    Value rank = trace::constant(0, i32);
+    loop(0, *length, 1, [&](const Value& rival) {
+      const Values other = sort_key((*source).load(*offset + start + rival));
+      Value before = rival < place;
+      for (std::size_t i = 0; i < key.size(); ++i) before = other[i] < key[i] || (other[i] == key[i] && before);
+      rank += before.astype(i32);
+    });
+    (*result).store(start + rank, job.places ? place : element);
+  });
+}
+
+Array sort_along(std::string_view name, const Array& x, int axis, std::optional<DType> places) {
+  const std::size_t rank = array::view_of(x, name).layout.rank(), along = check_axis(name, axis, rank);
+  const std::int64_t length = x.shape()[along];
+  if (places && !is_integer(*places)) fail<TypeError>(name, ": indices must be integers, not ", *places);
+  if (places && length > 0 && !fits(length - 1, *places))
+    fail<ValueError>(name, ": ", *places, " cannot hold the indices of ", length, " elements");
+  Axes swap(rank, 0);
+  std::iota(swap.begin(), swap.end(), 0);
+  std::swap(swap[along], swap.back());
+  Array rows = x.permute(swap);
+  if (!array::view_of(rows).layout.is_dense()) rows = rows.copy();
+
+  const array::View& view = array::view_of(rows);
+  const runtime::Lock lock = view.device().lock();
+  Array result = array::allocate(name, view.shape(), places.value_or(view.type), view.device());
+  if (result.size() > 0) {
+    const SortJob job{view.device(),
+                      array::for_reading(rows),
+                      view.layout.offset,
+                      view.type,
+                      result.size() / length,
+                      length,
+                      array::for_reading(result),
+                      places};
+    (length <= (view.device().target.is_cpu ? 96 : 256) ? rank_sort : radix_sort)(job);
+  }
+  return along + 1 == rank ? result : result.permute(swap).copy().eval();
+}
+
+}  // namespace
+
+Values sort_key(const Value& element) {
+  if (is_complex(element.dtype())) {  // NumPy puts a NaN in the imaginary part, then in the real one, last
+    Values words = sort_key(imag(element));
+    for (const Value& word : sort_key(real(element))) words.push_back(word);
+    words.push_back(isnan(real(element)).astype(u32) * 2 + isnan(imag(element)).astype(u32));
+    return words;
+  }
+  const Value bits = ordered_bits(element);
+  return bits.dtype() == u32 ? Values{bits} : Values{bits.astype(u32), (bits >> 32).astype(u32)};
+}
+
+SmallVector<int, 5> sort_key_bits(DType type) {
+  if (itemsize(type) < 4) return {type == boolean ? 1 : bit_width(type)};
+  SmallVector<int, 5> bits(static_cast<std::size_t>(itemsize(type) / 4), 32);
+  if (is_complex(type)) bits.push_back(2);
+  return bits;
+}
+
+}  // namespace ops
+
+Array sort(const Array& x, int axis) { return ops::sort_along("sort", x, axis, std::nullopt); }
+
+Array argsort(const Array& x, int axis, DType type) { return ops::sort_along("argsort", x, axis, type); }
+
+}  // namespace weft

@@ -1,0 +1,78 @@
+// How reductions and running totals go along one axis of a fusion.
+//
+// The axis is cut into chunks whose length depends on the shape alone, never on the number of threads, so the same call
+// always gives the same bits.
+#pragma once
+
+#include "ops/fused_code.hpp"
+
+namespace weft::ops {
+
+struct Sweep {
+  enum class Style : std::uint8_t {
+    along,   // a group takes one line, with its items side by side along it
+    strips,  // a CPU's group takes many neighbouring lines at once, and keeps their totals in local memory
+    flat     // each item takes a line of its own
+  };
+
+  Style style;
+  std::size_t axis;
+  std::int64_t group;
+  std::int64_t chunk;
+
+  /// The fusion's axes are simplified, so that its operands are densest along the last.
+  static Sweep choose(const Target& target, const Fusion& fusion, std::size_t axis);
+};
+
+/// The arguments and the grid of a sweep's kernel.
+class SweepCode {
+ public:
+  using Point = FusedCode::Point;
+
+  /// The lines that a group takes in the strips style.
+  static constexpr std::int64_t strip_width = 2048;
+
+  SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep);
+
+  const FusedCode& code() const { return code_; }
+
+  /// What one group, or in the flat style one item, has to do.
+  struct Share {
+    Point start;        // on its line, or on the first of its strip
+    Value chunk;        // the number of its chunk
+    Value begin, end;   // along the axis
+    Value strip_lines;  // in the strips style
+  };
+
+  /// Launches the kernel in which `body` does each share.
+  void run(FunctionRef<void(const Share&)> body);
+
+  /// In the strips style: calls `body` with each line's place in the strip, and a point on that line.
+  void for_each_line(const Share& share, FunctionRef<void(const Value& line, const Point&)> body) const;
+
+ private:
+  Launch& launch_;
+  FusedCode code_;
+  Sweep sweep_;
+};
+
+/// What a reduction's kernel folds, and what it does with each chunk's total.
+struct Fold {
+  const array::Reducer& reducer;
+  SmallVector<Fusion::Use, 2> state;
+  SmallVector<Fusion::Use, 2> neutral;
+  /// The point's coordinate on the swept axis is the chunk's number.
+  FunctionRef<void(FusedCode::Point&, const Values& total)> store;
+};
+
+/// Launches the kernel that folds each chunk. Whatever `fold.store` depends on is already in the launch's key.
+void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const Fold& fold);
+
+/// The fusion's shape with the sweep's chunks in place of its axis.
+inline Shape chunked_shape(const Fusion& fusion, const Sweep& sweep) {
+  Shape shape = fusion.shape();
+  shape[sweep.axis] = ceil_div(shape[sweep.axis], sweep.chunk);
+  return shape;
+}
+
+}  // namespace weft::ops
