@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
-from mpmath import mp  # type: ignore[import-untyped, import-not-found, unused-ignore]
+from mpmath import mp
 
 Real = Any  # mpmath's numbers carry no annotations
 Function = Callable[[Real], Real]

@@ -1,4 +1,5 @@
 // The real functions against the host's long double ones.
+#include <iostream>
 #include <numeric>
 #include <weft/control.hpp>
 
@@ -106,12 +107,12 @@ Cases<T> make_cases(int count) {
 }
 
 template <class T>
-void expect_within_4_ulps(Device device) {
+void expect_within_4_ulps(Device device, int count = 1500) {
   if (std::numeric_limits<long double>::digits <= std::numeric_limits<T>::digits) {
     GTEST_SKIP() << "the host's long double is no wider than the type under test";
   }
   const DeviceScope scope(device);
-  const Cases<T> cases = make_cases<T>(draws(1500));
+  const Cases<T> cases = make_cases<T>(draws(count));
   const std::vector<T> got = cases.run();
   std::array<std::pair<double, std::size_t>, functions.size()> worst{};
   for (std::size_t i = 0; i < got.size(); ++i) {
@@ -148,6 +149,8 @@ TEST_P(Math, TheBoundHoldsWithoutAQuickFma) {
   expect_within_4_ulps<double>(unfused);
 }
 
+TEST_P(Math, TheBoundHoldsOnEmulatedF64) { expect_within_4_ulps<double>(restricted("no-f64,no-i64"), 100); }
+
 /// The worst error of a unary function over every f32, against the f64 function that the tests above check.
 double worst_of_all_f32(const Function& function) {
   constexpr int items = 1 << 14;
@@ -176,7 +179,7 @@ INSTANTIATE_TEST_SUITE_P(DISABLED_Sweep, AllF32,
 
 TEST_P(AllF32, AreWithin4Ulps) {
   const double worst = worst_of_all_f32(GetParam());
-  std::printf("%s %.2f\n", GetParam().name.data(), worst);
+  std::cout << GetParam().name << " " << worst << "\n";
   EXPECT_LE(worst, 4);
 }
 
