@@ -42,6 +42,14 @@ std::vector<int> count_uses(const Function& function) {
   return uses;
 }
 
+std::vector<Id> last_uses(const Function& function) {
+  std::vector<Id> last(function.size());
+  for (Id id = 0; id < function.size(); ++id) {
+    for (const Id arg : function[id].args) last[arg] = id;
+  }
+  return last;
+}
+
 Structure::Structure(const Function& function)
     : parent(function.size(), no_id), end(function.size(), no_id), otherwise(function.size(), no_id) {
   Id open = no_id;

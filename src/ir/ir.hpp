@@ -170,6 +170,9 @@ std::vector<bool> written_memories(const Kernel& kernel);
 /// How many times each instruction is an operand.
 std::vector<int> count_uses(const Function& function);
 
+/// For each instruction, the last that has it as an operand, or 0.
+std::vector<Id> last_uses(const Function& function);
+
 /// How a function's blocks nest.
 struct Structure {
   explicit Structure(const Function& function);

@@ -14,43 +14,6 @@ using ir::Op;
 // In instructions other than constants. Calls cost little beside spills, so a kernel that spills is cut sooner.
 constexpr int huge = 20'000, huge_with_spills = 1000, piece_size = 256, least_piece_size = 32;
 
-struct Range {
-  Id first;
-  Id end;
-};
-
-/// Runs of whole statements with no barrier or shuffle. A block that is too long for one piece has its own inside.
-std::vector<Range> choose_pieces(const ir::Function& function) {
-  const ir::Structure structure(function);
-  std::vector<int> size{0}, meetings{0};  // before each instruction
-  std::vector<Id> last_result(function.size());
-  for (Id id = 0; id < function.size(); ++id) {
-    size.push_back(size.back() + int{function[id].op != Op::constant});
-    meetings.push_back(meetings.back() + int{ir::class_of(function[id].op) == ir::OpClass::group});
-    if (function[id].op == Op::result) last_result[function[id].args[0]] = id;
-  }
-  std::vector<Range> pieces;
-  Id first = 0;
-  const auto cut = [&](Id end, Id resume) {
-    if (size[end] - size[first] >= least_piece_size) pieces.push_back({first, end});
-    first = resume;
-  };
-  for (Id id = 0, next = 0; id < function.size(); id = next) {
-    const Op op = function[id].op;
-    const bool opens = op == Op::if_ || op == Op::loop;
-    next = std::max(opens ? structure.end[id] : id, last_result[id]) + 1;
-    const bool whole = opens ? size[next] - size[id] <= piece_size : ir::class_of(op) != ir::OpClass::control;
-    if (!whole || meetings[next] != meetings[id]) {
-      next = id + 1;
-      cut(id, next);
-    } else if (size[next] - size[first] >= piece_size) {
-      cut(next, next);
-    }
-  }
-  cut(function.size(), function.size());
-  return pieces;
-}
-
 Id append(ir::Function& function, ir::Inst inst) {
   function.body.push_back(std::move(inst));
   return function.size() - 1;
@@ -59,16 +22,13 @@ Id append(ir::Function& function, ir::Inst inst) {
 class Outliner {
  public:
   explicit Outliner(const ir::Kernel& kernel)
-      : source_(kernel.main), out_(kernel), new_ids_(source_.size(), no_id), last_use_(source_.size()) {
+      : source_(kernel.main), out_(kernel), new_ids_(source_.size(), no_id), last_use_(ir::last_uses(source_)) {
     out_.main.body.clear();
-    for (Id id = 0; id < source_.size(); ++id) {
-      for (const Id arg : source_[id].args) last_use_[arg] = id;
-    }
   }
 
-  ir::Kernel run() {
+  ir::Kernel run(const std::vector<Piece>& pieces) {
     Id id = 0;
-    for (const Range& range : choose_pieces(source_)) {
+    for (const Piece& range : pieces) {
       for (; id < range.first; ++id) copy(id);
       call_piece(range);
       id = range.end;
@@ -92,7 +52,7 @@ class Outliner {
   }
 
   /// The piece works on its own copies of the variables, and returns those that it writes.
-  void call_piece(const Range& range) {
+  void call_piece(const Piece& range) {
     ir::Function piece{"piece", {}, {}, {}};
     ir::Inst call{Op::call, boolean, {}, out_.functions.size()};
     std::unordered_map<Id, Id> inside;
@@ -148,12 +108,45 @@ class Outliner {
 
 }  // namespace
 
+// A block that is too long for one piece has its own pieces inside.
+std::vector<Piece> choose_pieces(const ir::Kernel& kernel) {
+  const ir::Function& function = kernel.main;
+  const auto length =
+      std::ranges::count_if(function.body, [](const ir::Inst& inst) { return inst.op != Op::constant; });
+  if (length < (std::ranges::any_of(kernel.memories, &ir::Memory::is_volatile) ? huge_with_spills : huge)) return {};
+  const ir::Structure structure(function);
+  std::vector<int> size{0}, meetings{0};  // before each instruction
+  std::vector<Id> last_result(function.size());
+  for (Id id = 0; id < function.size(); ++id) {
+    size.push_back(size.back() + int{function[id].op != Op::constant});
+    meetings.push_back(meetings.back() + int{ir::class_of(function[id].op) == ir::OpClass::group});
+    if (function[id].op == Op::result) last_result[function[id].args[0]] = id;
+  }
+  std::vector<Piece> pieces;
+  Id first = 0;
+  const auto cut = [&](Id end, Id resume) {
+    if (size[end] - size[first] >= least_piece_size) pieces.push_back({first, end});
+    first = resume;
+  };
+  for (Id id = 0, next = 0; id < function.size(); id = next) {
+    const Op op = function[id].op;
+    const bool opens = op == Op::if_ || op == Op::loop;
+    next = std::max(opens ? structure.end[id] : id, last_result[id]) + 1;
+    const bool whole = opens ? size[next] - size[id] <= piece_size : ir::class_of(op) != ir::OpClass::control;
+    if (!whole || meetings[next] != meetings[id]) {
+      next = id + 1;
+      cut(id, next);
+    } else if (size[next] - size[first] >= piece_size) {
+      cut(next, next);
+    }
+  }
+  cut(function.size(), function.size());
+  return pieces;
+}
+
 std::optional<ir::Kernel> outline(const ir::Kernel& kernel) {
-  const auto size =
-      std::ranges::count_if(kernel.main.body, [](const ir::Inst& inst) { return inst.op != Op::constant; });
-  if (size < (std::ranges::any_of(kernel.memories, &ir::Memory::is_volatile) ? huge_with_spills : huge))
-    return std::nullopt;
-  return Outliner(kernel).run();
+  const std::vector<Piece> pieces = choose_pieces(kernel);
+  return pieces.empty() ? std::nullopt : std::optional(Outliner(kernel).run(pieces));
 }
 
 }  // namespace weft::passes

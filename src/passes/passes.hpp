@@ -111,8 +111,16 @@ ir::Kernel fit_registers(ir::Kernel kernel, const Target& target);
 /// The most 32-bit words that a work item holds at once, with those of the functions that it is in at the time.
 int live_values(const ir::Kernel& kernel);
 
-/// For back ends: a lowered kernel that is too long to compile quickly, with pieces of its body moved into functions,
-/// which must not be inlined. They follow the kernel's own and, unlike those, access its memories.
+/// A run of whole statements of a kernel's body, with no barrier or shuffle.
+struct Piece {
+  ir::Id first;
+  ir::Id end;
+};
+
+/// For back ends: what to compile as functions of their own, if a lowered kernel is too long to compile quickly.
+std::vector<Piece> choose_pieces(const ir::Kernel& kernel);
+
+/// The kernel with those pieces, if it has any, as functions. They follow its own and, unlike those, access memories.
 std::optional<ir::Kernel> outline(const ir::Kernel& kernel);
 
 /// Throws Unsupported if the lowered kernel breaks a limit of the target.

@@ -1,5 +1,6 @@
 #include "backends/cpu/llvm_text.hpp"
 
+#include <utility>
 #include <vector>
 
 namespace weft::backends::cpu {
@@ -162,6 +163,35 @@ void Writer::for_each_lane(const Operand& mask, FunctionRef<void(const Operand&)
   store(binary("and", left, binary("add", left, integer(-1))), slot);
   jump(top);
   place(after);
+}
+
+std::string Writer::apart(const std::vector<Operand>& inputs, FunctionRef<std::vector<Operand>()> body) {
+  std::set<std::string> names;
+  const auto is_new_register = [&](const Operand& x) { return x.name.starts_with('%') && names.insert(x.name).second; };
+  std::string parameters, fields;
+  for (const Operand& input : inputs) {
+    if (is_new_register(input)) parameters += (parameters.empty() ? "" : ", ") + input.typed();
+  }
+  std::string outer_entry = std::exchange(entry_, {}), outer_body = std::exchange(body_, {});
+  std::vector<Operand> outputs;
+  for (const Operand& output : body()) {
+    if (!is_new_register(output)) continue;
+    fields += (fields.empty() ? "" : ", ") + output.type.text();
+    outputs.push_back(output);
+  }
+  Operand results{{'{' + fields + '}'}, "poison"};
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    results = value(results.type, join("insertvalue ", results.typed(), ", ", outputs[i].typed(), ", ", i));
+  line("ret " + results.typed());
+
+  const std::string head = join("fastcc ", results.type.text(), " @piece", ++names_, '(', parameters, ')');
+  std::string text = join("define internal ", head, " nounwind noinline {\n", entry_, body_, "}\n\n");
+  entry_ = std::move(outer_entry);
+  body_ = std::move(outer_body);
+  results = value(results.type, "call " + head);
+  for (std::size_t i = 0; i < outputs.size(); ++i)
+    line(join(outputs[i].name, " = extractvalue ", results.typed(), ", ", i));
+  return text;
 }
 
 }  // namespace weft::backends::cpu

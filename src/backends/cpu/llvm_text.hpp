@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/bits.hpp"
 #include "base/function_ref.hpp"
@@ -93,6 +94,10 @@ class Writer {
                  FunctionRef<Operand()> otherwise);
   /// A loop over the numbers, as i64, of the mask's set lanes.
   void for_each_lane(const Operand& mask, FunctionRef<void(const Operand&)> body);
+
+  /// Calls a new function with what `body` writes, and returns that function's text. `inputs` has all that it uses, and
+  /// it gives what is used later. Registers keep their names on both sides.
+  std::string apart(const std::vector<Operand>& inputs, FunctionRef<std::vector<Operand>()> body);
 
  private:
   Operand mask_bits(const Operand& mask);

@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "ir/divergence.hpp"
 #include "ir/evaluate.hpp"
+#include "passes/passes.hpp"
 
 namespace weft::backends::cpu {
 namespace {
@@ -55,13 +56,13 @@ class Widener {
 
   std::string kernel_text() {
     place_memories();
-    for (Id id = 0; id < function_.size(); ++id) write(id);
+    const std::string pieces = write_in_pieces();
     const bool streams =
         std::ranges::any_of(function_.body, [](const ir::Inst& inst) { return inst.op == Op::store && inst.imm != 0; });
-    return join(
-        "define internal void @run(ptr noalias %buffers, ptr noalias %numbers, ptr noalias align 64 %scratch, "
-        "i64 %x0, i64 %y0, i64 %z0, i64 %count, i64 %width, i64 %height) nounwind {\nentry:\n",
-        out_.entry_text(), R"(  br label %row
+    return join(pieces,
+                "define internal void @run(ptr noalias %buffers, ptr noalias %numbers, ptr noalias align 64 %scratch, "
+                "i64 %x0, i64 %y0, i64 %z0, i64 %count, i64 %width, i64 %height) nounwind {\nentry:\n",
+                out_.entry_text(), R"(  br label %row
 row:
   %first = phi i64 [%x0, %entry], [0, %row_end]
   %g1 = phi i64 [%y0, %entry], [%y, %row_end]
@@ -74,7 +75,7 @@ row:
 group:
   %g0 = phi i64 [%first, %row], [%x, %group_end]
 )",
-        out_.body_text(), R"(  br label %group_end
+                out_.body_text(), R"(  br label %group_end
 group_end:
   %x = add nsw i64 %g0, 1
   %more = icmp slt i64 %x, %last
@@ -89,7 +90,7 @@ row_end:
   br i1 %ends, label %done, label %row
 done:
 )",
-        streams ? "  fence seq_cst\n" : "", "  ret void\n}\n\n");
+                streams ? "  fence seq_cst\n" : "", "  ret void\n}\n\n");
   }
 
  private:
@@ -151,6 +152,37 @@ done:
     }
   }
 
+  /// Writes the kernel's body, and returns the functions that a huge one is cut into.
+  std::string write_in_pieces() {
+    const std::vector<Id> last_use = ir::last_uses(function_);
+    std::string text;
+    Id id = 0;
+    for (const passes::Piece& piece : passes::choose_pieces(module_.kernel)) {
+      for (; id < piece.first; ++id) write(id);
+      std::vector<Operand> inputs = bases_, outputs;
+      inputs.insert(inputs.end(), {mask_.value_or(Operand{}), {{"ptr"}, "%numbers"}});
+      for (int axis = 0; axis < 3; ++axis) inputs.push_back({{"i64"}, join("%g", axis)});
+      const auto pass = [&](std::vector<Operand>& to, Id value) {
+        to.insert(to.end(), {values_[value].value, values_[value].first});
+      };
+      for (Id each = piece.first; each < piece.end; ++each) {
+        if (function_[each].op == Op::variable && last_use[each] >= piece.end) make_slots(each);
+        pass(inputs, each);  // what is not yet written has no name, and is left out
+        for (const Id arg : function_[each].args) pass(inputs, arg);
+      }
+      text += out_.apart(inputs, [&] {
+        for (cut_ = id; id < piece.end; ++id) {
+          write(id);
+          if (last_use[id] >= piece.end) pass(outputs, id);
+        }
+        return outputs;
+      });
+      cut_ = id;
+    }
+    for (; id < function_.size(); ++id) write(id);
+    return text;
+  }
+
   void set_known(Id id, std::vector<Bits> lanes) {
     const DType type = function_[id].type;
     const Operand head = constant(lanes[0], type);
@@ -203,6 +235,11 @@ done:
     values_[id].first = write_arithmetic(out_, inst, from, operands);
   }
 
+  void make_slots(Id variable) {
+    values_[variable].value = out_.stack_slot(type_of(variable));
+    if (has_stride(variable)) values_[variable].first = out_.stack_slot({type_of(variable).element});
+  }
+
   void state(Id id) {
     const ir::Inst& inst = function_[id];
     const Id variable = inst.op == Op::variable ? id : inst.args[0];
@@ -213,10 +250,7 @@ done:
       if (has_stride(variable)) values_[id].first = out_.load({type.element}, slots.first);
       return;
     }
-    if (inst.op == Op::variable) {
-      slots.value = out_.stack_slot(type);
-      if (has_stride(variable)) slots.first = out_.stack_slot({type.element});
-    }
+    if (slots.value.name.empty()) make_slots(variable);
     Operand value = out_.splat(values_[inst.args.back()].value, type.lanes);
     if (inst.op == Op::write && divergence_.partial_write(id))
       value = out_.select(*mask_, value, out_.load(type, slots.value));
@@ -227,7 +261,7 @@ done:
   /// Constant terms of the index go into the address apart, where the instruction can add them for nothing.
   Operand pointer_to(const Operand& base, const Type& element, Id index) {
     const ir::Inst& inst = function_[index];
-    if (inst.op == Op::add && function_[inst.args[1]].op == Op::constant) {
+    if (index >= cut_ && inst.op == Op::add && function_[inst.args[1]].op == Op::constant) {
       const std::int64_t term = sign_extend(function_[inst.args[1]].imm, inst.type);
       if (term > -(1 << 20) && term < 1 << 20)
         return out_.element_pointer(element, pointer_to(base, element, inst.args[0]), integer(term));
@@ -369,6 +403,7 @@ done:
   std::vector<Operand> bases_;  // of each memory
   std::vector<Block> blocks_;
   Mask mask_;
+  Id cut_ = 0;  // the operands of instructions before this are in another function
 };
 
 }  // namespace
