@@ -259,14 +259,17 @@ done:
   }
 
   /// Constant terms of the index go into the address apart, where the instruction can add them for nothing.
-  Operand pointer_to(const Operand& base, const Type& element, Id index) {
+  std::pair<Id, std::int64_t> split_constant(Id index) const {
     const ir::Inst& inst = function_[index];
-    if (index >= cut_ && inst.op == Op::add && function_[inst.args[1]].op == Op::constant) {
-      const std::int64_t term = sign_extend(function_[inst.args[1]].imm, inst.type);
-      if (term > -(1 << 20) && term < 1 << 20)
-        return out_.element_pointer(element, pointer_to(base, element, inst.args[0]), integer(term));
-    }
-    return out_.element_pointer(element, base, first(index));
+    if (index < cut_ || inst.op != Op::add || function_[inst.args[1]].op != Op::constant) return {index, 0};
+    const std::int64_t term = sign_extend(function_[inst.args[1]].imm, inst.type);
+    return term > -(1 << 20) && term < 1 << 20 ? std::pair(inst.args[0], term) : std::pair(index, std::int64_t{0});
+  }
+
+  Operand pointer_to(const Operand& base, const Type& element, Id index) {
+    const auto [rest, term] = split_constant(index);
+    if (rest == index) return out_.element_pointer(element, base, first(index));
+    return out_.element_pointer(element, pointer_to(base, element, rest), integer(term));
   }
 
   /// The lanes' private memories are interleaved, so that one index is one vector.
@@ -276,8 +279,10 @@ done:
     const Id index = inst.args[0];
     const std::optional<std::int64_t> stride = divergence_.stride(index);
     if (memory.space != ir::Space::private_) {
-      if (!stride) return {inst.type, lanes, base, stride, values_[index].value};
-      return {inst.type, lanes, pointer_to(base, Type::of(inst.type), index), stride};
+      if (stride) return {inst.type, lanes, pointer_to(base, Type::of(inst.type), index), stride};
+      const auto [rest, term] = split_constant(index);
+      return {inst.type, lanes, out_.element_pointer(Type::of(inst.type), base, integer(term)), stride,
+              values_[rest].value};
     }
     if (stride == 0) {
       const Type row{join('[', lanes_, " x ", Type::of(inst.type).text(), ']')};
