@@ -1,0 +1,154 @@
+// Ensembles of ordinary and stochastic differential equations. A whole solver is one kernel, with a trajectory to each
+// work item.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <string_view>
+#include <utility>
+#include <vector>
+#include <weft/weft.hpp>
+
+namespace weft::ode {
+
+/// A function of the state, the parameters and the time, in the kernel language. It is traced, not run.
+using Rhs = std::function<Values(const Values& u, const Values& p, const Value& t)>;
+
+/// One time for all trajectories, or an array of one for each.
+struct Time {
+  Time(double for_all) : value(for_all) {}
+  Time(Array per_trajectory) : values(std::move(per_trajectory)) {}
+
+  double value = 0;
+  std::optional<Array> values;
+};
+
+/// One tolerance for all states, or one for each.
+struct Tolerance {
+  Tolerance(double for_all) : values{for_all} {}
+  Tolerance(std::vector<double> per_component) : values(std::move(per_component)) {}
+  Tolerance(std::initializer_list<double> per_component) : values(per_component) {}
+
+  std::vector<double> values;
+};
+
+/// `mass * du/dt = f(u, p, t)` from `u0` at `t0` to `t1`, which may lie before it.
+/// The solve runs on `u0`'s device, wholly in `u0`'s type, which is f32 or f64.
+struct Problem {
+  Rhs f;
+  Array u0;  ///< [states] or [trajectories, states]
+  Array p;   ///< [parameters] or [trajectories, parameters]; `{}` if there are none
+  Time t0;
+  Time t1;
+  /// A constant [states, states] matrix in row-major order, for the Rosenbrock methods; empty for the identity.
+  /// It may be singular if the system has index 1 and `u0` meets the constraints.
+  std::vector<double> mass = {};
+};
+
+/// The first three are explicit. The rest are for stiff problems, and differentiate `f` themselves.
+enum class Method { tsit5, vern7, vern9, rosenbrock23, rodas4, rodas5p, kvaerno3, kvaerno5 };
+
+/// If `condition` gives a number, the event fires where that crosses zero: downwards (-1), upwards (+1) or both (0),
+/// as the solver travels. If it gives a truth value, the event fires after each step at whose end that holds.
+struct Event {
+  std::function<Value(const Values& u, const Values& p, const Value& t)> condition;
+  Rhs affect = {};  ///< returns the new state
+  int direction = 0;
+  bool terminate = false;
+};
+
+/// Folds each trajectory's states at the save times, in the order that it reaches them, into a few numbers.
+/// These are kept in the states' place.
+struct Reduction {
+  std::vector<double> initial;
+  std::function<Values(const Values& so_far, const Values& u, const Values& p, const Value& t)> step;
+};
+
+struct Options {
+  bool adaptive = true;
+  double dt = 0;  ///< the length of a step, or of the first one; 0: chosen
+  Tolerance abstol = 1e-6;
+  Tolerance reltol = 1e-3;
+  std::vector<double> saveat = {};  ///< in any order; empty: t1 alone
+  double save_every = 0;            ///< or t0, t0 + save_every, ..., t1
+  std::vector<double> tstops = {};  ///< times at which a step must end
+  std::vector<Event> events = {};
+  std::int64_t max_steps = 100'000;  ///< accepted ones
+  std::optional<Reduction> reduce = {};
+  std::int64_t batch = 0;  ///< the trajectories in one launch; 0: as many as take about a quarter of a second
+  /// Called after each batch with the trajectories done and their total. Returning false cancels the rest.
+  std::function<bool(std::int64_t done, std::int64_t total)> progress = {};
+  /// Where the solution goes, if not to `u0`'s device, which then holds one batch at a time. `p` may be there too.
+  std::optional<Device> results_on = {};
+};
+
+enum class Status { success = 0, terminated = 1, max_steps = 2, step_too_small = 3, not_finite = 4, cancelled = 5 };
+
+/// Which trajectories ended so, or did not.
+Array operator==(const Array& status, Status);
+Array operator!=(const Array& status, Status);
+
+struct Solution {
+  Array t;        ///< [saves], or [trajectories, saves] where each has its own span
+  Array u;        ///< [trajectories, saves, states]; NaN at times that a trajectory did not reach; no saves if reduced
+  Array status;   ///< [trajectories] i32, a Status each
+  Array steps;    ///< [trajectories] i32, accepted steps
+  Array t_final;  ///< [trajectories], where each one stopped
+  Array u_final;  ///< [trajectories, states]
+  Array reduced;  ///< [trajectories, initial.size()]
+};
+
+/// Bad input throws before anything is launched, and names the field. A trajectory that fails only gets its Status.
+Solution solve(const Problem& problem, Method method, const Options& options = {});
+
+/// What that solve's kernel becomes on `target`, as for `Kernel::inspect`.
+KernelReport inspect(std::string_view target, const Problem& problem, Method method, const Options& options = {});
+
+/// What derivatives are taken with respect to.
+enum class By { parameters, initial_values };
+
+struct Sensitivities {
+  Solution solution;
+  Array du;  ///< [trajectories, saves, states, parameters or states]
+};
+
+/// The solution, and the derivatives of its saved states, from the variational equations. They count in the control
+/// of the step, and pass through events. Throws ValueError for a Reduction.
+Sensitivities sensitivities(const Problem& problem, Method method, By by, const Options& options = {});
+
+/// Ito's `du = f dt + g dW`, with fields as in Problem. The noise depends on `seed` and the trajectory's position
+/// alone.
+struct SdeProblem {
+  Rhs f;
+  Rhs g;  ///< one value for each state or, with `noises`, a [states, noises] matrix in row-major order
+  Array u0;
+  Array p;
+  Time t0;
+  Time t1;
+  std::uint64_t seed = 0;
+  int noises = 0;  ///< the Wiener processes that the states share; 0: each has its own
+};
+
+/// Of weak order 1 and 2. SIEA takes diagonal noise only, in which `g[i]` depends on no state but `u[i]`.
+enum class SdeMethod { euler_maruyama, siea };
+
+/// Takes fixed steps of `options.dt`, whatever `options.adaptive` says, and interpolates linearly between them.
+Solution solve(const SdeProblem& problem, SdeMethod method, const Options& options);
+KernelReport inspect(std::string_view target, const SdeProblem& problem, SdeMethod method, const Options& options);
+
+/// Measured data for a right-hand side, an event or a reduction to capture. New data compiles nothing.
+class Table {
+ public:
+  /// Throws ValueError unless there is a `y` for each `x`, and `x` is finite, increasing and not empty.
+  Table(std::vector<double> x, std::vector<double> y);
+
+  /// While traced by `solve`: linear between the points, and constant beyond the first and the last.
+  Value operator()(const Value& x) const;
+
+ private:
+  std::shared_ptr<const std::vector<double>> points_;  // all the x, then all the y
+};
+
+}  // namespace weft::ode
