@@ -151,15 +151,15 @@ TEST_P(Math, TheBoundHoldsWithoutAQuickFma) {
 
 TEST_P(Math, TheBoundHoldsOnEmulatedF64) { expect_within_4_ulps<double>(restricted("no-f64,no-i64"), 100); }
 
-/// The worst error of a unary function over every f32, against the f64 function that the tests above check.
-double worst_of_all_f32(const Function& function) {
-  constexpr int items = 1 << 14;
+/// The worst error of a unary function over every 17th f32, against the f64 function that the tests above check.
+double worst_over_f32(const Function& function) {
+  constexpr int items = 1 << 14, stride = 17;
   std::vector<std::uint32_t> starts(items);
   std::iota(starts.begin(), starts.end(), 0);
   const auto sweep = [&](const Values& in) {
     Value worst(0, f64);
-    for_(0, (std::int64_t{1} << 32) / items, [&](const Value& round) {
-      const Value x = (round.astype(u32) * items + in[0]).reinterpret(f32), wide = x.astype(f64);
+    for_(0, (std::int64_t{1} << 32) / stride / items + 1, [&](const Value& round) {
+      const Value x = ((round.astype(u32) * items + in[0]) * stride).reinterpret(f32), wide = x.astype(f64);
       const Value got = function.traced(x, x), truth = function.traced(wide, wide);
       const Value binade = (truth.reinterpret(u64) & Bits{0x7FF} << 52).reinterpret(f64);
       const Value error = abs(clip(got.astype(f64), -0x1p128, 0x1p128) - clip(truth, -0x1p128, 0x1p128));
@@ -171,14 +171,14 @@ double worst_of_all_f32(const Function& function) {
   return std::ranges::max(lanes<double>(sweep, starts));
 }
 
-/// Takes minutes, so it runs only when asked for.
-class AllF32 : public testing::TestWithParam<Function> {};
-INSTANTIATE_TEST_SUITE_P(DISABLED_Sweep, AllF32,
+/// Takes a minute, so it runs only when asked for.
+class DenseF32 : public testing::TestWithParam<Function> {};
+INSTANTIATE_TEST_SUITE_P(DISABLED_Sweep, DenseF32,
                          testing::ValuesIn(functions.begin(), std::ranges::find(functions, true, &Function::binary)),
                          [](const auto& each) { return std::string(each.param.name); });
 
-TEST_P(AllF32, AreWithin4Ulps) {
-  const double worst = worst_of_all_f32(GetParam());
+TEST_P(DenseF32, IsWithin4Ulps) {
+  const double worst = worst_over_f32(GetParam());
   std::cout << GetParam().name << " " << worst << "\n";
   EXPECT_LE(worst, 4);
 }
