@@ -46,7 +46,7 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
   kernel = emulate_types(std::move(kernel), target);
   if (!target.shuffles) kernel = lower_shuffles(kernel);
   kernel = lower_booleans(kernel);
-  kernel = fit_registers(simplify(std::move(kernel)), target);
+  kernel = fit_registers(simplify(std::move(kernel)), target, geometry);
   ir::verify(kernel);
   check_limits(kernel, target);
   const bool locks = ir::buffer_count(kernel) > lock_slot;

@@ -106,7 +106,7 @@ ir::Kernel emulate_i64(const ir::Kernel& kernel);
 
 /// Reschedules, recomputes and spills until `live_values` is within the target's registers, and within what its
 /// compiler handles quickly. `simplify` would undo it.
-ir::Kernel fit_registers(ir::Kernel kernel, const Target& target);
+ir::Kernel fit_registers(ir::Kernel kernel, const Target& target, const Geometry& geometry);
 
 /// The most 32-bit words that a work item holds at once, with those of the functions that it is in at the time.
 int live_values(const ir::Kernel& kernel);

@@ -74,6 +74,25 @@ TEST(FitRegisters, GrowsAKernelInProportion) {
   EXPECT_LT(size(10'000), 6 * size(2'000));
 }
 
+/// A function of 30 values, all live at once, that calls the one below it twice.
+Values doubling(int level, const Values& arguments) {
+  return trace::call(cat("level", level), arguments, [&](const Values& x) {
+    if (level > 0) return doubling(level - 1, doubling(level - 1, x));
+    Values out = x;
+    for (std::size_t k = 0; k < 200; ++k) out[k % x.size()] *= out[(k + 1) % x.size()];
+    return out;
+  });
+}
+
+TEST(FitRegisters, RefusesFunctionsThatWouldBeCopiedWithoutEnd) {
+  const auto body = [] {
+    Values x;
+    for (int k = 0; k < 30; ++k) x.push_back(Memory::buffer(0, f32).load(k));
+    Memory::buffer(0, f32).store(0, doubling(60, x)[0]);
+  };
+  EXPECT_THAT([&] { fitted(body, 16); }, ThrowsWith<Unsupported>("registers"));
+}
+
 TEST(CheckLimits, RefusesWhatBreaksARestriction) {
   const ir::Kernel kernel = fitted([] { add_total(40, i64); }, 1000);
   const auto check = [&](const Target& target) { return [&, target] { passes::check_limits(kernel, target); }; };
@@ -244,16 +263,18 @@ class FussyDriver : public runtime::Driver, runtime::Compiler {
 
 class Retries : public testing::Test {
  protected:
-  ir::Kernel compile(int count, const passes::Geometry& geometry) {
+  ir::Kernel compile(int count, const passes::Geometry& geometry, std::optional<std::int64_t> registers = {}) {
+    runtime::Restrictions restrictions;
+    restrictions.max_registers = registers;
+    runtime::DeviceState device(hardware_, "fussy:0", restrictions);
     const ir::Kernel kernel = trace::trace_kernel("../big one", [&] { add_total(count, i32); }).kernel;
-    return runtime::compile_for(device_, kernel, geometry).lowered.kernel;
+    return runtime::compile_for(device, kernel, geometry).lowered.kernel;
   }
 
   FussyDriver& driver() { return static_cast<FussyDriver&>(*hardware_.driver); }
 
  private:
   runtime::Hardware hardware_{std::make_unique<FussyDriver>()};
-  runtime::DeviceState device_{hardware_, "fussy:0", {}};
 };
 
 TEST_F(Retries, ARefusedKernelGetsFewerRegisters) {
@@ -275,7 +296,9 @@ TEST_F(Retries, OnlyAGroupThatWeftChoseShrinks) {
 
 TEST_F(Retries, AGroupShrinksUntilItsSpillsFit) {
   EXPECT_EQ(compile(2000, {.group = {256, 1, 1}, .any_group = true}).group_items(), 8);
-  EXPECT_THAT([&] { compile(2000, {{256, 1, 1}}); }, ThrowsWith<Unsupported>("private memory", "fussy:0"));
+  EXPECT_EQ(spilled_bytes(compile(2000, {{256, 1, 1}})), 0);
+  const auto limited = [&] { compile(2000, {{256, 1, 1}}, 128); };
+  EXPECT_THAT(limited, ThrowsWith<Unsupported>("private memory", "fussy:0"));
 }
 
 TEST_F(Retries, TheLastErrorSaysAllThatIsKnown) {
