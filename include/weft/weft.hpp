@@ -15,6 +15,7 @@
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/map.hpp>
+#include <weft/native.hpp>
 #include <weft/random.hpp>
 #include <weft/reduction.hpp>
 #include <weft/ref.hpp>

@@ -59,14 +59,22 @@ Storage* Fusion::cheapest_cut() const {
 
 Fusion::StepId Fusion::add_step(Form form, DType type, std::size_t index, std::span<const Use> operands,
                                 const Formula& formula, const Reducer* reducer) {
-  steps_.push_back({form, type, static_cast<std::uint16_t>(index), static_cast<std::uint16_t>(uses_.size()),
-                    static_cast<std::uint16_t>(operands.size()), formula, reducer});
+  steps_.extend() = {form,
+                     type,
+                     static_cast<std::uint16_t>(index),
+                     static_cast<std::uint16_t>(uses_.size()),
+                     static_cast<std::uint16_t>(operands.size()),
+                     formula,
+                     reducer};
   for (const Use& use : operands) uses_.push_back(use);
   return static_cast<StepId>(steps_.size() - 1);
 }
 
 std::size_t Fusion::add_stream(const Walk& walk, Storage* storage, DType type) {
-  streams_.push_back({walk, storage, type});
+  Stream& stream = streams_.extend();
+  stream.walk.assign(walk, rank());
+  stream.storage = storage;
+  stream.type = type;
   return streams_.size() - 1;
 }
 
@@ -127,7 +135,10 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
     if (++views > (node.trivial ? 16 : 0)) return refuse(storage);
   }
   const StepId step = node.reducer != nullptr ? expand_row(storage, walk) : expand(storage, walk);
-  seen_.push_back({walk, &storage, step});
+  Seen& seen = seen_.extend();
+  seen.walk.assign(walk, rank());
+  seen.storage = &storage;
+  seen.step = step;
   return step;
 }
 

@@ -92,7 +92,9 @@ Walk Walk::row_major(const Shape& shape) {
 }
 
 bool Walk::same(const Walk& other, std::size_t rank) const {
-  return offset == other.offset && std::equal(strides.begin(), strides.begin() + rank, other.strides.begin());
+  bool equal = offset == other.offset;
+  for (std::size_t axis = 0; axis < rank; ++axis) equal = equal && strides[axis] == other.strides[axis];
+  return equal;
 }
 
 Layout Walk::over(const Shape& shape) const {

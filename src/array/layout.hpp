@@ -41,6 +41,12 @@ struct Walk {
   /// `layout`, broadcast to `rank` axes.
   static Walk of(const Layout& layout, std::size_t rank);
   static Walk row_major(const Shape& shape);
+  /// Copies only what is in use, which is far less than the whole.
+  void assign(const Walk& other, std::size_t rank) {
+    offset = other.offset;
+    strides[0] = other.strides[0];
+    for (std::size_t axis = 1; axis < rank; ++axis) strides[axis] = other.strides[axis];
+  }
   bool same(const Walk& other, std::size_t rank) const;
   Layout over(const Shape& shape) const;
 };

@@ -73,6 +73,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   const runtime::Lock lock = device.lock();
   storage.pending = std::move(node);
   Node& made = *storage.pending;
+  bool may_change = false;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     Operand& operand = made.operands()[i];
     operand.type = inputs[i].type;
@@ -81,6 +82,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
     operand.array = *inputs[i].array;
     link(operand, storage);
     const Storage& source = *operand.view().storage;
+    may_change = may_change || source.outside_writers > 0;
     const std::int64_t under_bytes = source.pending ? source.pending->operand_bytes : source.buffer.bytes();
     made.operand_bytes = std::min(made.operand_bytes + under_bytes, max_array_bytes);
     if (const Node* const under = source.pending.get()) {
@@ -91,10 +93,8 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   }
 
   const std::int64_t most_held = std::max(std::min(std::int64_t{32} << 20, device.memory_bytes / 16), 2 * bytes);
-  if ((made.weight >= max_weight || made.operand_bytes > most_held) &&
-      (measure(made) > most_held || made.weight >= max_weight)) {
-    storage.compute();
-  }
+  const bool may_be_large = made.weight >= max_weight || made.operand_bytes > most_held;
+  if (may_change || (may_be_large && (measure(made) > most_held || made.weight >= max_weight))) storage.compute();
   return result;
 }
 

@@ -15,8 +15,8 @@ namespace weft::array {
 struct Formula {
   /// The operands have the types that the node asked for. The result is converted to `type` afterwards.
   Value (*expression)(const void* context, const Values& operands, DType type);
-  const void* context = nullptr;
-  enum class Cost : std::uint8_t { none, small, large } cost = Cost::small;
+  const void* context;
+  enum class Cost : std::uint8_t { none, small, large } cost;
 };
 
 /// Gives its one operand, and so converts or copies it.

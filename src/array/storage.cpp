@@ -1,14 +1,46 @@
 #include "array/storage.hpp"
 
+#include <map>
+#include <set>
+#include <vector>
+
 #include "array/node.hpp"
 #include "base/text.hpp"
 
 namespace weft::array {
+namespace {
+
+/// The exposed storages of one piece of hardware, whose lock guards them.
+std::set<Storage*>& exposed_storages(const DeviceState& device) {
+  static std::mutex mutex;
+  static auto* const all = new std::map<const runtime::Hardware*, std::set<Storage*>>();
+  const std::lock_guard lock(mutex);
+  return (*all)[&device.hardware];
+}
+
+/// How many bytes after the start of `a` that of `b` lies, if they may hold the same memory.
+std::optional<std::int64_t> distance(const Storage& a, const Storage& b) {
+  if (&a == &b) return 0;
+  if (!a.exposed || !b.exposed) return std::nullopt;
+  const runtime::Driver &here = a.device.driver(), &there = b.device.driver();
+  if (&here != &there && !(here.is_host() && there.is_host())) return std::nullopt;
+  const std::int64_t apart = reinterpret_cast<std::intptr_t>(b.buffer.block().handle) -
+                             reinterpret_cast<std::intptr_t>(a.buffer.block().handle);
+  const bool meet = here.has_addresses() ? apart < a.buffer.bytes() && -apart < b.buffer.bytes() : apart == 0;
+  return meet ? std::optional(apart) : std::nullopt;
+}
+
+void compute_readers(const Storage& storage) {
+  while (storage.readers != nullptr) storage.readers->owner->compute();
+}
+
+}  // namespace
 
 Storage::Storage(DeviceState& owner) : device(owner) {}
 
 Storage::~Storage() {
   const runtime::Lock lock = device.lock();
+  if (exposed) exposed_storages(device).erase(this);
   pending.reset();
   buffer = {};
 }
@@ -26,7 +58,17 @@ void Storage::compute() {
 
 void Storage::prepare_write() {
   compute();
-  while (readers != nullptr) readers->owner->compute();
+  compute_readers(*this);
+  if (!exposed) return;
+  std::vector<std::shared_ptr<Storage>> aliases;  // held, since computing a reader may drop the last handle to one
+  for (Storage* other : exposed_storages(device)) {
+    if (other->readers != nullptr && distance(*this, *other)) aliases.push_back(other->shared_from_this());
+  }
+  for (const std::shared_ptr<Storage>& alias : aliases) compute_readers(*alias);
+}
+
+void Storage::expose() {
+  if (!exposed.exchange(true)) exposed_storages(device).insert(this);
 }
 
 void fail_no_array(std::string_view operation) {
@@ -74,13 +116,14 @@ runtime::Block for_writing(std::string_view operation, const Array& array) {
 }
 
 bool may_overlap(const Storage& a, const Layout& a_layout, DType a_type, const View& b) {
-  return &a == b.storage.get() && may_overlap(Region{a_layout, itemsize(a_type)}, Region{b.layout, itemsize(b.type)});
+  const std::optional<std::int64_t> apart = distance(a, *b.storage);
+  return apart && may_overlap(Region{a_layout, itemsize(a_type)}, Region{b.layout, itemsize(b.type), *apart});
 }
 
 }  // namespace weft::array
 
 bool weft::shares_memory(const Array& a, const Array& b) {
   const array::View &first = array::view_of(a, "shares_memory"), &second = array::view_of(b, "shares_memory");
-  return first.storage == second.storage &&
-         array::overlaps({first.layout, itemsize(first.type)}, {second.layout, itemsize(second.type)});
+  const std::optional<std::int64_t> apart = array::distance(*first.storage, *second.storage);
+  return apart && array::overlaps({first.layout, itemsize(first.type)}, {second.layout, itemsize(second.type), *apart});
 }

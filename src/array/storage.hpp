@@ -3,6 +3,7 @@
 // Unless a function says otherwise, its caller holds the lock of the arrays' device.
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -30,6 +31,8 @@ class Storage : public std::enable_shared_from_this<Storage> {
   void compute();
   /// Computes the elements and every pending result that reads them, so that they may change.
   void prepare_write();
+  /// Notes that other code knows of the buffer, so that another storage may come to hold the same memory.
+  void expose();
 
   DeviceState& device;
   runtime::Buffer buffer;
@@ -38,6 +41,9 @@ class Storage : public std::enable_shared_from_this<Storage> {
   Operand* readers = nullptr;
   /// It has no memory, and its element k is k. Only nodes hold views of such a storage.
   bool counts = false;
+  std::atomic<bool> exposed = false;  // shares_memory reads it without the lock
+  /// While there are any, the elements may change unseen, so whatever reads them is computed at once.
+  int outside_writers = 0;
 };
 
 }  // namespace weft::array

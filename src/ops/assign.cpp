@@ -101,7 +101,8 @@ void Array::assign(Scalar value) const {
 }
 
 Array& Array::shared_temporary() {
-  if (view_of(*this, "assign").storage.use_count() == 1 && view_.use_count() == 1) {
+  const std::shared_ptr<array::Storage>& storage = view_of(*this, "assign").storage;
+  if (storage.use_count() == 1 && view_.use_count() == 1 && !storage->exposed) {
     fail<ValueError>(
         "assign: the target is a temporary that shares its elements with no other array, so the write would "
         "be lost; name it first");

@@ -74,7 +74,7 @@ Array linspace(double first, double last, std::int64_t count, DType type, Device
   };
   const Array position = array::positions(state_of(device), Layout::row_major(shape));
   return ops::elementwise(
-      "linspace", {evenly_spaced},
+      "linspace", {evenly_spaced, nullptr, Formula::Cost::small},
       {Input::of(position), Input::of(count - 1, position.dtype()), Input::of(count > 1 ? last : first, real),
        Input::of(first, real), lost(first), Input::of(step, real), lost(step)},
       shape, type, state_of(device));

@@ -94,7 +94,7 @@ runtime::DeviceState& ops::meet_inputs(std::string_view name, std::span<const In
 
 Array ops::elementwise(std::string_view name, const Formula& formula, std::span<const Input> inputs, const Shape& shape,
                        DType type, runtime::DeviceState& device) {
-  auto node = std::make_unique<array::Node>();
+  auto node = std::make_unique_for_overwrite<array::Node>();
   node->name = name;
   node->compute = compute_elementwise;
   node->shape = shape;
@@ -113,8 +113,8 @@ Array Array::astype(DType type) const& {
 
 Array Array::copy() const {
   const array::View& view = view_of(*this, "copy");
-  return ops::elementwise("copy", {array::identity.expression}, {Input::of(*this)}, view.shape(), view.type,
-                          view.device());
+  return ops::elementwise("copy", {array::identity.expression, nullptr, Formula::Cost::small}, {Input::of(*this)},
+                          view.shape(), view.type, view.device());
 }
 
 #define WEFT_UNARY(name) \

@@ -26,7 +26,9 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
   const std::size_t rank = fusion.rank();
   launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
   for (const Fusion::Stream& stream : fusion.streams()) {
-    StreamSlots slots{{}, launch.integer(stream.walk.offset, index_), true};
+    StreamSlots& slots = streams_.extend();
+    slots.offset = launch.integer(stream.walk.offset, index_);
+    slots.dense = true;
     if (stream.storage != nullptr) slots.buffer = launch.buffer(stream.storage->buffer.block(), stream.type);
     std::int64_t dense_stride = 1;
     for (std::size_t axis = rank; axis-- > 0; dense_stride *= fusion.shape()[axis]) {
@@ -34,14 +36,14 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
     }
     for (std::size_t axis = 0; axis < rank; ++axis)
       strides_.push_back(launch.stride(stream.walk.strides[axis], index_));
-    launch.depends_on(slots.dense);
-    streams_.push_back(slots);
+    if (rank > 1) launch.depends_on(slots.dense);
   }
   for (const Fusion::Step& step : fusion.steps()) {
     launch.depends_on(step.form, step.type, step.index, step.operand_count);
     if (step.form == Form::number) numbers_.push_back(launch.number(fusion.numbers()[step.index], step.type));
     if (step.operand_count == 0) continue;
-    launch.depends_on(step.formula.expression, step.formula.context, step.reducer);
+    launch.depends_on(step.formula.expression);
+    launch.depends_on(step.form == Form::row ? step.reducer : step.formula.context);
     for (const Fusion::Use& use : fusion.operands(step)) launch.depends_on(use.step, use.type);
   }
 }

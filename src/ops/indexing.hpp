@@ -52,7 +52,7 @@ class Divisor {
   Value take_from(Value& n) const;
 
  private:
-  NumberSlot value_, multiplier_, shift_;
+  NumberSlot value_, multiplier_, shift_;  // the last two for i32 alone
 };
 
 /// Some axes of a shape, counted as one.

@@ -144,7 +144,8 @@ Array reduce(const Reduction& reduction, const Array& x, AxisSet axes, bool keep
   for (std::size_t axis = 0; axis < view.layout.rank(); ++axis) {
     if (keepdims || !contains(axes, axis)) shape.push_back(contains(axes, axis) ? 1 : view.shape()[axis]);
   }
-  const array::Formula finish = reduction.divisor ? array::Formula{divided} : array::identity;
+  const array::Formula finish =
+      reduction.divisor ? array::Formula{divided, nullptr, array::Formula::Cost::small} : array::identity;
   const std::array all{Input::of(x, reduction.accumulator), Input::of(reduction.neutral, reduction.accumulator),
                        Input::of(reduction.divisor.value_or(1), real_type(reduction.accumulator))};
   const std::span<const Input> inputs = std::span(all).first(reduction.divisor ? 3 : 2);

@@ -95,6 +95,8 @@ class Driver {
 
   /// Whether a block's handle is a pointer that the host may use.
   virtual bool is_host() const { return false; }
+  /// Whether it is an address, to which bytes may be added, and not the name of an object.
+  virtual bool has_addresses() const { return is_host(); }
 
   /// Null if there is not enough memory. `bytes` is a positive multiple of 64.
   virtual void* allocate(std::size_t bytes) = 0;

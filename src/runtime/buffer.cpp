@@ -5,13 +5,21 @@
 
 namespace weft::runtime {
 
-Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operation) {
+namespace {
+
+void check_size(const DeviceState& device, std::int64_t bytes, std::string_view operation) {
   // Without 64-bit integers a kernel counts a buffer's words, or its smaller elements, in 31 bits.
   constexpr std::int64_t most_without_i64 = std::int64_t{1} << 31;
   if (!device.target.i64 && bytes >= most_without_i64) {
     fail<OutOfMemory>(operation, ": cannot allocate ", bytes, " bytes on ", device.spec(),
                       ": without 64-bit integers an array must be smaller than 2 GiB");
   }
+}
+
+}  // namespace
+
+Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operation) {
+  check_size(device, bytes, operation);
   if (bytes <= device.memory_bytes - device.live_bytes)
     block_ = device.hardware.allocator.take(static_cast<std::size_t>(bytes));
   if (block_.handle == nullptr) {
@@ -24,8 +32,24 @@ Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operati
   counters.add_live(bytes);
 }
 
+Buffer::Buffer(DeviceState& device, const Block& foreign, std::function<void()> release) {
+  check_size(device, static_cast<std::int64_t>(foreign.bytes), "wrap");
+  release_ = std::make_unique<std::function<void()>>(std::move(release));
+  device_ = &device;
+  block_ = foreign;
+  bytes_ = static_cast<std::int64_t>(foreign.bytes);
+}
+
 Buffer::~Buffer() {
   if (device_ == nullptr) return;
+  if (release_) {
+    try {
+      device_->driver().wait();
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a lost device runs nothing, and says so when next used
+    }
+    if (*release_) (*release_)();
+    return;
+  }
   device_->hardware.allocator.give_back(block_);
   device_->live_bytes -= bytes_;
   counters.live_bytes -= bytes_;

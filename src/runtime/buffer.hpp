@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -14,11 +16,14 @@ class Buffer {
   Buffer() = default;
   /// Throws OutOfMemory, naming `operation`. Even a buffer of no bytes has a block.
   Buffer(DeviceState& device, std::int64_t bytes, std::string_view operation);
+  /// Memory that is not the allocator's. `release`, if there is one, is called once queued work has ended.
+  Buffer(DeviceState& device, const Block& foreign, std::function<void()> release);
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
   Buffer& operator=(Buffer&& other) noexcept {
     std::swap(device_, other.device_);
     std::swap(block_, other.block_);
     std::swap(bytes_, other.bytes_);
+    std::swap(release_, other.release_);
     return *this;
   }
   ~Buffer();
@@ -35,6 +40,7 @@ class Buffer {
   DeviceState* device_ = nullptr;
   Block block_;
   std::int64_t bytes_ = 0;
+  std::unique_ptr<std::function<void()>> release_;  // set for foreign memory
 };
 
 }  // namespace weft::runtime

@@ -9,9 +9,6 @@
 namespace weft::runtime {
 namespace {
 
-/// What a key's next bytes describe, so that different calls never spell the same key.
-enum class Tag : std::uint8_t { buffer = 0xF0, number, fixed };
-
 std::int64_t saturated_product(std::int64_t a, std::int64_t b) {
   std::int64_t product = 0;
   return __builtin_mul_overflow(a, b, &product) ? std::numeric_limits<std::int64_t>::max() : product;
@@ -40,28 +37,12 @@ BufferSlot Launch::buffer(const Block& block, DType type) {
   if (slot == buffers_.size()) {
     buffers_.push_back(block);
     buffer_types_.push_back(type);
+    note(Argument::buffer, type);
+  } else {
+    note(Argument::same_buffer, type);
+    depends_on(slot);
   }
-  depends_on(Tag::buffer, type, static_cast<std::uint16_t>(slot));
   return {slot, type};
-}
-
-NumberSlot Launch::number(const std::array<Bits, 2>& parts, DType type) {
-  NumberSlot slot;
-  slot.offset_ = static_cast<std::uint32_t>(number_offset());
-  slot.type_ = type;
-  slot.fixed_ = false;
-  numbers_.push_back(type == c64 ? parts[0] | parts[1] << 32 : parts[0]);
-  if (type == c128) numbers_.push_back(parts[1]);
-  depends_on(Tag::number, type);
-  return slot;
-}
-
-NumberSlot Launch::fixed(std::int64_t value, DType type) {
-  NumberSlot slot;
-  slot.value_ = value;
-  slot.type_ = type;
-  depends_on(Tag::fixed, type, value);
-  return slot;
 }
 
 void Launch::run(const Extent& extent, FunctionRef<void()> body) {
@@ -71,8 +52,9 @@ void Launch::run(const Extent& extent, FunctionRef<void()> body) {
 void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel) {
   if (extent.items[0] == 0 || extent.items[1] == 0 || extent.items[2] == 0) return;
   const passes::Geometry geometry = extent.geometry();
-  depends_on(geometry.group, geometry.partial, geometry.wide, geometry.any_group);
-  const Hash key = hash_bytes(key_.data(), key_.size());
+  depends_on(extent.group, arguments_);
+  depends_on(extent.whole_groups, geometry.wide, geometry.any_group);
+  const Hash key = hash_bytes(key_.data(), key_.size() * sizeof(Bits));
   auto found = device_.executables.find(key);
   if (found == device_.executables.end())
     found = device_.executables.emplace(key, compile(device_, kernel(), geometry)).first;

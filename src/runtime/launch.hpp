@@ -5,9 +5,11 @@
 // `depends_on`. On a hit nothing is allocated and no IR is built.
 #pragma once
 
+#include <algorithm>
 #include <concepts>
 #include <cstring>
 #include <string_view>
+#include <utility>
 
 #include "passes/passes.hpp"
 #include "runtime/buffer.hpp"
@@ -21,22 +23,26 @@ class NumberSlot {
   NumberSlot() = default;
   /// In the body.
   Value operator*() const {
-    return fixed_ ? trace::constant(value_, type_) : trace::emit(ir::Op::number, type_, {}, offset_);
+    const auto type = static_cast<DType>(word_ & 0x7F);
+    if ((word_ & fixed_flag) != 0) return trace::constant(word_ >> 8, type);
+    return trace::emit(ir::Op::number, type, {}, static_cast<std::uint64_t>(word_ >> 8));
   }
 
-  bool is_fixed(std::int64_t value) const { return fixed_ && value_ == value; }
+  bool is_fixed(std::int64_t value) const { return (word_ & fixed_flag) != 0 && word_ >> 8 == value; }
 
  private:
   friend class Launch;
-  std::int64_t value_ = 0;
-  std::uint32_t offset_ = 0;
-  DType type_ = i32;
-  bool fixed_ = true;
+  static constexpr std::int64_t fixed_flag = 0x80;
+
+  NumberSlot(std::int64_t value_or_offset, DType type, bool fixed)
+      : word_(value_or_offset * 256 | (fixed ? fixed_flag : 0) | static_cast<std::int64_t>(type)) {}
+
+  std::int64_t word_;  // all in one, so that a slot travels in a register
 };
 
 struct BufferSlot {
-  std::uint32_t slot = 0;
-  DType type = u8;
+  std::uint32_t slot;
+  DType type;
 
   /// In the body.
   trace::Memory operator*() const { return trace::Memory::buffer(slot, type); }
@@ -73,7 +79,14 @@ class Launch {
   template <class... T>
     requires(std::has_unique_object_representations_v<T> && ...)
   void depends_on(const T&... values) {
-    (append(&values, sizeof values), ...);
+    // In whole words: bytes stored one by one would stall the loads that hash them.
+    if constexpr ((sizeof(T) + ...) <= sizeof(Bits)) {
+      Bits word = 0;
+      ((word = word << (8 * sizeof(T) % 64) | bits_of(&values, sizeof(T))), ...);
+      key_.push_back(word);
+    } else {
+      (append(&values, sizeof values), ...);
+    }
   }
 
   /// A block that is given twice with one type takes one slot.
@@ -81,16 +94,22 @@ class Launch {
   std::size_t buffer_count() const { return buffers_.size(); }
 
   /// A number of any type, from its parts' bits.
-  NumberSlot number(const std::array<Bits, 2>& parts, DType type);
+  NumberSlot number(const std::array<Bits, 2>& parts, DType type) {
+    const NumberSlot slot(static_cast<std::int64_t>(number_offset()), type, false);
+    numbers_.push_back(type == c64 ? parts[0] | parts[1] << 32 : parts[0]);
+    if (type == c128) numbers_.push_back(parts[1]);
+    note(Argument::number, type);
+    return slot;
+  }
   /// An integer, wrapped to `type`.
   NumberSlot integer(std::int64_t value, DType type) {
     return number({static_cast<Bits>(value) & bit_mask(type), 0}, type);
   }
-  /// An integer that is fixed in the kernel.
-  NumberSlot fixed(std::int64_t value, DType type);
   /// A stride: fixed if it is 0, 1 or -1, which makes for better code.
   NumberSlot stride(std::int64_t value, DType type) {
-    return value >= -1 && value <= 1 ? fixed(value, type) : integer(value, type);
+    if (value < -1 || value > 1) return integer(value, type);
+    note(static_cast<Argument>(static_cast<int>(Argument::zero) + value), type);
+    return {value, type, true};
   }
 
   /// Where the next number would go.
@@ -102,15 +121,30 @@ class Launch {
   void run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel);
 
  private:
+  enum class Argument : std::uint8_t { buffer = 1, same_buffer, number, minus_one, zero, one };
+
+  /// Each argument is a byte of the key. They are gathered in a word of their own, since there are many.
+  void note(Argument kind, DType type) {
+    if (arguments_ >> 56 != 0) key_.push_back(std::exchange(arguments_, 0));
+    arguments_ = arguments_ << 8 | static_cast<Bits>(kind) << 4 | static_cast<Bits>(type);
+  }
+
+  static Bits bits_of(const void* bytes, std::size_t count) {
+    Bits bits = 0;
+    std::memcpy(&bits, bytes, count);
+    return bits;
+  }
+
   void append(const void* bytes, std::size_t count) {
-    const std::size_t at = key_.size();
-    key_.resize(at + count);
-    std::memcpy(key_.data() + at, bytes, count);
+    for (std::size_t at = 0; at < count; at += sizeof(Bits)) {
+      key_.push_back(bits_of(static_cast<const std::byte*>(bytes) + at, std::min(sizeof(Bits), count - at)));
+    }
   }
 
   DeviceState& device_;
   std::string_view name_;
-  SmallVector<std::byte, 512> key_;
+  SmallVector<Bits, 128> key_;
+  Bits arguments_ = 0;
   SmallVector<Block, 16> buffers_;
   SmallVector<DType, 16> buffer_types_;
   SmallVector<Bits, 64> numbers_;

@@ -75,6 +75,11 @@ class SmallVector {
     reserve(size_ + 1);
     data_[size_++] = value;
   }
+  /// Adds an element that is not yet set.
+  T& extend() {
+    reserve(size_ + 1);
+    return data_[size_++];
+  }
   void pop_back() { --size_; }
   T* insert(const T* position, T value) { return insert(position, &value, &value + 1); }
   template <std::forward_iterator Iterator>
