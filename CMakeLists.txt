@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.22)
 project(Weft VERSION 0.1.0 DESCRIPTION "One array program on a CPU or any GPU" LANGUAGES CXX)
 
 option(WEFT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(WEFT_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_WERROR "Treat warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
@@ -12,6 +13,9 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 
 add_subdirectory(src)
+if(WEFT_EXAMPLES OR WEFT_TESTS)
+  add_subdirectory(examples)
+endif()
 if(WEFT_TESTS)
   enable_testing()
   add_subdirectory(tests)
