@@ -1,7 +1,9 @@
 #include "runtime/compile.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <cstdio>
+#include <cstdlib>
 #include <optional>
 
 #include "base/settings.hpp"
@@ -30,8 +32,18 @@ std::int64_t item_work(const ir::Kernel& kernel) {
   return std::max<std::int64_t>(instructions, 1) * (loops ? loop_rounds : 1);
 }
 
+/// Whether the compilers' statics may be gone. They are made as a device opens, so a user's older ones outlive them.
+bool compilers_are_gone() {
+  static std::atomic<bool> gone = false;
+  [[maybe_unused]] static const int registered = std::atexit([] { gone = true; });
+  return gone;
+}
+
 std::unique_ptr<Program> load_or_compile(Driver& driver, const ir::Kernel& kernel, const std::string& source,
                                          const Hash& key) {
+  if (compilers_are_gone()) {
+    fail<DeviceError>("kernel ", quote(kernel.name), " is new, and none can be compiled once main has returned");
+  }
   if (const std::optional<std::string> binary = DiskCache::instance().find(key)) {
     try {
       return driver.load(kernel, *binary);
