@@ -17,6 +17,7 @@ foreach(source IN LISTS programs)
   target_compile_options(${name} PRIVATE -O0)
   add_dependencies(weft_tests ${name})
 endforeach()
+add_dependencies(weft_tests nearest_neighbours)
 set_source_files_properties(support/build.cpp PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";PROGRAM_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\";HAS_LIBZIP=${WEFT_HAS_LIBZIP}")
 
@@ -37,3 +38,20 @@ foreach(number RANGE 1 ${shards})
   weft_test(NAME weft_tests_${number}_of_${shards} COMMAND weft_tests --gtest_brief=1
             ENVIRONMENT GTEST_TOTAL_SHARDS=${shards} GTEST_SHARD_INDEX=${index})
 endforeach()
+
+# The schedules for GPUs, under a detector of races and bad accesses.
+weft_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests> --gtest_brief=1
+                             --gtest_filter=On/Layouts.*:-*LargeEnough*)
+set_tests_properties(races PROPERTIES SKIP_RETURN_CODE 77)
+
+# Installs Weft, and builds and runs a user's project against it: the programs of the README and docs/.
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/prefix)
+weft_test(NAME install COMMAND ${CMAKE_COMMAND} --install ${PROJECT_BINARY_DIR} --prefix ${prefix})
+weft_test(NAME documented_programs
+          COMMAND ${CMAKE_CTEST_COMMAND} --build-and-test ${CMAKE_CURRENT_SOURCE_DIR}/package
+                  ${CMAKE_CURRENT_BINARY_DIR}/package --build-generator ${CMAKE_GENERATOR} --build-noclean
+                  --build-options -DCMAKE_PREFIX_PATH=${prefix} -DCMAKE_CXX_COMPILER=${CMAKE_CXX_COMPILER}
+                                  -DCMAKE_CXX_FLAGS=${CMAKE_CXX_FLAGS}
+                  --test-command ${CMAKE_CTEST_COMMAND} --output-on-failure)
+set_tests_properties(install PROPERTIES FIXTURES_SETUP installed)
+set_tests_properties(documented_programs PROPERTIES FIXTURES_REQUIRED installed)
