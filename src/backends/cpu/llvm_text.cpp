@@ -185,7 +185,7 @@ std::string Writer::apart(const std::vector<Operand>& inputs, FunctionRef<std::v
   line("ret " + results.typed());
 
   const std::string head = join("fastcc ", results.type.text(), " @piece", ++names_, '(', parameters, ')');
-  std::string text = join("define internal ", head, " nounwind noinline {\n", entry_, body_, "}\n\n");
+  std::string text = join("define internal ", head, " nounwind noinline alignstack(64) {\n", entry_, body_, "}\n\n");
   entry_ = std::move(outer_entry);
   body_ = std::move(outer_body);
   results = value(results.type, "call " + head);

@@ -51,18 +51,20 @@ class Widener {
     if (lanes_ > 1) mask_ = Operand{Type::of(boolean, lanes_), "%mask"};
     for (Id id = 0; id < function_.size(); ++id) write(id);
     return join("define internal fastcc ", module_.result_type(function_), " @f", index, '(', parameters,
-                ") nounwind noinline {\n", out_.entry_text(), out_.body_text(), "}\n\n");
+                ") nounwind noinline alignstack(64) {\n", out_.entry_text(), out_.body_text(), "}\n\n");
   }
 
+  /// Without alignstack, LLVM leaves spilled vectors across cache lines.
   std::string kernel_text() {
     place_memories();
     const std::string pieces = write_in_pieces();
     const bool streams =
         std::ranges::any_of(function_.body, [](const ir::Inst& inst) { return inst.op == Op::store && inst.imm != 0; });
-    return join(pieces,
-                "define internal void @run(ptr noalias %buffers, ptr noalias %numbers, ptr noalias align 64 %scratch, "
-                "i64 %x0, i64 %y0, i64 %z0, i64 %count, i64 %width, i64 %height) nounwind {\nentry:\n",
-                out_.entry_text(), R"(  br label %row
+    return join(
+        pieces,
+        "define internal void @run(ptr noalias %buffers, ptr noalias %numbers, ptr noalias align 64 %scratch, "
+        "i64 %x0, i64 %y0, i64 %z0, i64 %count, i64 %width, i64 %height) nounwind noinline alignstack(64) {\nentry:\n",
+        out_.entry_text(), R"(  br label %row
 row:
   %first = phi i64 [%x0, %entry], [0, %row_end]
   %g1 = phi i64 [%y0, %entry], [%y, %row_end]
@@ -75,7 +77,7 @@ row:
 group:
   %g0 = phi i64 [%first, %row], [%x, %group_end]
 )",
-                out_.body_text(), R"(  br label %group_end
+        out_.body_text(), R"(  br label %group_end
 group_end:
   %x = add nsw i64 %g0, 1
   %more = icmp slt i64 %x, %last
@@ -90,7 +92,7 @@ row_end:
   br i1 %ends, label %done, label %row
 done:
 )",
-                streams ? "  fence seq_cst\n" : "", "  ret void\n}\n\n");
+        streams ? "  fence seq_cst\n" : "", "  ret void\n}\n\n");
   }
 
  private:
