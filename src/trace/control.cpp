@@ -122,9 +122,6 @@ void for_(const Value& begin, const Value& end, const Value& step, const std::fu
   const ir::Id stride = tracer.as(terms[2], type, false);
   const bool unit = terms[2].state == detail::Term::State::literal && terms[2].literal.detail_parts().real == 1;
   const auto at = [&](ir::Id id) { return tracer.wrap(id); };
-  const auto before_end = [&](const Value& i) {
-    return (at(stride) > 0 && i < at(last)) || (at(stride) < 0 && i > at(last));
-  };
 
   Value counter = at(first);
   if (unit) {
@@ -132,14 +129,14 @@ void for_(const Value& begin, const Value& end, const Value& step, const std::fu
     return;
   }
   // The distance left decides whether to go on, since a counter near its type's limit would wrap past the end.
-  if_(before_end(counter), [&] {
-    loop([] { return Value(true); }, [&] { body(counter); },
-         [&] {
-           const Value left = where(at(stride) > 0, at(last) - counter, counter - at(last)).astype(distance);
-           tracer.add({Op::test, boolean, {tracer.id_of(left > abs(at(stride)).astype(distance))}});
-           counter += at(stride);
-         });
-  });
+  // There is no if_ around the loop: PoCL runs barriers under one at a third of the speed.
+  Value going = (at(stride) > 0 && counter < at(last)) || (at(stride) < 0 && counter > at(last));
+  loop([&] { return going; }, [&] { body(counter); },
+       [&] {
+         const Value left = where(at(stride) > 0, at(last) - counter, counter - at(last)).astype(distance);
+         going = left > abs(at(stride)).astype(distance);
+         counter += at(stride);
+       });
 }
 
 void break_() { jump_in_loop("break_", true); }
