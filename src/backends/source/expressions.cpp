@@ -137,6 +137,10 @@ std::string Expressions::float_operation(Op op, DType type, std::span<const Term
 std::string Expressions::operation(Op op, DType type, std::span<const Term> x) const {
   switch (op) {
     case Op::select:
+      if (type == i8 || type == u8) {  // llvmpipe crashes in LLVM 15 on a choice between bytes of which one is constant
+        const std::string differences = "(" + x[1].text + " ^ " + x[2].text + ")";
+        return cast(grouped(x[2].text + " ^ (" + differences + " & (" + x[0].text + " ? -1 : 0))", i32), type).text;
+      }
       return x[0].text + " ? " + x[1].text + " : " + x[2].text;
     case Op::cast:
       return cast(x[0], type).text;
