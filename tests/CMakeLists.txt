@@ -39,6 +39,16 @@ foreach(number RANGE 1 ${shards})
             ENVIRONMENT GTEST_TOTAL_SHARDS=${shards} GTEST_SHARD_INDEX=${index})
 endforeach()
 
+# Arrays with emulated 64-bit types, and on Mesa's rusticl, a driver without doubles. Its loops end after 65,535 rounds.
+set(array_tests On/Views.*:On/Writes.*:On/Fusion.*:On/Lifetimes.*:On/Errors.*:On/Edges.*:On/Layouts.*:On/RandomPrograms.*)
+weft_test(NAME without_64_bit_types COMMAND weft_tests --gtest_brief=1 --gtest_filter=${array_tests}
+          ENVIRONMENT WEFT_TEST_DEVICES=cpu,no-i64,no-f64)
+weft_test(NAME in_16_registers COMMAND weft_tests --gtest_brief=1 --gtest_filter=${array_tests}:-*LargeEnough*
+          ENVIRONMENT WEFT_TEST_DEVICES=reference,no-i64,no-f64,max-registers=16)
+weft_test(NAME rusticl COMMAND weft_tests --gtest_brief=1
+                               --gtest_filter=${array_tests}:On/Emulation.*:On/Atomics.*:-*Past31Bits*
+          ENVIRONMENT WEFT_TEST_DEVICES=opencl:0 OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe)
+
 # The schedules for GPUs, under a detector of races and bad accesses.
 weft_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests> --gtest_brief=1
                              --gtest_filter=On/Layouts.*:-*LargeEnough*)
