@@ -2,7 +2,7 @@ find_package(Threads REQUIRED)
 find_path(WEFT_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_path(WEFT_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
 
-weft_sources(sources base ir trace passes passes/* runtime backends backends/reference backends/cpu backends/source
+weft_sources(sources base ir trace passes passes/* runtime backends backends/reference backends/cpu
              array kernel ops io ode)
 add_library(weft SHARED ${sources})
 add_library(Weft::weft ALIAS weft)

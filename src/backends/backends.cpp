@@ -17,6 +17,9 @@ std::span<const runtime::BackendEntry> runtime::backend_table() {
   static constexpr BackendEntry table[] = {
       {"cpu", false, HostBackend<open_cpu>::create, cpu_architecture},
       {"reference", false, HostBackend<open_reference>::create},
+      {"cuda", true, create_cuda, cuda_architecture},
+      {"hip", true, create_hip, hip_architecture},
+      {"metal", true, create_metal, metal_architecture},
       {"opencl", true, create_opencl},
   };
   return table;

@@ -13,5 +13,12 @@ std::unique_ptr<runtime::Driver> open_interpreter(std::string name);
 std::unique_ptr<runtime::Driver> open_cpu();
 runtime::Architecture cpu_architecture(std::string_view name);
 std::unique_ptr<runtime::Backend> create_opencl();
+std::unique_ptr<runtime::Backend> create_cuda();
+std::unique_ptr<runtime::Backend> create_hip();
+std::unique_ptr<runtime::Backend> create_metal();
+
+runtime::Architecture cuda_architecture(std::string_view name);
+runtime::Architecture hip_architecture(std::string_view name);
+runtime::Architecture metal_architecture(std::string_view name);
 
 }  // namespace weft::backends

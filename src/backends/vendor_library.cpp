@@ -5,12 +5,13 @@
 
 namespace weft::backends {
 
-VendorLibrary::VendorLibrary(std::string what, const char* variable, const std::vector<std::string>& names)
+VendorLibrary::VendorLibrary(std::string what, const char* variable, const std::vector<std::string>& names,
+                             os::Library::Isolated isolated)
     : what_(std::move(what)) {
   const std::string chosen = environment(variable);
   std::string reason;
   for (const std::string& name : chosen.empty() ? names : std::vector{chosen}) {
-    if (library_.emplace(name).loaded()) return;
+    if (library_.emplace(name, isolated).loaded()) return;
     // A file that is there and broken says more than one that is absent.
     const bool absent = library_->error().starts_with(name + ": cannot open");
     if (reason.empty() || !absent) reason = library_->error();

@@ -13,7 +13,10 @@ class VendorLibrary {
  public:
   /// Loads the file that the environment's `variable` names, or else the first of `names` that loads.
   /// Throws DeviceError, which calls it `what`.
-  VendorLibrary(std::string what, const char* variable, const std::vector<std::string>& names);
+  VendorLibrary(std::string what, const char* variable, const std::vector<std::string>& names,
+                os::Library::Isolated isolated = os::Library::Isolated::no);
+
+  void admit_thread() const { library_->admit_thread(); }
 
   /// Throws DeviceError if the library has no such function.
   template <class Pointer>

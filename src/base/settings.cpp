@@ -49,6 +49,7 @@ Settings read_settings() {
   out.device = environment("WEFT_DEVICE");
   out.threads = static_cast<int>(number("WEFT_THREADS", 0, 4096));
   out.check = number("WEFT_CHECK", 0, 1) != 0;
+  out.tf32 = number("WEFT_TF32", 0, 1) != 0;
   read_dump(out);
   out.cache_folder = cache_folder();
   out.cache_bytes = number("WEFT_CACHE_BYTES", out.cache_bytes, std::numeric_limits<std::int64_t>::max());

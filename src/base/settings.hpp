@@ -14,6 +14,7 @@ struct Settings {
   bool dump_lowered = false;
   bool dump_source = false;
   bool dump_assembly = false;
+  bool tf32 = false;         // WEFT_TF32: cuBLAS may round f32 factors to 10 bits
   std::string cache_folder;  // WEFT_CACHE_DIR, else the user's cache folder; empty if there is none
   std::int64_t cache_bytes = std::int64_t{1} << 30;  // WEFT_CACHE_BYTES; 0 turns the disk cache off
   std::string cpu_model;                             // WEFT_CPU: compile for this processor and not the host's

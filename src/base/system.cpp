@@ -14,6 +14,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <clocale>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -26,13 +27,22 @@ constexpr std::size_t huge_page = std::size_t{2} << 20;
 
 std::size_t mapped_size(std::size_t bytes) { return (bytes + huge_page - 1) / huge_page * huge_page; }
 
-/// Resolved when the library loads, since a relative path means nothing after the program changes folder.
-const std::string* const own_folder = [] {
+std::filesystem::path path_holding(const void* address) {
   Dl_info info{};
   std::error_code ignored;
-  const bool known = dladdr(reinterpret_cast<void*>(&mapped_size), &info) != 0;
-  return new std::string(known ? std::filesystem::canonical(info.dli_fname, ignored).parent_path().string() : "");
-}();
+  return dladdr(address, &info) != 0 ? std::filesystem::canonical(info.dli_fname, ignored) : "";
+}
+
+/// Resolved when the library loads, since a relative path means nothing after the program changes folder.
+const std::string* const own_folder =
+    new std::string(path_holding(reinterpret_cast<void*>(&mapped_size)).parent_path());
+
+void* open_library(const std::string& name, [[maybe_unused]] Library::Isolated isolated) {
+#if defined(__GLIBC__)
+  if (isolated == Library::Isolated::yes) return dlmopen(LM_ID_NEWLM, name.c_str(), RTLD_NOW);
+#endif
+  return dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
 
 }  // namespace
 
@@ -117,11 +127,22 @@ bool flush_to_disk(const std::string& path) {
   return close(file) == 0 && stored;
 }
 
-Library::Library(const std::string& name) : handle_(dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL)) {
+Library::Library(const std::string& name, Isolated isolated)
+    : handle_(open_library(name, isolated)), isolated_(isolated) {
   if (handle_ == nullptr) error_ = dlerror();  // NOLINT(concurrency-mt-unsafe): each thread has its own message
 }
 
+void Library::admit_thread() const {
+#if defined(__GLIBC__)
+  // Its copy of the C library has not seen this thread start, so it has no character tables for it yet.
+  if (isolated_ == Isolated::no) return;
+  if (const auto use = find<decltype(&uselocale)>("uselocale")) use(LC_GLOBAL_LOCALE);
+#endif
+}
+
 void* Library::address(const char* symbol) const { return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr; }
+
+std::string file_holding(const void* address) { return path_holding(address).filename(); }
 
 std::string library_folder() { return *own_folder; }
 

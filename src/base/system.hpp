@@ -42,7 +42,13 @@ inline void relax() {
 /// A shared library whose symbols stay out of the global scope. It stays loaded until the process ends.
 class Library {
  public:
-  explicit Library(const std::string& name);
+  /// An isolated library gets its own copy of all that it depends on, where the system can do that.
+  enum class Isolated : std::uint8_t { no, yes };
+
+  explicit Library(const std::string& name, Isolated isolated = Isolated::no);
+
+  /// Each thread must call this before it calls into an isolated library.
+  void admit_thread() const;
 
   bool loaded() const { return handle_ != nullptr; }
   /// Why it did not load.
@@ -58,8 +64,12 @@ class Library {
   void* address(const char* symbol) const;
 
   void* handle_;
+  Isolated isolated_;
   std::string error_;
 };
+
+/// The name, without its folder or any link, of the shared library that holds this address.
+std::string file_holding(const void* address);
 
 /// The folder that holds Weft's own shared library.
 std::string library_folder();

@@ -28,8 +28,10 @@ DType sum_type(DType type) { return itemsize(type) < 4 && !is_half(type) ? i32 :
 
 bool by_vendor(const ops::Product& product) {
   runtime::DeviceState& device = product.c.device();
-  const DType type = product.c.type;
-  if (product.a.type != type || product.b.type != type || (real_type(type) == f64 && !device.target.f64)) return false;
+  const DType type = product.meeting;
+  if (!is_inexact(type) || product.a.type != type || product.b.type != type ||
+      (real_type(type) == f64 && !device.target.f64))
+    return false;
   runtime::Gemm gemm{type, product.batches(), product.m(), product.n(), product.k(), {}, {}, {}};
   for (const auto& [view, matrices] :
        {std::pair(&product.a, &gemm.a), std::pair(&product.b, &gemm.b), std::pair(&product.c, &gemm.c)}) {

@@ -38,6 +38,8 @@ struct Resources {
   std::optional<std::int64_t> spill_bytes;
   /// The largest group that the driver will run it in, where that may be less than the device's largest.
   std::optional<std::int64_t> max_group;
+  /// A smaller group in which a GPU would keep many more items in flight.
+  std::optional<std::int64_t> better_group;
 };
 
 /// A kernel that is ready to run on one driver.
@@ -54,7 +56,7 @@ struct Gemm {
     Block block;
     std::int64_t offset, batch_stride, row_stride, column_stride;
   };
-  DType type;
+  DType type;  // of a and b; c has that too, or f32 if they are f16 or bf16
   std::int64_t batch, m, n, k;
   Matrices a, b, c;
 };
@@ -114,7 +116,7 @@ class Driver {
 
   // What only some drivers have.
 
-  virtual Versions versions() const { return {}; }
+  virtual Versions versions() { return {}; }
 
   /// A CUstream, hipStream_t, cl_command_queue or id<MTLCommandQueue>, which has been handed all work so far.
   virtual void* native_queue() { return nullptr; }

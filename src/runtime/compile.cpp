@@ -127,6 +127,8 @@ Compiled compile_for(const Target& target, const Compiler& compiler, Build build
       compiled.program = build(lowered, compiled.source);
       if (compiled.program != nullptr) max_group = compiled.program->max_group;
       if (max_group.value_or(lowered.group_items()) >= lowered.group_items()) {
+        const auto better = compiled.program != nullptr ? compiled.program->better_group : std::nullopt;
+        if (attempts == 1 && better && demand.shrink_group(*better)) continue;
         if (settings().dump_assembly) dump(target, kernel, "assembly", compiler.assembly(lowered, compiled.source));
         return compiled;
       }

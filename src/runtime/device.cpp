@@ -85,7 +85,8 @@ class Registry {
       family.backend = entry.create();
       family.found = family.backend->find_devices();
       family.opened.resize(family.found.size());
-    } catch (const DeviceError& error) {
+    } catch (const Error& error) {
+      family.found.clear();
       family.absence = error.what();
     }
     return family;
@@ -107,7 +108,7 @@ std::vector<Device> open_devices(std::int64_t least, bool best_only) {
     if (preference < least || (best_only && !opened.empty())) continue;
     try {
       opened.push_back(device(spec));
-    } catch (const DeviceError&) {  // NOLINT(bugprone-empty-catch): asking for it by name gives the reason
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): asking for it by name gives the reason
     }
   }
   return opened;

@@ -43,7 +43,10 @@ constexpr source::Dialect dialect{
 };
 
 Compiler::Compiler(const DeviceInfo& device, cl_context context)
-    : device_(device.id), context_(context), options_("-cl-std=CL1.2 -w") {
+    : device_(device.id),
+      context_(context),
+      is_pocl_(device.platform_name == "Portable Computing Language"),
+      options_("-cl-std=CL1.2 -w") {
   if ((device.get<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_CORRECTLY_ROUNDED_DIVIDE_SQRT) != 0) {
     options_ += " -cl-fp32-correctly-rounded-divide-sqrt";
   }
@@ -64,11 +67,19 @@ Module Compiler::build(const ir::Kernel& kernel, Module module, cl_int status) c
               : "");
 }
 
-std::string Compiler::compile(const ir::Kernel& kernel, const std::string& source) const {
+Module Compiler::build_source(const ir::Kernel& kernel, const std::string& source) const {
   const char* text = source.c_str();
   cl_int status = CL_SUCCESS;
   Module module(cl().CreateProgramWithSource(context_, 1, &text, nullptr, &status));
-  module = build(kernel, std::move(module), status);
+  return build(kernel, std::move(module), status);
+}
+
+std::string Compiler::compile(const ir::Kernel& kernel, const std::string& source) const {
+  // To give a binary PoCL generates the code a second time, for any group, and never runs that. It has a cache of its
+  // own, where finding a source takes some 25 ms. So a binary pays for small kernels only.
+  constexpr std::size_t small_source = 4096;
+  if (is_pocl_ && source.size() > small_source) return source;
+  const Module module = build_source(kernel, source);
   std::size_t size = 0;
   check(cl().GetProgramInfo(module.get(), CL_PROGRAM_BINARY_SIZES, sizeof size, &size, nullptr), "clGetProgramInfo");
   std::string binary(size, '\0');
@@ -79,6 +90,7 @@ std::string Compiler::compile(const ir::Kernel& kernel, const std::string& sourc
 }
 
 Module Compiler::load(const ir::Kernel& kernel, const std::string& binary) const {
+  if (binary.starts_with(dialect.prelude)) return build_source(kernel, binary);
   const auto* start = reinterpret_cast<const unsigned char*>(binary.data());
   const std::size_t size = binary.size();
   cl_int status = CL_SUCCESS;

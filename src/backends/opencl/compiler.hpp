@@ -22,9 +22,11 @@ class Compiler : public runtime::Compiler {
 
  private:
   Module build(const ir::Kernel& kernel, Module module, cl_int status) const;
+  Module build_source(const ir::Kernel& kernel, const std::string& source) const;
 
   cl_device_id device_;
   cl_context context_;
+  bool is_pocl_;
   std::string options_;
   std::string identity_;
 };

@@ -82,7 +82,7 @@ class OpenClDriver : public runtime::Driver {
   const runtime::Compiler& compiler() const override { return compiler_; }
   void* native_queue() override { return queue_.get(); }
 
-  runtime::Versions versions() const override {
+  runtime::Versions versions() override {
     return {{"platform", device_.platform_name},
             {"driver", device_.text(CL_DRIVER_VERSION)},
             {"standard", device_.text(CL_DEVICE_VERSION)}};

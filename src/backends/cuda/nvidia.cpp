@@ -1,0 +1,279 @@
+// NVIDIA's names for things: the CUDA driver, NVRTC and cuBLAS.
+#include <algorithm>
+#include <charconv>
+
+#include "backends/backends.hpp"
+#include "backends/cuda/vendor.hpp"
+#include "backends/source/emit.hpp"
+#include "base/settings.hpp"
+#include "base/text.hpp"
+
+namespace weft::backends {
+
+constexpr source::Dialect cuda::dialect{
+    .prelude = "",
+    .half_prelude =
+        "extern \"C\" __device__ float __nv_half2float(unsigned short);\n"
+        "extern \"C\" __device__ unsigned short __nv_float2half_rn(float);\n",
+    .integers = {"signed char", "short", "int", "long long", "unsigned char", "unsigned short", "unsigned int",
+                 "unsigned long long"},
+    .u64_suffix = "ull",
+    .kernel = "extern \"C\" __global__ void __launch_bounds__($4) $0",
+    .function = "static __device__ ",
+    .no_inline = "__attribute__((noinline)) ",
+    .buffer_parameter = "$0",
+    .numbers_parameter = "const Numbers numbers",
+    .local_array = "__shared__ ",
+    .aligned_buffer = "$0 = ($1)__builtin_assume_aligned($0, 16);",  // so that neighbouring accesses become one
+    .float_from_bits = {"__uint_as_float($0)", "__longlong_as_double((long long)$0)"},
+    .bits_from_float = {"__float_as_uint($0)", "(u64)__double_as_longlong($0)"},
+    .unpack_half = "__nv_half2float($0)",
+    .pack_half = "__nv_float2half_rn($0)",
+    .local_id = "(u32)threadIdx.$1",
+    .group_id = "(u32)blockIdx.$1",
+    .float_suffix = {"f", ""},
+    .mul_high = "__umulhi($0, $1)",
+    .clz = {"__clz((int)$0)", "__clzll((long long)$0)"},
+    .popcount = {"__popc($0)", "__popcll($0)"},
+    .barrier = "__syncthreads()",
+    .shuffle = "__shfl_sync(0xffffffffu, $0, $1, $2)",
+    .atomics = {{{"atomicAdd($0, $1)", "atomicAdd($0, $1)"},
+                 {"atomicMin($0, $1)", "atomicMin($0, $1)"},
+                 {"atomicMax($0, $1)", "atomicMax($0, $1)"},
+                 {"atomicExch($0, $1)", "atomicExch($0, $1)"},
+                 {"atomicCAS($0, $2, $1)", "atomicCAS($0, $2, $1)"}}},
+};
+
+namespace {
+
+using namespace cuda;
+
+constexpr int oldest_driver = 11020, newest_toolkit = 14;
+
+/// The files that may hold a toolkit's library, newest first. A driver runs nothing from a newer major release.
+std::vector<std::string> toolkit_files(const std::string& library, int driver_major) {
+  std::vector<std::string> folders{""}, files;
+  for (const std::string& root : {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda")}) {
+    if (!root.empty()) folders.push_back(root + "/lib64/");
+  }
+  for (int major = std::min(driver_major, newest_toolkit); major >= 11; --major) {
+    for (const std::string& folder : folders) {
+      files.push_back(cat(folder, "lib", library, ".so.", major, major == 11 && library == "nvrtc" ? ".2" : ""));
+    }
+  }
+  return files;
+}
+
+/// The number that starts the text, if one does.
+std::optional<int> leading_number(std::string_view text) {
+  int number = 0;
+  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
+  return number;
+}
+
+/// The numbers that precede `words` in ptxas's report.
+std::vector<int> numbers_before(std::string_view log, std::string_view words) {
+  std::vector<int> out;
+  for (std::size_t at = log.find(words); at != std::string_view::npos && at > 0; at = log.find(words, at + 1)) {
+    if (const auto number = leading_number(log.substr(log.find_last_not_of("0123456789", at - 1) + 1))) {
+      out.push_back(*number);
+    }
+  }
+  return out;
+}
+
+class Nvrtc : public runtime::Compiler {
+ public:
+  /// For a GPU that is newer than NVRTC, `portable` allows PTX, which the driver then compiles.
+  Nvrtc(const VendorLibrary& library, int capability, bool portable) : rtc_(library, "nvrtc", "CUBIN") {
+    library.bind(ptx_.size, "nvrtcGetPTXSize");
+    library.bind(ptx_.get, "nvrtcGetPTX");
+    Status (*count_known)(int*) = nullptr, (*list_known)(int*) = nullptr;
+    library.bind(count_known, "nvrtcGetNumSupportedArchs");
+    library.bind(list_known, "nvrtcGetSupportedArchs");
+    int count = 0, best = 0;
+    std::vector<int> known(count_known(&count) == 0 ? count : 0);
+    if (known.empty() || list_known(known.data()) != 0) fail<DeviceError>(rtc_.name, " lists no architecture");
+    for (const int each : known) best = each <= capability ? std::max(best, each) : best;
+    native_ = best == capability;
+    if (!native_ && (best == 0 || !portable)) {
+      std::string names;
+      for (const int each : known) names += cat(" sm_", each);
+      fail<DeviceError>(rtc_.name, " does not compile for sm_", capability, "; it knows", names);
+    }
+    options_ = {cat("--gpu-architecture=", native_ ? "sm_" : "compute_", best), "--fmad=false", "-w"};
+  }
+
+  std::string identity() const override { return cat(rtc_.name, '\n', options_[0], ' ', options_[1]); }
+  std::string source(const ir::Kernel& kernel) const override { return source::emit(kernel, dialect); }
+
+  std::string compile(const ir::Kernel& kernel, const std::string& source) const override {
+    return rtc_.run(kernel, source, options_, native_ ? rtc_.machine_code : ptx_).code;
+  }
+
+  std::string assembly(const ir::Kernel& kernel, const std::string& source) const override {
+    std::string text = rtc_.run(kernel, source, options_, ptx_).code;
+    std::erase(text, '\0');
+    return text;
+  }
+
+  runtime::Resources measure(const ir::Kernel& kernel, const std::string& source) const override {
+    std::vector<std::string> options = options_;
+    options.emplace_back("--ptxas-options=-v");
+    const std::string log = rtc_.run(kernel, source, options, rtc_.machine_code).log;
+    runtime::Resources out;
+    for (const int count : numbers_before(log, " registers"))
+      out.registers = std::max(out.registers.value_or(0), count);
+    for (const int bytes : numbers_before(log, " bytes spill stores"))
+      out.spill_bytes = out.spill_bytes.value_or(0) + bytes;
+    return out;
+  }
+
+ private:
+  Rtc rtc_;
+  Rtc::Getter ptx_;
+  bool native_ = false;
+  std::vector<std::string> options_;
+};
+
+VendorLibrary load_nvrtc(int driver_major) {
+  return {"NVRTC, the CUDA toolkit's compiler library,", "WEFT_NVRTC_LIBRARY", toolkit_files("nvrtc", driver_major)};
+}
+
+class Nvidia : public Vendor {
+ public:
+  Nvidia() {
+    const VendorLibrary library("NVIDIA's driver", "WEFT_CUDA_LIBRARY", {"libcuda.so.1"});
+    library.bind(api.version, "cuDriverGetVersion");
+    if (api.version(&version_) != 0 || version_ < oldest_driver) {
+      fail<DeviceError>("NVIDIA's driver is for ", Nvidia::version(), ", and Weft needs CUDA 11.2 or later");
+    }
+    library.bind(api.init, "cuInit");
+    library.bind(api.device_count, "cuDeviceGetCount");
+    library.bind(api.device_get, "cuDeviceGet");
+    library.bind(api.device_name, "cuDeviceGetName");
+    library.bind(api.device_attribute, "cuDeviceGetAttribute");
+    library.bind(api.device_memory, "cuDeviceTotalMem_v2");
+    library.bind(api.can_access_peer, "cuDeviceCanAccessPeer");
+    library.bind(api.allocate, "cuMemAlloc_v2");
+    library.bind(api.free, "cuMemFree_v2");
+    library.bind(api.allocate_host, "cuMemHostAlloc");
+    library.bind(api.free_host, "cuMemFreeHost");
+    library.bind(api.copy_in, "cuMemcpyHtoDAsync_v2");
+    library.bind(api.copy_out, "cuMemcpyDtoHAsync_v2");
+    library.bind(api.create_stream, "cuStreamCreate");
+    library.bind(api.destroy_stream, "cuStreamDestroy_v2");
+    library.bind(api.wait_for_stream, "cuStreamSynchronize");
+    library.bind(api.order_after, "cuStreamWaitEvent");
+    library.bind(api.create_event, "cuEventCreate");
+    library.bind(api.destroy_event, "cuEventDestroy_v2");
+    library.bind(api.record, "cuEventRecord");
+    library.bind(api.wait_for_event, "cuEventSynchronize");
+    library.bind(api.load_module, "cuModuleLoadData");
+    library.bind(api.unload_module, "cuModuleUnload");
+    library.bind(api.find_function, "cuModuleGetFunction");
+    library.bind(api.function_attribute, "cuFuncGetAttribute");
+    library.bind(api.resident_groups, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
+    library.bind(api.launch, "cuLaunchKernel");
+    library.bind(error_name_, "cuGetErrorName");
+    library.bind(retain_context_, "cuDevicePrimaryCtxRetain");
+    library.bind(push_context_, "cuCtxPushCurrent_v2");
+    library.bind(pop_context_, "cuCtxPopCurrent_v2");
+    library.bind(enable_peer_, "cuCtxEnablePeerAccess");
+    library.bind(copy_peer_, "cuMemcpyPeerAsync");
+    api.attributes = {.max_group = 1, .local_bytes = 8, .cores = 16, .integrated = 18, .subgroup = 10};
+    api.end_of_extra = 0;
+  }
+
+  std::string_view name() const override { return "CUDA"; }
+  std::string version() const override { return cat("CUDA ", version_ / 1000, '.', version_ % 1000 / 10); }
+
+  std::string describe(Status status) const override {
+    const char* text = nullptr;
+    return error_name_(status, &text) == 0 && text != nullptr ? text : cat("error ", status);
+  }
+
+  // The primary context is the one that CUDA's runtime uses, so addresses and streams can be shared with users' code.
+  Status open(Unit& unit) const override { return retain_context_(&unit.context, unit.device); }
+  Status enter(const Unit& unit, Unit& /*outer*/) const override { return push_context_(unit.context); }
+  void leave(const Unit& /*outer*/) const override {
+    Handle popped = nullptr;
+    static_cast<void>(pop_context_(&popped));
+  }
+
+  Status enable_peer(const Unit& peer) const override { return enable_peer_(peer.context, 0); }
+  Status copy_peer(Handle to, const Unit& to_unit, Handle from, const Unit& from_unit, std::size_t bytes,
+                   Handle stream) const override {
+    return copy_peer_(to, to_unit.context, from, from_unit.context, bytes, stream);
+  }
+
+  std::string architecture(int device) const override {
+    constexpr int major = 75, minor = 76;
+    return cat("sm_", attribute(major, device), attribute(minor, device));
+  }
+
+  std::unique_ptr<runtime::Compiler> compiler(const std::string& architecture) const override {
+    return std::make_unique<Nvrtc>(load_nvrtc(version_ / 1000), *leading_number(architecture.substr(3)), true);
+  }
+
+  Blas blas(Handle stream) const override {
+    const VendorLibrary library("cuBLAS", "WEFT_CUBLAS_LIBRARY", toolkit_files("cublas", version_ / 1000));
+    Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr, (*set_stream)(Handle, Handle) = nullptr;
+    Status (*set_mode)(Handle, int) = nullptr, (*get_version)(Handle, int*) = nullptr;
+    Blas out;
+    library.bind(create, "cublasCreate_v2");
+    library.bind(destroy, "cublasDestroy_v2");
+    library.bind(set_stream, "cublasSetStream_v2");
+    library.bind(set_mode, "cublasSetMathMode");
+    library.bind(get_version, "cublasGetVersion_v2");
+    library.bind(out.for_f32, "cublasSgemmStridedBatched");
+    library.bind(out.for_f64, "cublasDgemmStridedBatched");
+    library.bind(out.for_c64, "cublasCgemmStridedBatched");
+    library.bind(out.for_c128, "cublasZgemmStridedBatched");
+    library.bind(out.for_halves, "cublasGemmStridedBatchedEx");
+    constexpr int tf32_math = 3;
+    Handle handle = nullptr;
+    int number = 0;
+    if (create(&handle) == 0) out.handle = {handle, destroy};
+    if (!out.handle || set_stream(handle, stream) != 0 || get_version(handle, &number) != 0 ||
+        set_mode(handle, settings().tf32 ? tf32_math : 0) != 0) {
+      fail<DeviceError>("cuBLAS did not start");
+    }
+    out.name = cat("cuBLAS ", number, settings().tf32 ? " with TF32" : "");
+    out.transposed = 1;
+    return out;
+  }
+
+ private:
+  int version_ = 0;
+  Status (*error_name_)(Status status, const char** name) = nullptr;
+  Status (*retain_context_)(Handle* context, int device) = nullptr;
+  Status (*push_context_)(Handle context) = nullptr;
+  Status (*pop_context_)(Handle* context) = nullptr;
+  Status (*enable_peer_)(Handle peer, unsigned flags) = nullptr;
+  Status (*copy_peer_)(Handle to, Handle to_context, Handle from, Handle from_context, std::size_t bytes,
+                       Handle stream) = nullptr;
+};
+
+}  // namespace
+
+std::unique_ptr<runtime::Backend> create_cuda() { return create_backend(std::make_unique<Nvidia>()); }
+
+runtime::Architecture cuda_architecture(std::string_view name) {
+  const std::optional<int> capability = name.starts_with("sm_") ? leading_number(name.substr(3)) : std::nullopt;
+  if (!capability || name != cat("sm_", *capability) || *capability < 50) {
+    fail<DeviceError>(quote(name), " is not a CUDA architecture; they are named like sm_80 and sm_90");
+  }
+  runtime::Architecture out{common_target(32, 48 << 10, 108), nullptr};
+  std::optional<VendorLibrary> library;
+  try {
+    library = load_nvrtc(newest_toolkit);
+  } catch (const DeviceError& error) {
+    out.compiler = std::make_unique<source::SourceOnly>(dialect, error.what());
+    return out;
+  }
+  out.compiler = std::make_unique<Nvrtc>(*library, *capability, false);
+  return out;
+}
+
+}  // namespace weft::backends
