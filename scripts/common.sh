@@ -4,8 +4,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 
 # Debian's and Ubuntu's names.
 build_packages=(g++ cmake ninja-build ccache llvm-19-dev libxxhash-dev libzip-dev nlohmann-json3-dev
-  opencl-c-headers ocl-icd-opencl-dev pocl-opencl-icd)
-test_packages=(libgtest-dev libgmock-dev mesa-opencl-icd oclgrind)
+  libcli11-dev opencl-c-headers ocl-icd-opencl-dev pocl-opencl-icd)
+test_packages=(libgtest-dev libgmock-dev mesa-opencl-icd oclgrind clang-19 libamdhip64-dev rocm-device-libs)
 lint_packages=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}

@@ -38,6 +38,16 @@ void in_pieces(const Array& source, Use use) {
   }
 }
 
+/// Copies between dense arrays without the host, if the drivers can.
+bool copy_directly(const View& to, const View& from) {
+  if (byte_count(from) == 0) return false;
+  // Both locks in one step: another thread may be copying the other way.
+  const std::scoped_lock locks(to.device().hardware.mutex, from.device().hardware.mutex);
+  return to.device().driver().copy_from_peer(
+      to.storage->buffer.block(), 0, from.device().driver(), from.storage->buffer.block(),
+      static_cast<std::size_t>(from.layout.offset * itemsize(from.type)), static_cast<std::size_t>(byte_count(from)));
+}
+
 void check_bytes(std::string_view operation, std::size_t bytes, const void* host, const Shape& shape, DType type) {
   const auto size = static_cast<std::size_t>(check_shape(operation, shape, type)),
              each = static_cast<std::size_t>(itemsize(type));
@@ -107,8 +117,9 @@ Array Array::to(Device target) const {
   runtime::DeviceState& destination = runtime::state_of(target);
   if (&view.device() == &destination) return *this;
   Array result = array::allocate("to", view.shape(), view.type, destination);
-  // Never both devices' locks at once: another thread may be copying the other way.
-  in_pieces(dense(*this), [&](std::int64_t first, const std::byte* piece, std::int64_t bytes) {
+  const Array source = dense(*this);
+  if (copy_directly(view_of(result), view_of(source))) return result;
+  in_pieces(source, [&](std::int64_t first, const std::byte* piece, std::int64_t bytes) {
     const runtime::Lock lock = destination.lock();
     view_of(result).storage->buffer.write(first, piece, bytes);
   });

@@ -116,7 +116,7 @@ class Driver {
 
   // What only some drivers have.
 
-  virtual Versions versions() { return {}; }
+  virtual Versions versions() const { return {}; }
 
   /// A CUstream, hipStream_t, cl_command_queue or id<MTLCommandQueue>, which has been handed all work so far.
   virtual void* native_queue() { return nullptr; }
@@ -125,8 +125,8 @@ class Driver {
   virtual void* allocate_pinned(std::size_t /*bytes*/) { return nullptr; }
   virtual void release_pinned(void* /*memory*/) noexcept {}
 
-  /// Queues a copy from another driver's block, in order with both queues, unless it must go through the host. The
-  /// caller holds both locks.
+  /// Queues a copy from a block of this driver's or of another's, in order with both queues, unless it must go through
+  /// the host. The caller holds both locks.
   virtual bool copy_from_peer(const Block& /*to*/, std::size_t /*to_offset*/, Driver& /*peer*/, const Block& /*from*/,
                               std::size_t /*from_offset*/, std::size_t /*bytes*/) {
     return false;

@@ -66,6 +66,15 @@ class Registry {
     return all;
   }
 
+  std::vector<std::pair<std::string, std::string>> absent_families() {
+    const std::lock_guard lock(mutex_);
+    std::vector<std::pair<std::string, std::string>> all;
+    for (const BackendEntry& entry : runtime::backend_table()) {
+      if (const Family& family = probe(entry); !family.absence.empty()) all.emplace_back(entry.name, family.absence);
+    }
+    return all;
+  }
+
  private:
   struct Family {
     std::unique_ptr<runtime::Backend> backend;
@@ -172,6 +181,18 @@ Device default_device() {
 }
 
 std::vector<Device> devices() { return open_devices(0, false); }
+
+std::vector<std::pair<std::string, std::string>> runtime::absences() {
+  std::vector<std::pair<std::string, std::string>> out = Registry::instance().absent_families();
+  for (const auto& [spec, preference] : Registry::instance().list()) {
+    try {
+      device(spec);
+    } catch (const Error& error) {
+      out.emplace_back(spec, error.what());
+    }
+  }
+  return out;
+}
 
 DeviceScope::DeviceScope(Device device) : outer_(std::exchange(scoped_device, &Access::state(device))) {}
 

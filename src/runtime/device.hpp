@@ -82,6 +82,9 @@ namespace weft::runtime {
 
 using detail::DeviceState;
 
+/// Each back end that has no devices and each device that does not open, with the reason.
+std::vector<std::pair<std::string, std::string>> absences();
+
 inline DeviceState& state_of(const Device& device) { return detail::Access::state(device); }
 
 }  // namespace weft::runtime

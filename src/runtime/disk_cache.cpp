@@ -66,23 +66,25 @@ void DiskCache::store(const Hash& key, std::string_view binary) {
   if (first || stored_since_eviction_ > capacity_ / 4) evict();
 }
 
-void DiskCache::evict() {
-  struct Entry {
-    fs::file_time_type used;
-    std::int64_t bytes;
-    fs::path path;
-  };
-  std::vector<Entry> entries;
+std::vector<DiskCache::Entry> DiskCache::entries() const {
+  std::vector<Entry> found;
   std::error_code error, ignored;
   for (fs::directory_iterator file(folder_, error); !error && file != fs::directory_iterator(); file.increment(error)) {
-    // The folder may hold the user's own files too.
     if (file->path().filename().string().find(".kernel") != checksum_bytes) continue;
-    const std::uintmax_t bytes = file->file_size(ignored);
-    if (!ignored) entries.push_back({file->last_write_time(ignored), static_cast<std::int64_t>(bytes), file->path()});
+    const auto bytes = static_cast<std::int64_t>(file->file_size(ignored));
+    if (ignored) continue;
+    found.push_back(
+        {static_cast<std::int64_t>(file->last_write_time(ignored).time_since_epoch().count()), bytes, file->path()});
   }
-  std::ranges::sort(entries, std::greater(), &Entry::used);
+  return found;
+}
+
+void DiskCache::evict() {
+  std::vector<Entry> all = entries();
+  std::ranges::sort(all, std::greater(), &Entry::used);
   std::int64_t kept = 0;
-  for (const Entry& entry : entries) {
+  std::error_code ignored;
+  for (const Entry& entry : all) {
     kept += entry.bytes;
     if (kept > capacity_ - capacity_ / 4) fs::remove(entry.path, ignored);
   }

@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "base/hash.hpp"
 
@@ -21,6 +22,16 @@ class DiskCache {
 
   std::optional<std::string> find(const Hash& key) const;
   void store(const Hash& key, std::string_view binary);
+
+  bool usable() const { return usable_; }
+
+  struct Entry {
+    std::int64_t used;  // in the ticks of the file system's clock
+    std::int64_t bytes;
+    std::string path;
+  };
+  /// The files in the folder that are Weft's: it may hold the user's own too.
+  std::vector<Entry> entries() const;
 
  private:
   std::string path(const Hash& key) const { return folder_ + '/' + key.hex() + ".kernel"; }

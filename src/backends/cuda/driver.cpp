@@ -76,7 +76,7 @@ class GpuDriver : public runtime::Driver {
   const runtime::Compiler& compiler() const override { return *compiler_; }
   void* native_queue() override { return stream_.get(); }
 
-  runtime::Versions versions() override {
+  runtime::Versions versions() const override {
     const Current current(vendor_, unit_);
     const std::string identity = compiler_->identity();
     return {{"architecture", architecture_},
@@ -137,14 +137,14 @@ class GpuDriver : public runtime::Driver {
   bool copy_from_peer(const runtime::Block& to, std::size_t to_offset, Driver& other, const runtime::Block& from,
                       std::size_t from_offset, std::size_t bytes) override {
     auto* const peer = dynamic_cast<GpuDriver*>(&other);
-    if (peer == nullptr || peer == this || &peer->vendor_ != &vendor_) return false;
+    if (peer == nullptr || &peer->vendor_ != &vendor_) return false;
     follow(*peer);
     {
       const Current current(vendor_, unit_);
       // Without direct access the driver still copies, through the host.
       int direct = 0;
-      if (peers_.insert(peer).second && api_.can_access_peer(&direct, unit_.device, peer->unit_.device) == 0 &&
-          direct != 0) {
+      if (peer != this && peers_.insert(peer).second &&
+          api_.can_access_peer(&direct, unit_.device, peer->unit_.device) == 0 && direct != 0) {
         static_cast<void>(vendor_.enable_peer(peer->unit_));
       }
       check(vendor_.copy_peer(address(to, to_offset), unit_, address(from, from_offset), peer->unit_, bytes,
@@ -246,6 +246,7 @@ class GpuDriver : public runtime::Driver {
 
   /// What is queued here from now on runs after what the other has queued so far.
   void follow(const GpuDriver& other) const {
+    if (&other == this) return;
     {
       const Current current(vendor_, other.unit_);
       other.check(api_.record(other.handover_.get(), other.stream_.get()), "a copy between devices");
@@ -279,7 +280,7 @@ class GpuDriver : public runtime::Driver {
   }
 
   /// Loaded on first use, since that is slow. Without a handle, its name is the reason.
-  const Blas& blas() {
+  const Blas& blas() const {
     if (blas_) return *blas_;
     try {
       blas_ = vendor_.blas(stream_.get());
@@ -299,7 +300,7 @@ class GpuDriver : public runtime::Driver {
   Target target_;
   Owner stream_{nullptr, nullptr};
   Owner handover_{nullptr, nullptr};
-  std::optional<Blas> blas_;
+  mutable std::optional<Blas> blas_;
   std::set<const GpuDriver*> peers_;
   std::map<const std::byte*, std::size_t> pinned_;
   std::byte* staging_ = nullptr;

@@ -40,7 +40,7 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
   std::int64_t memory_bytes() const override { return static_cast<std::int64_t>(gpu_.facts.working_set_bytes); }
   const Compiler& compiler() const override { return *this; }
 
-  runtime::Versions versions() override {
+  runtime::Versions versions() const override {
     const Facts& facts = gpu_.facts;
     return {{"architecture", facts.apple_family > 0 ? cat("apple", facts.apple_family)
                              : facts.metal3         ? "metal3"
@@ -91,6 +91,14 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
       fetch(staging, block, window);
       std::memcpy(static_cast<std::byte*>(host) + window.done, contents(staging.get()) + window.lead, window.bytes);
     });
+  }
+
+  bool copy_from_peer(const runtime::Block& to, std::size_t to_offset, Driver& peer, const runtime::Block& from,
+                      std::size_t from_offset, std::size_t bytes) override {
+    if (&peer != this || (to_offset | from_offset | bytes) % 4 != 0) return false;
+    layer_.copy(commands_for_copy(), to.handle, to_offset, from.handle, from_offset, bytes);
+    count_command();
+    return true;
   }
 
   std::unique_ptr<runtime::Program> load(const ir::Kernel& kernel, const std::string& source) override {

@@ -17,7 +17,8 @@ namespace weft::backends::opencl {
   X(CreateCommandQueue) X(ReleaseCommandQueue) X(CreateBuffer) X(ReleaseMemObject) X(EnqueueReadBuffer)       \
   X(EnqueueWriteBuffer) X(CreateProgramWithSource) X(CreateProgramWithBinary) X(BuildProgram)                 \
   X(GetProgramInfo) X(GetProgramBuildInfo) X(ReleaseProgram) X(CreateKernel) X(GetKernelWorkGroupInfo)        \
-  X(SetKernelArg) X(ReleaseKernel) X(EnqueueNDRangeKernel) X(WaitForEvents) X(ReleaseEvent) X(Flush) X(Finish)
+  X(SetKernelArg) X(ReleaseKernel) X(EnqueueNDRangeKernel) X(WaitForEvents) X(ReleaseEvent) X(Flush) X(Finish) \
+  X(EnqueueCopyBuffer)
 // clang-format on
 
 struct Api {

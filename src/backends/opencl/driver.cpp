@@ -82,7 +82,7 @@ class OpenClDriver : public runtime::Driver {
   const runtime::Compiler& compiler() const override { return compiler_; }
   void* native_queue() override { return queue_.get(); }
 
-  runtime::Versions versions() override {
+  runtime::Versions versions() const override {
     return {{"platform", device_.platform_name},
             {"driver", device_.text(CL_DRIVER_VERSION)},
             {"standard", device_.text(CL_DEVICE_VERSION)}};
@@ -115,6 +115,17 @@ class OpenClDriver : public runtime::Driver {
     busy_ = false;
   }
 
+  bool copy_from_peer(const runtime::Block& to, std::size_t to_offset, Driver& peer, const runtime::Block& from,
+                      std::size_t from_offset, std::size_t bytes) override {
+    if (&peer != this) return false;
+    enqueue([&](cl_event* event) {
+      check(cl().EnqueueCopyBuffer(queue_.get(), static_cast<cl_mem>(from.handle), static_cast<cl_mem>(to.handle),
+                                   from_offset, to_offset, bytes, 0, nullptr, event),
+            "a copy on the device");
+    });
+    return true;
+  }
+
   std::unique_ptr<runtime::Program> load(const ir::Kernel& kernel, const std::string& binary) override {
     auto program = std::make_unique<OpenClProgram>(kernel);
     program->module = compiler_.load(kernel, binary);
@@ -137,7 +148,6 @@ class OpenClDriver : public runtime::Driver {
   void launch(const runtime::Program& erased, const runtime::Arguments& arguments) override {
     const auto& program = static_cast<const OpenClProgram&>(erased);
     const source::Signature& signature = program.signature;
-    ExitGuard::arm();
     cl_uint position = 0;
     const auto set = [&](std::size_t bytes, const void* value) {
       check(cl().SetKernelArg(program.function.get(), position, bytes, value), "clSetKernelArg");
@@ -159,7 +169,7 @@ class OpenClDriver : public runtime::Driver {
       } else {
         set(numbers.size(), numbers.data());
       }
-      enqueue(program, groups);
+      dispatch(program, groups);
     });
   }
 
@@ -169,19 +179,26 @@ class OpenClDriver : public runtime::Driver {
   }
 
  private:
-  /// Drivers queue without bound. So every so many launches one is marked, and the mark before it is waited for.
-  void enqueue(const OpenClProgram& program, const source::Groups& groups) {
-    constexpr std::uint64_t launches_per_mark = 128;
+  void dispatch(const OpenClProgram& program, const source::Groups& groups) {
     std::array<std::size_t, 3> local{}, global{};
     for (std::size_t axis = 0; axis < 3; ++axis) {
       local[axis] = static_cast<std::size_t>(program.signature.group[axis]);
       global[axis] = local[axis] * static_cast<std::size_t>(groups[axis]);
     }
-    const bool marks = ++launches_ % launches_per_mark == 0;
+    enqueue([&](cl_event* event) {
+      const cl_int status = cl().EnqueueNDRangeKernel(queue_.get(), program.function.get(), 3, nullptr, global.data(),
+                                                      local.data(), 0, nullptr, event);
+      if (status != CL_SUCCESS) check(status, "the launch of " + program.signature.entry);
+    });
+  }
+
+  /// Drivers queue without bound. So every so many commands one is marked, and the mark before it is waited for.
+  void enqueue(FunctionRef<void(cl_event*)> command) {
+    constexpr std::uint64_t commands_per_mark = 128;
+    ExitGuard::arm();
+    const bool marks = ++commands_ % commands_per_mark == 0;
     cl_event event = nullptr;
-    const cl_int status = cl().EnqueueNDRangeKernel(queue_.get(), program.function.get(), 3, nullptr, global.data(),
-                                                    local.data(), 0, nullptr, marks ? &event : nullptr);
-    if (status != CL_SUCCESS) check(status, "the launch of " + program.signature.entry);
+    command(marks ? &event : nullptr);
     busy_ = true;
     const Event earlier = marks ? std::exchange(mark_, Event(event)) : nullptr;
     check(cl().Flush(queue_.get()), "clFlush");
@@ -195,7 +212,7 @@ class OpenClDriver : public runtime::Driver {
   Compiler compiler_;
   Queue queue_;
   Event mark_;
-  std::uint64_t launches_ = 0;
+  std::uint64_t commands_ = 0;
   bool busy_ = false;
 };
 

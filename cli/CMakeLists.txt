@@ -1,0 +1,23 @@
+# The `weft` command. It reports on the runtime, so it sees the library's private headers.
+find_path(WEFT_CLI11_INCLUDE CLI/CLI.hpp)
+if(NOT WEFT_CLI11_INCLUDE)
+  message(STATUS "Left out: the weft command, which needs CLI11")
+  return()
+endif()
+
+weft_sources(sources .)
+add_executable(weft_command ${sources})
+target_include_directories(weft_command PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_include_directories(weft_command SYSTEM PRIVATE ${WEFT_CLI11_INCLUDE} ${WEFT_JSON_INCLUDE})
+target_compile_definitions(weft_command PRIVATE WEFT_VERSION="${PROJECT_VERSION}")
+target_link_libraries(weft_command PRIVATE Weft::weft)
+set_source_files_properties(main.cpp cases.cpp PROPERTIES COMPILE_OPTIONS -O0)  # slow to optimise, and never hot
+
+file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+if(APPLE)
+  set(origin @loader_path)
+else()
+  set(origin $ORIGIN)
+endif()
+set_target_properties(weft_command PROPERTIES OUTPUT_NAME weft INSTALL_RPATH ${origin}/${libraries})
+install(TARGETS weft_command)
