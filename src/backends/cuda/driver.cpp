@@ -74,6 +74,7 @@ class GpuDriver : public runtime::Driver {
   Target target() const override { return target_; }
   std::int64_t memory_bytes() const override { return static_cast<std::int64_t>(memory_bytes_); }
   const runtime::Compiler& compiler() const override { return *compiler_; }
+  bool has_addresses() const override { return true; }
   void* native_queue() override { return stream_.get(); }
 
   runtime::Versions versions() const override {
