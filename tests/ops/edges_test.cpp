@@ -119,7 +119,7 @@ TEST_P(Edges, ABadIndexOnTheDeviceIsThrownOnceAndTheDeviceWorksOn) {
   EXPECT_THAT([&] { take(x, x, 0); }, ThrowsWith<TypeError>("take", "f32"));
 }
 
-TEST_P(Edges, ManyOperandsRowsAndAxes) {
+TEST_P(Edges, FiveHundredOperands) {
   std::vector<Array> parts;
   parts.reserve(500);
   for (int i = 0; i < 500; ++i) parts.push_back(array_of({2.0 * i, 2.0 * i + 1}));
@@ -128,13 +128,17 @@ TEST_P(Edges, ManyOperandsRowsAndAxes) {
   Array total = parts[0];
   for (int i = 1; i < 500; ++i) total = total + parts[i];
   EXPECT_THAT(total, HasElements(249'500, 250'000));
+}
 
+TEST_P(Edges, MoreRowsThanAGridAxisHolds) {
   const Array tall = counting({70'000, 3})(all(), slice(0, 2));
   EXPECT_THAT((tall + 1).eval()(-1), HasElements(209'998, 209'999));
   EXPECT_THAT(sum(tall, 1).eval()(-1), HasElements(419'995));
   const Array batch = tall.reshape({70'000, 1, 2});
   EXPECT_THAT(matmul(batch, broadcast_to(array_of({1, -2}, {2, 1}), {70'000, 2, 1}))(-1), HasElements(-209'999));
+}
 
+TEST_P(Edges, SixteenAxes) {
   // Reversing 16 axes of extent 2 reverses the bits of each position.
   Axes reversed(16, 0);
   for (int axis = 0; axis < 16; ++axis) reversed[axis] = 15 - axis;
