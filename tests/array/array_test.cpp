@@ -225,7 +225,7 @@ TEST_P(Lifetimes, ABadIndexIsThrownInTheThreadThatUsedIt) {
 WEFT_SUITE(Errors);
 
 TEST_P(Errors, NameTheOperationAndTheValues) {
-  const Array x = counting({2, 31}), far = x.to(restricted("max-registers=999"));
+  const Array x = counting({2, 31}), far = x.to(restricted("memory=999999"));
   EXPECT_THAT([&] { x + ones({47, 2}); }, ThrowsWith<ShapeError>("add", "[2, 31]", "[47, 2]"));
   EXPECT_THAT([&] { matmul(x, x); }, ThrowsWith<ShapeError>("matmul", "[2, 31]"));
   EXPECT_THAT([&] { matmul(x(0, 0), x); }, ThrowsWith<ShapeError>("matmul"));
@@ -250,11 +250,11 @@ TEST_P(Errors, NameTheOperationAndTheValues) {
   EXPECT_THAT([] { concat({}); }, ThrowsWith<ValueError>("concat"));
   EXPECT_THAT([] { argmax(zeros({300}), 0, i8); }, ThrowsWith<ValueError>("argmax", "i8"));
   EXPECT_THROW(Array() + 1, ValueError);
-  EXPECT_THAT([&] { far* x; }, ThrowsWith<DeviceError>("multiply", "max-registers=999"));
-  EXPECT_THAT([&] { far.assign(x); }, ThrowsWith<DeviceError>("max-registers=999"));
-  EXPECT_THAT([&] { matmul(far, x.T()); }, ThrowsWith<DeviceError>("matmul", "max-registers=999"));
-  EXPECT_THAT([&] { concat({far, x}); }, ThrowsWith<DeviceError>("concat", "max-registers=999"));
-  EXPECT_THAT([&] { take(far, arange(1), 0); }, ThrowsWith<DeviceError>("take", "max-registers=999"));
+  EXPECT_THAT([&] { far* x; }, ThrowsWith<DeviceError>("multiply", "memory=999999"));
+  EXPECT_THAT([&] { far.assign(x); }, ThrowsWith<DeviceError>("memory=999999"));
+  EXPECT_THAT([&] { matmul(far, x.T()); }, ThrowsWith<DeviceError>("matmul", "memory=999999"));
+  EXPECT_THAT([&] { concat({far, x}); }, ThrowsWith<DeviceError>("concat", "memory=999999"));
+  EXPECT_THAT([&] { take(far, arange(1), 0); }, ThrowsWith<DeviceError>("take", "memory=999999"));
   EXPECT_THAT(far.to(default_device()), IsIdenticalTo(x));
 }
 
