@@ -52,7 +52,7 @@ void require(bool condition) {
 /// Multiples of 1/16 up to this fit in f32.
 constexpr double largest_exact = 1 << 19;
 
-const Elements& exact(const Elements& values) {
+Elements exact(Elements values) {
   const auto fits = [](double x) { return std::abs(x) <= largest_exact && std::floor(16 * x) == 16 * x; };
   for (const E value : values) require(std::isnan(value.real()) || (fits(value.real()) && fits(value.imag())));
   return values;
