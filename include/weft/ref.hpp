@@ -39,6 +39,7 @@ class Ref {
     ~Element() = default;
 
     void operator=(const Value& value) &&;
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores to memory
     void operator=(const Element& value) && { std::move(*this) = static_cast<const Value&>(value); }
 
     void operator+=(const Value& other) && { update(*this + other); }
