@@ -38,14 +38,25 @@ void in_pieces(const Array& source, Use use) {
   }
 }
 
-/// Copies between dense arrays without the host, if the drivers can.
+/// Copies between dense arrays with no stop on the way, if one is the host's or the drivers can.
 bool copy_directly(const View& to, const View& from) {
   if (byte_count(from) == 0) return false;
   // Both locks in one step: another thread may be copying the other way.
   const std::scoped_lock locks(to.device().hardware.mutex, from.device().hardware.mutex);
-  return to.device().driver().copy_from_peer(
-      to.storage->buffer.block(), 0, from.device().driver(), from.storage->buffer.block(),
-      static_cast<std::size_t>(from.layout.offset * itemsize(from.type)), static_cast<std::size_t>(byte_count(from)));
+  const std::int64_t offset = from.layout.offset * itemsize(from.type);
+  const runtime::Buffer &source = from.storage->buffer, &target = to.storage->buffer;
+  // Between two devices in the host's memory, the counters take the one called "cpu" for the host.
+  if (from.device().driver().is_host() && to.device().spec() != "cpu") {
+    target.write(0, static_cast<const std::byte*>(source.block().handle) + offset, byte_count(from));
+    return true;
+  }
+  if (to.device().driver().is_host()) {
+    source.read(target.block().handle, offset, byte_count(from));
+    return true;
+  }
+  return to.device().driver().copy_from_peer(target.block(), 0, from.device().driver(), source.block(),
+                                             static_cast<std::size_t>(offset),
+                                             static_cast<std::size_t>(byte_count(from)));
 }
 
 void check_bytes(std::string_view operation, std::size_t bytes, const void* host, const Shape& shape, DType type) {
@@ -118,12 +129,12 @@ Array Array::to(Device target) const {
   if (&view.device() == &destination) return *this;
   Array result = array::allocate("to", view.shape(), view.type, destination);
   const Array source = dense(*this);
+  runtime::throw_pending_faults();
   if (copy_directly(view_of(result), view_of(source))) return result;
   in_pieces(source, [&](std::int64_t first, const std::byte* piece, std::int64_t bytes) {
     const runtime::Lock lock = destination.lock();
     view_of(result).storage->buffer.write(first, piece, bytes);
   });
-  runtime::throw_pending_faults();
   return result;
 }
 

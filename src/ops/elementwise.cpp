@@ -4,6 +4,7 @@
 
 #include "ops/map_schedule.hpp"
 #include "ops/row_schedule.hpp"
+#include "ops/small_map.hpp"
 #include "trace/primitive.hpp"
 
 namespace weft {
@@ -15,6 +16,7 @@ using array::view_of;
 namespace primitives = trace::primitives;
 
 void compute_elementwise(array::Storage& storage) {
+  if (ops::compute_small(storage)) return;
   const array::Node& node = *storage.pending;
   const std::int64_t size = element_count(node.shape);
   ops::Fusion fusion(node.shape);

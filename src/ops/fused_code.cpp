@@ -19,11 +19,26 @@ DType index_for(const Fusion& fusion, DType least) {
   return index;
 }
 
+/// Whether the stream reads what another has just brought into the cache, as in a stencil.
+bool follows_another(const Fusion& fusion, const Fusion::Stream& stream) {
+  return stream.storage != nullptr && std::ranges::any_of(fusion.streams(), [&](const Fusion::Stream& other) {
+           const std::int64_t lead = other.walk.offset - stream.walk.offset;
+           return other.storage == stream.storage && lead > 0 && lead < 1 << 16;
+         });
+}
+
+/// The processor's own prefetcher starts afresh on each page. A repeated operand stays in the cache.
+bool is_worth_prefetching(const Fusion& fusion, const Fusion::Stream& stream) {
+  const std::span<const std::int64_t> strides(stream.walk.strides.data(), fusion.rank());
+  return strides.back() == 1 && std::ranges::count(strides, 0) == 0 && !follows_another(fusion, stream);
+}
+
 }  // namespace
 
 FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
     : fusion_(fusion), index_(index_for(fusion, least_index)) {
   const std::size_t rank = fusion.rank();
+  const bool is_large = launch.target().is_cpu && element_count(fusion.shape()) >= launch.target().cache_bytes[1];
   launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
   for (const Fusion::Stream& stream : fusion.streams()) {
     StreamSlots& slots = streams_.extend();
@@ -36,7 +51,8 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
     }
     for (std::size_t axis = 0; axis < rank; ++axis)
       strides_.push_back(launch.stride(stream.walk.strides[axis], index_));
-    if (rank > 1) launch.depends_on(slots.dense);
+    slots.prefetched = is_large && stream.storage != nullptr && is_worth_prefetching(fusion, stream);
+    launch.depends_on(slots.dense, slots.prefetched);
   }
   for (const Fusion::Step& step : fusion.steps()) {
     launch.depends_on(step.form, step.type, step.index, step.operand_count);
@@ -62,7 +78,7 @@ FusedCode::Point FusedCode::Point::moved(std::size_t axis, const Value& coordina
 
 Value FusedCode::Point::offset(std::size_t stream) const {
   const StreamSlots& slots = code_->streams_[stream];
-  if (flat && slots.dense) return *slots.offset + *flat;
+  if (flat && slots.dense) return (*slots.offset & -alignment) + *flat;
   Value position = *slots.offset;
   for (std::size_t axis = 0; axis < coordinates.size(); ++axis) {
     position += coordinates[axis] * *code_->strides_[stream * coordinates.size() + axis];
@@ -72,6 +88,17 @@ Value FusedCode::Point::offset(std::size_t stream) const {
 
 Value FusedCode::Point::load(std::size_t stream, const Value& condition) const {
   return (*code_->streams_[stream].buffer).load(offset(stream), condition);
+}
+
+void FusedCode::Point::prefetch(std::int64_t lanes) const {
+  constexpr std::int64_t ahead_bytes = 4096;
+  for (const Fusion::Step& step : code_->fusion_.steps()) {
+    if (step.form != Form::load || !code_->streams_[step.index].prefetched) continue;
+    for (std::int64_t byte = 0; byte < lanes * itemsize(step.type); byte += 64) {
+      (*code_->streams_[step.index].buffer)
+          .prefetch(offset(step.index) + (ahead_bytes + byte) / itemsize(step.type), 2);
+    }
+  }
 }
 
 void FusedCode::Point::store(std::size_t stream, const Value& value, ir::StoreHint hint) const {
@@ -100,6 +127,21 @@ Value FusedCode::Point::operator[](Fusion::StepId id) {
     known_[i].emplace(step.formula.expression(step.formula.context, operands, step.type).astype(step.type));
   }
   return *known_[id];
+}
+
+ir::StoreHint store_hint(const Target& target, const Fusion& fusion, std::size_t output) {
+  const Fusion::Stream& out = fusion.streams()[output];
+  const std::int64_t cached =
+      std::max(std::min<std::int64_t>(target.cache_bytes[2] / 4, 16 << 20), 2 * target.cores * target.cache_bytes[1]);
+  if (!target.is_cpu || out.walk.strides[fusion.rank() - 1] != 1 ||
+      element_count(fusion.shape()) * itemsize(out.type) < cached) {
+    return ir::StoreHint::none;
+  }
+  // A line that is being read is in the cache anyway, and a stencil's many loads need the buffers that streaming takes.
+  const bool rereads = std::ranges::any_of(fusion.streams(), [&](const Fusion::Stream& stream) {
+    return (&stream != &out && stream.storage == out.storage) || follows_another(fusion, stream);
+  });
+  return rereads ? ir::StoreHint::none : ir::StoreHint::streaming;
 }
 
 std::int64_t fusion_lanes(const Target& target, const Fusion& fusion) {

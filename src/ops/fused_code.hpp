@@ -39,9 +39,14 @@ class FusedCode {
     Value load(std::size_t stream, const Value& condition = true) const;
     void store(std::size_t stream, const Value& value, ir::StoreHint hint = ir::StoreHint::none) const;
 
+    /// On a CPU, asks for what lies ahead along the last axis of each large operand, for a packet of `lanes`.
+    void prefetch(std::int64_t lanes) const;
+
     Values coordinates;
     /// The place in row-major order, if that is known. Streams that run in that order then need no coordinates.
     std::optional<Value> flat;
+    /// Those streams start at a multiple of this power of two. Saying so lets a GPU's compiler join their accesses.
+    std::int64_t alignment = 1;
 
    private:
     const FusedCode* code_;
@@ -53,6 +58,7 @@ class FusedCode {
     BufferSlot buffer;
     NumberSlot offset;
     bool dense;
+    bool prefetched;
   };
 
   const Fusion& fusion_;
@@ -64,6 +70,9 @@ class FusedCode {
 
 /// The lanes in which a CPU computes the fusion: a register of its narrowest type, but at most two of its widest.
 std::int64_t fusion_lanes(const Target& target, const Fusion& fusion);
+
+/// Streaming, for a dense output so large that it would be gone from a CPU's caches before anything read it.
+ir::StoreHint store_hint(const Target& target, const Fusion& fusion, std::size_t output);
 
 /// The fusion's size for Extent::elements.
 inline std::int64_t fusion_work(const Fusion& fusion) {

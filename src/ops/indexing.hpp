@@ -29,12 +29,6 @@ inline std::int64_t register_lanes(const Target& target, DType type) {
   return group_size(target, target.vector_bytes / itemsize(real_type(accumulator_type(type))));
 }
 
-/// From this size on, an output would be gone from a CPU's caches before anything read it.
-inline std::int64_t streaming_bytes(const Target& target) {
-  return std::max(std::min(target.cache_bytes[2] / 4, std::int64_t{16} << 20),
-                  2 * target.cores * target.cache_bytes[1]);
-}
-
 inline Value local_id(DType type = i32) { return trace::position(ir::Op::local_id, 0, type); }
 inline Value group_id(int axis, DType type) { return trace::position(ir::Op::group_id, axis, type); }
 inline Value global_id(DType type) { return trace::position(ir::Op::global_id, 0, type); }

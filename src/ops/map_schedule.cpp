@@ -22,10 +22,11 @@ class MapKernel {
         value_(value),
         last_(fusion.rank() - 1),
         width_(fusion.shape().back()),
-        size_(element_count(fusion.shape())) {}
+        size_(element_count(fusion.shape())),
+        hint_(store_hint(target_, fusion, output)) {}
 
   void run() {
-    launch_.depends_on(static_cast<std::uint16_t>(output_));
+    launch_.depends_on(static_cast<std::uint16_t>(output_), hint_);
     const std::int64_t lanes = fusion_lanes(target_, fusion_);
     if (fusion_.has_rows()) {
       rows();
@@ -33,7 +34,7 @@ class MapKernel {
       tiles(*across);
     } else if (!target_.is_cpu || (last_ > 0 && width_ < std::min<std::int64_t>(lanes / 2, 8))) {
       flat(lanes);
-    } else if (width_ >= 16 * lanes && is_large()) {
+    } else if (width_ >= 16 * lanes && stride(output_, last_) == 1 && size_ >= 1 << 18) {
       aligned_lines(lanes);
     } else {
       lines(lanes);
@@ -44,11 +45,12 @@ class MapKernel {
   std::int64_t stride(std::size_t stream, std::size_t axis) const {
     return fusion_.streams()[stream].walk.strides[axis];
   }
-  DType output_type() const { return fusion_.streams()[output_].type; }
 
-  /// Whether the output is dense along lines, and so large that it would only push other things out of a CPU's caches.
-  bool is_large() const {
-    return stride(output_, last_) == 1 && size_ * itemsize(output_type()) >= streaming_bytes(target_);
+  /// Whether every stream is one element, or a dense run that starts on a multiple of `count`.
+  bool is_aligned_to(std::int64_t count) const {
+    return last_ == 0 && std::ranges::all_of(fusion_.streams(), [&](const Fusion::Stream& stream) {
+             return stream.walk.strides[0] == 0 || (stream.walk.strides[0] == 1 && stream.walk.offset % count == 0);
+           });
   }
 
   bool is_transposed(const Fusion::Step& step, std::size_t across) const {
@@ -66,19 +68,22 @@ class MapKernel {
     return std::nullopt;
   }
 
-  /// Neighbouring items take neighbouring points. On a GPU each takes several, to have more loads in flight.
+  /// Neighbouring items take neighbouring points. On a GPU each takes several: as one vector where
+  /// all is aligned, and else a group apart.
   void flat(std::int64_t lanes) {
     const std::int64_t group = target_.is_cpu ? lanes : group_size(target_, 256);
     const std::int64_t each =
         !target_.is_cpu && size_ >= 1 << 16 && !fusion_.is_costly() && fusion_.steps().size() <= 16 ? 4 : 1;
     const FlatAxes axes(launch_, fusion_.shape(), first_axes(fusion_.rank()), code_.index());
     const NumberSlot size = launch_.integer(size_, code_.index());
-    launch_.depends_on(Schedule::flat, each);
+    const bool vectors = each > 1 && is_aligned_to(each);
+    launch_.depends_on(Schedule::flat, each, vectors);
     launch_.run(Extent::of_groups({ceil_div(size_, group * each), 1, 1}, group, work()), [&] {
       const Value start = group_id(0, code_.index()) * (group * each), first = start + local_id(code_.index());
       const auto point_at = [&](const Value& place) {
         Point point(code_);
         point.flat.emplace(place);
+        point.alignment = vectors ? each : 1;
         axes.unravel(place, point.coordinates);
         return point;
       };
@@ -91,8 +96,10 @@ class MapKernel {
       const auto several = [&] {
         std::vector<Point> points;
         Values results;
-        for (std::int64_t k = 0; k < each; ++k)
-          results.push_back(value_(points.emplace_back(point_at(first + k * group))));
+        for (std::int64_t k = 0; k < each; ++k) {
+          const Value place = vectors ? (start + local_id(code_.index()) * each) | k : first + k * group;
+          results.push_back(value_(points.emplace_back(point_at(place))));
+        }
         for (std::size_t k = 0; k < results.size(); ++k) points[k].store(output_, results[k]);
       };
       if (each == 1) {
@@ -112,11 +119,12 @@ class MapKernel {
       Point point(code_);
       outer.unravel(group_id(1, code_.index()), point.coordinates);
       point.coordinates[last_] = global_id(code_.index());
+      point.prefetch(lanes);
       point.store(output_, value_(point));
     });
   }
 
-  /// The same with each line shifted so that the output's vectors are aligned, and can bypass the caches.
+  /// The same with each line shifted so that the output's vectors are aligned, as they must be to stream.
   void aligned_lines(std::int64_t lanes) {
     const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), code_.index());
     const NumberSlot width = launch_.integer(width_, code_.index());
@@ -128,7 +136,8 @@ class MapKernel {
       const DType distance = unsigned_type(itemsize(code_.index()));
       if_(column.astype(distance) < (*width).astype(distance), [&] {
         Point point = start.moved(last_, column);
-        point.store(output_, value_(point), ir::StoreHint::streaming);
+        point.prefetch(lanes);
+        point.store(output_, value_(point), hint_);
       });
     });
   }
@@ -149,11 +158,10 @@ class MapKernel {
     const std::int64_t depth =
         target_.is_cpu ? 1 : std::min({std::int64_t{8}, side, floor_power_of_two(target_.max_group / lanes)});
     const std::int64_t pitch = target_.is_cpu ? side : side + 1;  // a GPU's column then falls in different banks
-    const bool streams = target_.is_cpu && is_large();
 
     const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_) & ~only_axis(across), index);
     const NumberSlot height = launch_.integer(fusion_.shape()[across], index), width = launch_.integer(width_, index);
-    launch_.depends_on(Schedule::tiles, side, streams);
+    launch_.depends_on(Schedule::tiles, side);
     const Extent extent{
         {ceil_div(width_, side) * lanes, ceil_div(fusion_.shape()[across], side) * depth, outer.count()},
         {lanes, depth, 1},
@@ -199,7 +207,7 @@ class MapKernel {
           if_(first + lane < columns, [&] {
             Point point = at(row, first + lane);
             for (const auto& [step, tile] : staged) point.set(step, tile.load(row * pitch + first + lane));
-            point.store(output_, value_(point), streams ? ir::StoreHint::streaming : ir::StoreHint::none);
+            point.store(output_, value_(point), hint_);
           });
         });
       });
@@ -211,16 +219,14 @@ class MapKernel {
     const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), code_.index());
     const NumberSlot width = launch_.integer(width_, code_.index());
     const std::int64_t group = row_group(target_, fusion_, width_);
-    const bool streams = target_.is_cpu && is_large();
-    launch_.depends_on(Schedule::rows, streams);
+
+    launch_.depends_on(Schedule::rows);
     launch_.run(Extent::of_groups({outer.count(), 1, 1}, group, work()), [&] {
       Point start(code_);
       outer.unravel(group_id(0, code_.index()), start.coordinates);
       RowSweep row(target_, code_, start, last_, group, 0, *width);
       row.fold_row_steps();
-      row.for_each([&](Point& point) {
-        point.store(output_, value_(point), streams ? ir::StoreHint::streaming : ir::StoreHint::none);
-      });
+      row.for_each([&](Point& point) { point.store(output_, value_(point), hint_); });
     });
   }
 
@@ -235,6 +241,7 @@ class MapKernel {
   std::size_t last_;
   std::int64_t width_;
   std::int64_t size_;
+  ir::StoreHint hint_;
 };
 
 }  // namespace

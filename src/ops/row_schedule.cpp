@@ -53,7 +53,10 @@ void RowSweep::for_each(FunctionRef<void(Point&)> body) {
     loop(begin_ + lane, end_, group_, visit);
     return;
   }
-  loop(begin_, whole_end, group_, [&](const Value& first) { visit(first + lane); });
+  loop(begin_, whole_end, group_, [&](const Value& first) {
+    start_.moved(axis_, first).prefetch(group_);
+    visit(first + lane);
+  });
   if_(whole_end + lane < end_, [&] { visit(whole_end + lane); });
 }
 

@@ -39,9 +39,7 @@ void scan_chunks(runtime::DeviceState& device, const Scan& scan, const Fusion& f
                  Fusion::Use element, std::size_t output, std::optional<std::size_t> before) {
   ops::Launch launch(device, "scan");
   const DType type = element.type;
-  const bool streams =
-      device.target.is_cpu && element_count(fusion.shape()) * itemsize(type) >= ops::streaming_bytes(device.target);
-  const ir::StoreHint hint = streams ? ir::StoreHint::streaming : ir::StoreHint::none;
+  const ir::StoreHint hint = ops::store_hint(device.target, fusion, output);
   launch.depends_on(&scan.reducer, element.step, type, output, before.has_value(), hint);
   SweepCode kernel(launch, fusion, sweep);
   const auto combine = [&](const Values& a, const Values& b) { return scan.reducer.combine(scan.reducer, a, b); };
@@ -77,6 +75,7 @@ void scan_chunks(runtime::DeviceState& device, const Scan& scan, const Fusion& f
       ops::loop(share.begin, share.end, sweep.group, [&](const Value& first) {
         const Value position = first + ops::local_id(kernel.code().index());
         Point point = share.start.moved(sweep.axis, position);
+        point.prefetch(sweep.group);
         Value mine = neutral;
         if_(position < share.end, [&] { mine = Point(point)[element]; });
         const Value within = ops::scan_subgroup(sweep.group, mine, combine);

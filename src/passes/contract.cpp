@@ -12,8 +12,8 @@ ir::Kernel contract(ir::Kernel kernel, const Target& target) {
     const auto is_product = [&](ir::Id id) { return source[id].op == Op::mul && uses[id] == 1; };
     for (ir::Id id = 0; id < source.size(); ++id) {
       const ir::Inst& inst = source[id];
-      const bool native = inst.type == f32 || (inst.type == f64 && target.f64);
-      if (!native || (inst.op != Op::add && inst.op != Op::sub) ||
+
+      if (!target.fuses(inst.type) || (inst.op != Op::add && inst.op != Op::sub) ||
           !(is_product(inst.args[0]) || is_product(inst.args[1]))) {
         rewriter.copy(id);
         continue;

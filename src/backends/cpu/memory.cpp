@@ -52,9 +52,8 @@ Address MemoryWriter::reversed(const Address& at) {
   return forward;
 }
 
-/// Elements this close are cheaper to move as one masked run, with the gaps, than one by one.
 bool MemoryWriter::is_interleaved(const Address& at) const {
-  return at.stride && *at.stride >= 2 && *at.stride <= 4 && processor_.masks(itemsize(at.type));
+  return at.stride && *at.stride >= 2 && *at.stride <= max_interleave && processor_.masks(itemsize(at.type));
 }
 
 Operand MemoryWriter::lane_by_lane(const Address& at, const Mask& mask, bool gives,

@@ -12,6 +12,9 @@ namespace weft::backends::cpu {
 /// The lanes that take part. None is all of them, and a scalar is all or none.
 using Mask = std::optional<Operand>;
 
+/// Elements at most this far apart are cheaper to move as one masked run, with the gaps, than one by one.
+inline constexpr std::int64_t max_interleave = 4;
+
 /// Where each lane's element is.
 struct Address {
   DType type;

@@ -58,8 +58,7 @@ class Widener {
   std::string kernel_text() {
     place_memories();
     const std::string pieces = write_in_pieces();
-    const bool streams =
-        std::ranges::any_of(function_.body, [](const ir::Inst& inst) { return inst.op == Op::store && inst.imm != 0; });
+
     return join(
         pieces,
         "define internal void @run(ptr noalias %buffers, ptr noalias %numbers, ptr noalias align 64 %scratch, "
@@ -92,7 +91,7 @@ row_end:
   br i1 %ends, label %done, label %row
 done:
 )",
-        streams ? "  fence seq_cst\n" : "", "  ret void\n}\n\n");
+        streams_ ? "  fence seq_cst\n" : "", "  ret void\n}\n\n");
   }
 
  private:
@@ -108,6 +107,17 @@ done:
     std::string after;
     Operand state;  // an if_'s condition, or the slot of a divergent loop's mask
   };
+
+  /// Some x86 processors hold each gather back until all streaming stores have left the core, and run ten times slower.
+  bool may_stream() const {
+    const auto gathers = [&](const ir::Inst& inst) {
+      if (inst.op != Op::load) return false;
+      const std::optional<std::int64_t> stride = divergence_.stride(inst.args[0]);
+      return !stride || std::abs(*stride) > max_interleave;
+    };
+    const auto streams = [](const ir::Inst& inst) { return inst.op == Op::store && inst.imm != 0; };
+    return std::ranges::any_of(function_.body, streams) && std::ranges::none_of(function_.body, gathers);
+  }
 
   Type type_of(Id id) const { return Type::of(function_[id].type, divergence_.uniform(id) ? 1 : lanes_); }
   bool has_stride(Id id) const { return divergence_.stride(id).value_or(0) != 0; }
@@ -311,7 +321,8 @@ done:
     if (inst.op == Op::load) {
       values_[id].value = memory_.load(at, mask);
     } else if (inst.op == Op::store) {
-      memory_.store(at, operand(inst.args[1]), mask, static_cast<ir::StoreHint>(inst.imm));
+      memory_.store(at, operand(inst.args[1]), mask,
+                    streams_ ? static_cast<ir::StoreHint>(inst.imm) : ir::StoreHint::none);
     } else if (inst.op == Op::atomic) {
       const Operand value = operand(inst.args[1]);
       values_[id].value = memory_.atomic(at, static_cast<ir::Atomic>(inst.imm), value, operand(inst.args.back()), mask);
@@ -410,6 +421,7 @@ done:
   std::vector<Operand> bases_;  // of each memory
   std::vector<Block> blocks_;
   Mask mask_;
+  bool streams_ = may_stream();
   Id cut_ = 0;  // the operands of instructions before this are in another function
 };
 
