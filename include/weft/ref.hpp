@@ -40,6 +40,7 @@ class Ref {
 
     void operator=(const Value& value) &&;
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores to memory
+    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores, and changes no member
     void operator=(const Element& value) && { std::move(*this) = static_cast<const Value&>(value); }
 
     void operator+=(const Value& other) && { update(*this + other); }

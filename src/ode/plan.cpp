@@ -100,9 +100,8 @@ std::vector<double> listed_times(const Plan& plan) {
   }
   if (every == 0) return plan.options.saveat;
   const int count = intervals_in(plan, std::abs(t1 - t0));
-  std::vector<double> times;
-  for (int k = 0; k < count; ++k) times.push_back(t0 + std::copysign(k * every, t1 - t0));
-  times.push_back(t1);
+  std::vector<double> times(count + 1, t1);
+  for (int k = 0; k < count; ++k) times[k] = t0 + std::copysign(k * every, t1 - t0);
   return times;
 }
 

@@ -102,9 +102,11 @@ class Ensemble {
     const double least =
         plan_.type == f32 ? double{std::numeric_limits<float>::min()} : std::numeric_limits<double>::min();
     const std::vector<double>&absolute = options_.abstol.values, &relative = options_.reltol.values;
-    std::vector<double> values;
-    for (int i = 0; i < plan_.states; ++i) values.push_back(std::max(absolute[i % absolute.size()], least));
-    for (int i = 0; i < plan_.states; ++i) values.push_back(relative[i % relative.size()]);
+    std::vector<double> values(2 * plan_.states);
+    for (int i = 0; i < plan_.states; ++i) {
+      values[i] = std::max(absolute[i % absolute.size()], least);
+      values[plan_.states + i] = relative[i % relative.size()];
+    }
     values.insert(values.end(), plan_.problem.mass.begin(), plan_.problem.mass.end());
     if (options_.reduce) values.insert(values.end(), options_.reduce->initial.begin(), options_.reduce->initial.end());
     return upload(values, {values.size()}, plan_.type, device_);

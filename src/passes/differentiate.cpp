@@ -214,6 +214,7 @@ std::map<Id, Id> innermost_ranges(const ir::Function& function, const std::vecto
 ir::Kernel differentiate(ir::Kernel kernel) {
   while (ir::any_inst(kernel, is_marker)) {
     std::vector<bool> unfinished;
+    unfinished.reserve(kernel.functions.size());
     for (const ir::Function& function : kernel.functions) {
       unfinished.push_back(std::ranges::any_of(function.body, [&](const ir::Inst& inst) {
         return is_marker(inst) || (inst.op == Op::call && unfinished[inst.imm]);

@@ -129,7 +129,6 @@ void for_(const Value& begin, const Value& end, const Value& step, const std::fu
     return;
   }
   // The distance left decides whether to go on, since a counter near its type's limit would wrap past the end.
-  // There is no if_ around the loop: PoCL runs barriers under one at a third of the speed.
   Value going = (at(stride) > 0 && counter < at(last)) || (at(stride) < 0 && counter > at(last));
   loop([&] { return going; }, [&] { body(counter); },
        [&] {

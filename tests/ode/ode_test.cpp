@@ -228,6 +228,17 @@ TEST_F(Ode, BadInputNamesItsFieldAndLaunchesNothing) {
   EXPECT_EQ(stats().launches, 0);
 }
 
+TEST_F(Ode, TheLorenzKernelDoesNotSpillOnTheVendorsGpus) {
+  const Rhs lorenz = [](In u, In p, At) {
+    return Values{p[0] * (u[1] - u[0]), u[0] * (p[1] - u[2]) - u[1], u[0] * u[1] - p[2] * u[2]};
+  };
+  for (const char* target : {"cuda:sm_90", "hip:gfx90a"}) {
+    const KernelReport report = inspect(target, {lorenz, ones({3}), ones({8, 3}), 0, 10}, Method::tsit5, {.save_every = 1});
+    if (!report.spill_bytes) GTEST_SKIP() << "no compiler for " << target << " is installed";
+    EXPECT_EQ(*report.spill_bytes, 0) << target;
+  }
+}
+
 WEFT_SUITE(Ensembles);
 
 TEST_P(Ensembles, OneThatFailsLeavesTheRestUnharmed) {
