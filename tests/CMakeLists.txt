@@ -49,6 +49,14 @@ weft_test(NAME rusticl COMMAND weft_tests --gtest_brief=1
                                --gtest_filter=${array_tests}:On/Emulation.*:On/Atomics.*:-*Past31Bits*
           ENVIRONMENT WEFT_TEST_DEVICES=opencl:0 OCL_ICD_VENDORS=rusticl.icd RUSTICL_ENABLE=llvmpipe)
 
+# The code for narrower vectors, which have no masks or fewer. A host that lacks one of these skips its cases.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  foreach(kind x86-64-v2 x86-64-v3)
+    weft_test(NAME on_${kind} COMMAND weft_tests --gtest_brief=1 --gtest_filter=On/Layouts.*:On/Sorting.*:On/Tracing.*
+              ENVIRONMENT WEFT_TEST_DEVICES=cpu WEFT_CPU=${kind})
+  endforeach()
+endif()
+
 # The schedules for GPUs, under a detector of races and bad accesses.
 weft_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests> --gtest_brief=1
                              --gtest_filter=On/Layouts.*:-*LargeEnough*

@@ -7,9 +7,7 @@
 
 namespace weft {
 namespace ops {
-namespace {
 
-/// An unsigned number of the same size, in the same order.
 Value ordered_bits(const Value& x) {
   const DType type = x.dtype(), bits_type = itemsize(type) == 8 ? u64 : u32;
   if (type == boolean || is_unsigned(type)) return x.astype(bits_type);
@@ -19,6 +17,15 @@ Value ordered_bits(const Value& x) {
   const Value infinity = encode_float(std::numeric_limits<double>::infinity(), type);
   return where(magnitude > infinity, bit_mask(type), where(bits != magnitude, sign - magnitude, sign + magnitude));
 }
+
+Value from_ordered_bits(const Value& bits, DType type) {
+  if (type == boolean || is_unsigned(type)) return bits.astype(type);
+  const Value sign = sign_bit(type);
+  const Value plain = is_signed(type) ? bits ^ sign : where(bits < sign, (sign - bits) | sign, bits - sign);
+  return plain.astype(unsigned_type(itemsize(type))).reinterpret(type);
+}
+
+namespace {
 
 /// Each element counts those that come before it. Quadratic, but with no passes, and so the quickest for short rows.
 void rank_sort(const SortJob& job) {
@@ -76,7 +83,13 @@ Array sort_along(std::string_view name, const Array& x, int axis, std::optional<
                       length,
                       array::for_reading(result),
                       places};
-    (length <= (view.device().target.is_cpu ? 96 : 256) ? rank_sort : radix_sort)(job);
+    if (suits_bitonic_sort(job)) {
+      bitonic_sort(job);
+    } else if (length <= (view.device().target.is_cpu ? 96 : 256)) {
+      rank_sort(job);
+    } else {
+      radix_sort(job);
+    }
   }
   return along + 1 == rank ? result : result.permute(swap).copy().eval();
 }

@@ -6,8 +6,11 @@
 
 namespace weft::ops {
 
+/// A real element as a u32 or a u64 in the same order, and back. All NaNs are equal and last, and -0 equals 0.
+Value ordered_bits(const Value& element);
+Value from_ordered_bits(const Value& bits, DType type);
+
 /// An element's key is some u32 words, least significant first, which order it as an unsigned number does.
-/// All NaNs are equal and last, and -0 equals 0.
 Values sort_key(const Value& element);
 
 /// The bits that each word of the key has.
@@ -31,5 +34,8 @@ struct SortJob {
 };
 
 void radix_sort(const SortJob& job);
+
+bool suits_bitonic_sort(const SortJob& job);
+void bitonic_sort(const SortJob& job);
 
 }  // namespace weft::ops
