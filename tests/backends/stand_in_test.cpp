@@ -1,0 +1,195 @@
+// The CUDA, HIP and Metal back ends on the stand-in drivers of tests/stand_ins. These tests exist only in a process
+// whose WEFT_TEST_STAND_IN names that library, and whose WEFT_TEST_DEVICES names one vendor's two devices.
+#include <cstdlib>
+#include <map>
+#include <thread>
+
+#include "base/settings.hpp"
+#include "base/text.hpp"
+#include "runtime/inspect.hpp"
+#include "support/arrays.hpp"
+#include "support/build.hpp"
+#include "support/scratch.hpp"
+
+// NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs while the environment changes
+namespace weft {
+namespace {
+
+using test::counting;
+using test::HasElements;
+using test::IsIdenticalTo;
+using test::ThrowsWith;
+using testing::HasSubstr;
+
+/// Points this process and its children at the stand-ins.
+std::vector<std::string> stand_in_specs() {
+  const std::string library = environment("WEFT_TEST_STAND_IN");
+  if (library.empty()) return {};
+  for (const char* name : {"CUDA", "NVRTC", "CUBLAS", "HIP", "HIPRTC", "ROCBLAS", "METAL"}) {
+    setenv(cat("WEFT_", name, "_LIBRARY").c_str(), library.c_str(), 1);
+  }
+  return test::device_specs();
+}
+
+class StandIn : public testing::TestWithParam<std::string> {
+ protected:
+  void TearDown() override { lift(); }
+
+  static std::string vendor() { return GetParam().substr(0, GetParam().find(':')); }
+  static Device other() { return device(vendor() + (GetParam().ends_with('0') ? ":1" : ":0")); }
+
+  static void inject(const std::string& fault) {
+    setenv("WEFT_STAND_IN_FAULT", cat(fault, ':', GetParam().back()).c_str(), 1);
+  }
+  static void lift() { unsetenv("WEFT_STAND_IN_FAULT"); }
+
+  static void expect_to_work(Device on) { EXPECT_THAT(asarray(std::vector{1, 2, 3}, on) * 2, HasElements(2, 4, 6)); }
+
+  static test::Outcome command(const std::string& variables, const std::string& arguments) {
+    return test::run_command(cat(variables, ' ', test::program("weft"), ' ', arguments));
+  }
+
+  DeviceScope scope_{device(GetParam())};
+};
+
+INSTANTIATE_TEST_SUITE_P(On, StandIn, testing::ValuesIn(stand_in_specs()), test::name_of_spec);
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(StandIn);
+
+TEST_P(StandIn, PassesTheCheckWithKernelsThatTheVendorsCompilerTakesWithoutSpills) {
+  const test::ScratchFolder sources;
+  const test::Outcome checked =
+      command("WEFT_STAND_IN_SOURCES=" + test::shell_word(sources.path()), "check " + GetParam());
+  ASSERT_EQ(checked.status, 0) << checked.output;
+  if (vendor() == "metal") return;  // Apple's compiler runs on macOS alone
+
+  ASSERT_GE(sources.files().size(), 50);
+  const std::map<std::string, std::string> targets{
+      {"cuda:0", "cuda:sm_80"}, {"cuda:1", "cuda:sm_90"}, {"hip:0", "hip:gfx90a"}, {"hip:1", "hip:gfx1010"}};
+  std::string line = cat("env -u WEFT_NVRTC_LIBRARY -u WEFT_HIPRTC_LIBRARY ", test::program("measure_sources"), ' ',
+                         targets.at(GetParam()));
+  for (const std::filesystem::path& file : sources.files()) line += " " + test::shell_word(file);
+  const test::Outcome measured = test::run_command(line);
+  if (measured.status == 77) GTEST_SKIP() << "the check passed, but " << measured.output;
+  EXPECT_EQ(measured.status, 0) << measured.output;
+}
+
+TEST_P(StandIn, ReportsExhaustedMemory) {
+  inject("allocate");
+  EXPECT_THAT([] { empty({50'000'000}).eval(); }, ThrowsWith<OutOfMemory>("200000000 bytes", GetParam()));
+  expect_to_work(other());
+  lift();
+  expect_to_work(default_device());
+}
+
+TEST_P(StandIn, ReportsAFailedCompileWithTheLog) {
+  const Kernel kernel("never \"built\"", [](Ref x) { x(global_id()) = 7; });
+  const Array x = counting({2});
+  inject("compile");
+  EXPECT_THAT([&] { kernel({{2}}, x); }, ThrowsWith<CompileError>("never \"built\"", "an injected fault"));
+  expect_to_work(other());
+  lift();
+  kernel({{2}}, x);
+  EXPECT_THAT(x, HasElements(7, 7));
+}
+
+TEST_P(StandIn, ReportsARefusedLaunch) {
+  const auto run = [] { (counting({3}, i32) * 2).to_vector<int>(); };
+  inject("launch");
+  if (vendor() == "metal") {  // which tells only afterwards
+    EXPECT_THAT(run, ThrowsWith<OutOfMemory>("in a kernel"));
+  } else {
+    EXPECT_THAT(run, ThrowsWith<Unsupported>("refused to launch", "elementwise"));
+  }
+  expect_to_work(other());
+  lift();
+  expect_to_work(default_device());
+}
+
+TEST_P(StandIn, ReportsALostDevice) {
+  inject("lose");
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    EXPECT_THAT([] { (counting({3}, i32) * 2).to_vector<int>(); }, ThrowsWith<DeviceError>("lost", "Stand-in"));
+  }
+  expect_to_work(other());
+}
+
+TEST_P(StandIn, RunsAKernelWithManyRegistersInSmallerGroups) {
+  const Kernel kernel("crowded", [](Ref x) { x(global_id()) = global_id() + 1; });
+  const Array x = zeros({4096}, i32).eval();
+  inject("crowd");
+  const std::string source = kernel.inspect(GetParam(), {{4096}}, x).source;
+  EXPECT_THAT(source, testing::AnyOf(HasSubstr("bounds__(128)"), HasSubstr("threadgroup(128)")));
+  kernel({{4096}}, x);
+  EXPECT_EQ(x.to_vector<int>().back(), 4096);
+}
+
+TEST_P(StandIn, KeepsCopiesAndKernelsInOrder) {
+  Array total = zeros({3}, i32);
+  for (int i = 1; i <= 700; ++i) total += asarray(std::vector{i, 1, -i});
+  EXPECT_THAT(total, HasElements(245350, 700, -245350));
+
+  const Array moved = total(slice(1, none)).to(other());
+  total += asarray(std::vector{1, 1, 1});  // must wait for the copy
+  default_device().synchronize();
+  EXPECT_THAT(moved, HasElements(700, -245350));
+}
+
+TEST_P(StandIn, CopiesToAPeerWithoutTheHost) {
+  if (vendor() == "metal") GTEST_SKIP() << "Metal's devices exchange arrays through the host";
+  const Array x = counting({4}, i32) * 2;
+  reset_stats();
+  const Array moved = x.to(other());
+  EXPECT_EQ(stats().bytes_to_host, 0);
+  EXPECT_THAT(moved, HasElements(0, 2, 4, 6));
+}
+
+TEST_P(StandIn, ServesAnyThread) {
+  std::thread([on = default_device()] { expect_to_work(on); }).join();
+}
+
+TEST_P(StandIn, GivesTheVendorsLibraryTheProductsThatItTakes) {
+  runtime::DeviceState& state = runtime::state_of(default_device());
+  if (const auto lock = state.lock(); state.driver().versions().back().second.find("BLAS ") == std::string::npos ||
+                                      state.driver().versions().back().second.starts_with("Weft")) {
+    GTEST_SKIP() << "this stand-in has no library for products";
+  }
+  const Device host = device("reference");
+  for (const DType type : {f32, f64, c64, c128}) {
+    const Array a = counting({2, 9, 9}, type), b = counting({2, 9, 12}, type);
+    const auto products = [](const Array& x, const Array& y) {
+      return std::vector{matmul(x, y), matmul(x.T(), y(all(), all(), slice(2, 9))), matmul(y.T(), x.T()),
+                         matmul(x(1), y)};
+    };
+    reset_stats();
+    const std::vector<Array> got = products(a, b);
+    EXPECT_EQ(stats().compiles, 0);
+    const std::vector<Array> expected = products(a.to(host), b.to(host));
+    for (std::size_t i = 0; i < got.size(); ++i) EXPECT_THAT(got[i].to(host), IsIdenticalTo(expected[i])) << type << i;
+  }
+}
+
+TEST_P(StandIn, StartsWithoutADriverThatIsBrokenOldOrIncomplete) {
+  const std::string variable = vendor() == "cuda" ? "CUDA" : vendor() == "hip" ? "HIP" : "METAL";
+  const test::ScratchFolder folder;
+  for (const std::string& fault :
+       {std::string("WEFT_STAND_IN_FAULT=start"), std::string("WEFT_STAND_IN_FAULT=old"),
+        cat("WEFT_", variable, "_LIBRARY=libm.so.6"),
+        cat("WEFT_", variable, "_LIBRARY=", test::shell_word(folder.write("cut.so", "\177ELF")))}) {
+    const test::Outcome listed = command(fault + " WEFT_OPENCL_LIBRARY=none", "devices");
+    EXPECT_EQ(listed.status, 0);
+    EXPECT_THAT(listed.output, testing::ContainsRegex("\n  " + vendor() + " +[A-Za-z]")) << fault;
+    EXPECT_THAT(listed.output, testing::Not(HasSubstr(GetParam()))) << fault;
+  }
+}
+
+TEST_P(StandIn, FailsTheCheckIfKernelsDoNothing) {
+  if (vendor() == "metal") GTEST_SKIP() << "this stand-in has no such fault";
+  const test::Outcome checked =
+      command(cat("WEFT_STAND_IN_FAULT=corrupt:", GetParam().back()), "check --only arange " + GetParam());
+  EXPECT_EQ(checked.status, 1);
+  EXPECT_THAT(checked.output, testing::AllOf(HasSubstr("FAILED"), HasSubstr("number 0 is"), HasSubstr("not -5")));
+}
+
+}  // namespace
+}  // namespace weft
+// NOLINTEND(concurrency-mt-unsafe)

@@ -1,0 +1,42 @@
+# One library that stands in for CUDA, HIP and Metal. Each of the first two needs its maker's headers.
+find_program(WEFT_CLANG NAMES clang++-19 clang++)
+find_path(WEFT_CUDA_INCLUDE cuda.h HINTS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda ${PROJECT_BINARY_DIR}/cuda/nvidia/cu13
+          PATH_SUFFIXES include)
+find_path(WEFT_HIP_INCLUDE hip/hiprtc.h HINTS ENV ROCM_PATH /opt/rocm PATH_SUFFIXES include)
+if(NOT WEFT_CLANG OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(STATUS "Left out: the tests on stand-in drivers, which need clang++ and Linux")
+  return()
+endif()
+
+add_library(weft_stand_ins MODULE simulator.cpp gpu.cpp metal.cpp)
+target_include_directories(weft_stand_ins PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_compile_definitions(weft_stand_ins PRIVATE STAND_IN_CLANG="${WEFT_CLANG}"
+                                                  STAND_IN_INCLUDE="${CMAKE_CURRENT_SOURCE_DIR}/include")
+target_compile_options(weft_stand_ins PRIVATE -O1)
+target_link_libraries(weft_stand_ins PRIVATE ${CMAKE_DL_LIBS})
+add_dependencies(weft_tests weft_stand_ins)
+
+set(vendors metal)
+foreach(vendor cuda hip)
+  string(TOUPPER WEFT_${vendor}_INCLUDE headers)
+  if(${headers})
+    target_sources(weft_stand_ins PRIVATE ${vendor}.cpp)
+    target_include_directories(weft_stand_ins SYSTEM PRIVATE ${${headers}})
+    list(APPEND vendors ${vendor})
+  else()
+    message(STATUS "Left out: the tests on a stand-in for ${vendor}, which need its headers")
+  endif()
+endforeach()
+
+# Drivers are loaded once in a process, so each vendor has one of its own. See backends/stand_in_test.cpp.
+foreach(vendor IN LISTS vendors)
+  weft_test(NAME stand_in_${vendor} COMMAND weft_tests --gtest_brief=1 --gtest_filter=*StandIn*:*Lowered*
+            ENVIRONMENT WEFT_TEST_STAND_IN=$<TARGET_FILE:weft_stand_ins> "WEFT_TEST_DEVICES=${vendor}:0 ${vendor}:1"
+                        WEFT_CACHE_BYTES=0)
+endforeach()
+
+set(type_check ${WEFT_CLANG} -std=c++20 -fobjc-runtime=macosx -fobjc-arc -fsyntax-only -Wall -Wextra -Werror
+               -I${PROJECT_SOURCE_DIR}/src -I${CMAKE_CURRENT_SOURCE_DIR}/include
+               ${PROJECT_SOURCE_DIR}/src/backends/metal/layer.mm)
+weft_test(NAME metal_layer_types_sdk_13 COMMAND ${type_check})
+weft_test(NAME metal_layer_types_sdk_15 COMMAND ${type_check} -D__MAC_15_0)

@@ -1,0 +1,224 @@
+#include "gpu.hpp"
+
+#include <sys/mman.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <complex>
+#include <cstring>
+#include <map>
+
+namespace stand_in {
+namespace {
+
+struct Allocation {
+  const Gpu* gpu;  // null for pinned memory
+  std::unique_ptr<Pages> pages;
+};
+
+using Allocations = std::map<const std::byte*, Allocation>;
+
+Allocations& allocations() {
+  static auto* const once = new Allocations();
+  return *once;
+}
+
+/// Where the bytes at a device's address are kept, or null if they are not all in one of that device's allocations.
+std::byte* find(const Gpu* gpu, const void* address, std::size_t bytes) {
+  const auto* const start = static_cast<const std::byte*>(address);
+  const auto after = allocations().upper_bound(start);
+  if (after == allocations().begin()) return nullptr;
+  const auto& [base, allocation] = *std::prev(after);
+  const auto offset = static_cast<std::size_t>(start - base);
+  return allocation.gpu == gpu && offset + bytes <= allocation.pages->size() ? allocation.pages->data() + offset
+                                                                             : nullptr;
+}
+
+std::byte* backing(const Gpu& gpu, const void* address, std::size_t bytes) {
+  std::byte* const kept = find(&gpu, address, bytes);
+  require(kept != nullptr, "queued work stays within live allocations of its device");
+  return kept;
+}
+
+using Number = std::complex<double>;
+
+std::size_t size_of(Element type) { return std::array{2, 2, 4, 8, 8, 16}[static_cast<std::size_t>(type)]; }
+
+Number read(const void* at, Element type) {
+  switch (type) {
+    case Element::f16: {
+      const unsigned bits = *static_cast<const std::uint16_t*>(at), exponent = bits >> 10 & 31;
+      const double size =
+          std::ldexp((bits & 1023) + (exponent > 0 ? 1024 : 0), static_cast<int>(std::max(exponent, 1U)) - 25);
+      return (exponent < 31 ? size : (bits & 1023) == 0 ? HUGE_VAL : NAN) * (bits >> 15 != 0 ? -1 : 1);
+    }
+    case Element::bf16:
+      return std::bit_cast<float>(std::uint32_t{*static_cast<const std::uint16_t*>(at)} << 16);
+    case Element::f32:
+      return *static_cast<const float*>(at);
+    case Element::f64:
+      return *static_cast<const double*>(at);
+    case Element::c64:
+      return *static_cast<const std::complex<float>*>(at);
+    default:
+      return *static_cast<const Number*>(at);
+  }
+}
+
+void write(void* at, Element type, Number value) {
+  const std::complex<float> narrow(value);
+  std::memcpy(at, type == Element::f64 || type == Element::c128 ? static_cast<const void*>(&value) : &narrow,
+              size_of(type));
+}
+
+}  // namespace
+
+Status Stream::push(std::function<void()> step) {
+  constexpr std::size_t deepest = 1024;
+  if (gpu.health() != success) return gpu.health();
+  work.push_back(std::move(step));
+  return work.size() > deepest ? run_until(done + 1) : success;
+}
+
+Status Stream::run_until(std::uint64_t steps) {
+  while (done < steps && gpu.health() == success) {
+    const std::function<void()> step = std::move(work.front());
+    work.pop_front();
+    ++done;
+    step();
+  }
+  return gpu.health();
+}
+
+Status Event::record(Stream& on) {
+  require(&on.gpu == &gpu, "an event is recorded on a stream of its own device");
+  stream = &on;
+  steps = on.pushed();
+  return gpu.health();
+}
+
+Status allocate(Gpu& gpu, void** address, std::size_t bytes) {
+  if (gpu.health() != success) return gpu.health();
+  if (bytes == 0) return invalid_value;
+  if (fault("allocate", gpu.ordinal) || bytes > Gpu::memory_bytes - gpu.used_bytes) return out_of_memory;
+  *address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  allocations()[static_cast<std::byte*>(*address)] = {&gpu, std::make_unique<Pages>(bytes)};
+  gpu.used_bytes += bytes;
+  return success;
+}
+
+Status release(Gpu& gpu, void* address) {
+  const auto gone = allocations().extract(static_cast<std::byte*>(address));
+  require(!gone.empty() && gone.mapped().gpu == &gpu, "what is freed was allocated on the current device");
+  gpu.used_bytes -= gone.mapped().pages->size();
+  munmap(address, gone.mapped().pages->size());
+  return gpu.health();
+}
+
+Status allocate_pinned(void** memory, std::size_t bytes) {
+  auto pages = std::make_unique<Pages>(bytes);
+  std::byte* const start = pages->data();
+  allocations()[start] = {nullptr, std::move(pages)};
+  *memory = start;
+  return success;
+}
+
+Status release_pinned(void* memory) {
+  require(find(nullptr, memory, 1) != nullptr && allocations().erase(static_cast<std::byte*>(memory)) == 1,
+          "what is freed as pinned memory is that");
+  return success;
+}
+
+Status copy_in(Stream& stream, void* to, const void* from, std::size_t bytes) {
+  // Ordinary memory is read before the call returns, and pinned memory only when the copy's turn comes.
+  if (find(nullptr, from, bytes) == nullptr) {
+    const std::string held(static_cast<const char*>(from), bytes);
+    return stream.push([=, &stream] { std::memcpy(backing(stream.gpu, to, bytes), held.data(), bytes); });
+  }
+  return stream.push([=, &stream] { std::memcpy(backing(stream.gpu, to, bytes), from, bytes); });
+}
+
+Status copy_out(Stream& stream, void* to, const void* from, std::size_t bytes) {
+  return stream.push([=, &stream] { std::memcpy(to, backing(stream.gpu, from, bytes), bytes); });
+}
+
+Status copy_peer(Stream& stream, void* to, Gpu& to_gpu, const void* from, Gpu& from_gpu, std::size_t bytes) {
+  return stream.push(
+      [=, &to_gpu, &from_gpu] { std::memcpy(backing(to_gpu, to, bytes), backing(from_gpu, from, bytes), bytes); });
+}
+
+Status load(Gpu& gpu, Module** module, const void* image) {
+  if (gpu.health() != success) return gpu.health();
+  std::shared_ptr<const Kernel> kernel = Kernel::load(image);
+  if (!kernel) return invalid_image;
+  require(kernel->facts.local_bytes <= gpu.local_bytes, "a kernel's shared memory fits");
+  require(8 * kernel->facts.buffers + kernel->facts.number_bytes <= 4096, "a kernel has at most 4 KiB of parameters");
+  *module = new Module{gpu, std::move(kernel)};
+  return success;
+}
+
+Status launch(Stream& stream, const Module& module, const Extents& groups, const Extents& group, const void* parameters,
+              std::size_t bytes) {
+  Gpu& gpu = stream.gpu;
+  const Kernel::Facts& facts = module.kernel->facts;
+  const std::int64_t items = group[0] * group[1] * group[2];
+  require(&module.gpu == &gpu, "a kernel is launched on the device that loaded it");
+  require(items >= 1 && items <= Gpu::max_group && group[2] <= 64, "a group is within the device's limits");
+  require(items <= static_cast<std::int64_t>(facts.max_group), "a group is within the kernel's launch bounds");
+  require(std::ranges::min(groups) >= 1 && groups[0] * group[0] < std::int64_t{1} << 32 && groups[0] <= 0x7FFFFFFF &&
+              groups[1] <= 65535 && groups[2] <= 65535,
+          "a grid is within the device's limits");
+  require(bytes == 8 * facts.buffers + facts.number_bytes, "the parameters have the size that the kernel expects");
+  if (fault("launch", gpu.ordinal)) return out_of_resources;
+  if (fault("lose", gpu.ordinal)) return stream.push([&gpu] { gpu.lost = true; });
+  if (fault("corrupt", gpu.ordinal)) return gpu.health();
+
+  const auto* const pointers = static_cast<void* const*>(parameters);
+  const auto* const start = static_cast<const std::byte*>(parameters);
+  return stream.push([=, &gpu, kernel = module.kernel, addresses = std::vector(pointers, pointers + facts.buffers),
+                      numbers = std::vector(start + 8 * facts.buffers, start + bytes)] {
+    std::vector<void*> buffers;
+    buffers.reserve(addresses.size());
+    for (const void* address : addresses) buffers.push_back(backing(gpu, address, 1));
+    kernel->run(groups, group, gpu.lanes, buffers, numbers);
+  });
+}
+
+bool Compilation::run(Language language, const std::array<Gpu, 2>& gpus, const std::string& architecture_option,
+                      const std::string& exact, const std::vector<std::string>& options) {
+  const auto given = [&](const std::string& option) { return std::ranges::find(options, option) != options.end(); };
+  const auto* const gpu =
+      std::ranges::find_if(gpus, [&](const Gpu& each) { return given(architecture_option + each.architecture); });
+  require(gpu != gpus.end(), "a kernel is compiled for its device's architecture");
+  require(given(exact), "the vendor's compiler is told not to contract");
+  log = "an injected fault";
+  image = fault("compile", gpu->ordinal) ? "" : compile(source, language, "", log).value_or("");
+  return !image.empty();
+}
+
+Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha, Matrix a, Matrix b, const void* beta,
+            Matrix c, int batch) {
+  require(a.leading >= (a.transposed ? k : m) && b.leading >= (b.transposed ? n : k) && c.leading >= m,
+          "a leading dimension covers a column");
+  const Element result = std::max(type, Element::f32);
+  require(read(beta, result) == 0.0, "the result's old contents are not used");
+  return stream.push([=, &stream, scale = read(alpha, result)] {
+    const auto at = [&](const Matrix& x, Element its_type, long long which, long long row, long long column) {
+      if (x.transposed) std::swap(row, column);
+      const auto size = static_cast<long long>(size_of(its_type));
+      const auto* const address =
+          static_cast<const std::byte*>(x.address) + size * (which * x.stride + column * x.leading + row);
+      return backing(stream.gpu, address, size_of(its_type));
+    };
+    for (long long i = 0; i < 1LL * batch * m * n; ++i) {
+      const long long which = i / m / n, row = i % m, column = i / m % n;
+      Number sum = 0;
+      for (int j = 0; j < k; ++j)
+        sum += read(at(a, type, which, row, j), type) * read(at(b, type, which, j, column), type);
+      write(at(c, result, which, row, column), result, scale * sum);
+    }
+  });
+}
+
+}  // namespace stand_in

@@ -1,0 +1,111 @@
+// A GPU as CUDA and HIP both describe it. cuda.cpp and hip.cpp give it each maker's interface.
+#pragma once
+
+#include <deque>
+#include <functional>
+
+#include "simulator.hpp"
+
+namespace stand_in {
+
+/// Both makers give these the same numbers, which cuda.cpp and hip.cpp check.
+enum Status : int {
+  success = 0,
+  invalid_value = 1,
+  out_of_memory = 2,
+  invalid_image = 200,
+  not_found = 500,
+  illegal_address = 700,
+  out_of_resources = 701
+};
+
+template <class T, class Value>
+Status give(T* out, Value value) {
+  *out = static_cast<T>(value);
+  return success;
+}
+
+struct Gpu {
+  int ordinal;
+  std::string architecture;
+  unsigned lanes;
+  std::size_t local_bytes;
+  std::size_t used_bytes = 0;
+  bool lost = false;
+
+  static constexpr std::size_t memory_bytes = std::size_t{1} << 30;
+  static constexpr int max_group = 1024, cores = 4;
+
+  /// A real one stays lost. This one comes back when the fault is lifted, so that the next test can use it.
+  Status health() {
+    lost = lost && fault("lose", ordinal);
+    return lost ? illegal_address : success;
+  }
+};
+
+struct Stream {
+  Gpu& gpu;
+  std::deque<std::function<void()>> work = {};
+  std::uint64_t done = 0;
+
+  Status push(std::function<void()> step);
+  /// Runs the work until so many steps are done in all.
+  Status run_until(std::uint64_t steps);
+  std::uint64_t pushed() const { return done + work.size(); }
+};
+
+struct Event {
+  Gpu& gpu;
+  Stream* stream = nullptr;
+  std::uint64_t steps = 0;
+
+  Status record(Stream& on);
+  Status wait() const { return stream != nullptr ? stream->run_until(steps) : success; }
+};
+
+/// The host cannot touch the addresses that this gives.
+Status allocate(Gpu& gpu, void** address, std::size_t bytes);
+Status release(Gpu& gpu, void* address);
+Status allocate_pinned(void** memory, std::size_t bytes);
+Status release_pinned(void* memory);
+
+Status copy_in(Stream& stream, void* to, const void* from, std::size_t bytes);
+Status copy_out(Stream& stream, void* to, const void* from, std::size_t bytes);
+Status copy_peer(Stream& stream, void* to, Gpu& to_gpu, const void* from, Gpu& from_gpu, std::size_t bytes);
+
+struct Module {
+  Gpu& gpu;
+  std::shared_ptr<const Kernel> kernel;
+
+  int registers() const { return fault("crowd", gpu.ordinal) ? 168 : 32; }
+  int resident_groups(int items) const { return std::min(65536 / registers(), 2048) / items; }
+};
+
+Status load(Gpu& gpu, Module** module, const void* image);
+Status launch(Stream& stream, const Module& module, const Extents& groups, const Extents& group, const void* parameters,
+              std::size_t bytes);
+
+/// NVRTC's and hiprtc's.
+struct Compilation {
+  std::string source, log = {}, image = {};
+
+  /// The options must name one of the GPUs after `architecture_option`, and include `exact`, which stops contraction.
+  bool run(Language language, const std::array<Gpu, 2>& gpus, const std::string& architecture_option,
+           const std::string& exact, const std::vector<std::string>& options);
+};
+
+/// A matrix of BLAS, in a batch.
+struct Matrix {
+  const void* address;
+  int leading;
+  long long stride;
+  bool transposed = false;
+};
+
+enum class Element : std::uint8_t { f16, bf16, f32, f64, c64, c128 };
+
+/// c = alpha a b + beta c. Factors of 16 bits give an f32 result.
+Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha, Matrix a, Matrix b, const void* beta,
+            Matrix c, int batch);
+
+}  // namespace stand_in

@@ -1,0 +1,206 @@
+// Stands in for the HIP runtime and hiprtc, whose own headers declare what is defined here, and for rocBLAS.
+#define __HIP_PLATFORM_AMD__
+#include <hip/hip_runtime_api.h>
+#include <hip/hiprtc.h>
+
+#include <cstdio>
+#include <cstring>
+
+#include "gpu.hpp"
+
+using namespace stand_in;
+
+static_assert(+invalid_value == hipErrorInvalidValue && +out_of_memory == hipErrorOutOfMemory &&
+              +invalid_image == hipErrorInvalidImage && +not_found == hipErrorNotFound &&
+              +illegal_address == hipErrorIllegalAddress && +out_of_resources == hipErrorLaunchOutOfResources);
+
+struct ihipStream_t : Stream {};
+struct ihipEvent_t : Event {};
+
+namespace {
+
+auto& gpus = *new std::array{Gpu{0, "gfx90a:sramecc+:xnack-", 64, 64 << 10}, Gpu{1, "gfx1010", 32, 64 << 10}};
+thread_local int current_device = 0;
+
+Gpu& gpu_of(int device) { return gpus.at(static_cast<std::size_t>(device)); }
+Gpu& current() { return gpu_of(current_device); }
+
+Stream& own(hipStream_t stream) {
+  require(stream != nullptr && &stream->gpu == &current(), "a stream is used while its device is current");
+  return *stream;
+}
+
+Module& module_of(hipFunction_t handle) { return *reinterpret_cast<Module*>(handle); }
+Compilation& job(hiprtcProgram handle) { return *reinterpret_cast<Compilation*>(handle); }
+
+// Later releases made these pointers const.
+template <class Result, class A, class B, class C, class... Rest>
+B second_parameter(Result (*)(A, B, C, Rest...));
+template <class Result, class A, class B, class C>
+C third_parameter(Result (*)(A, B, C));
+template <class Result, class A, class B, class C, class D, class E, class F>
+F last_parameter(Result (*)(A, B, C, D, E, F));
+using HostSource = decltype(second_parameter(hipMemcpyHtoDAsync));
+using Options = decltype(third_parameter(hiprtcCompileProgram));
+using Headers = decltype(last_parameter(hiprtcCreateProgram));
+
+}  // namespace
+
+#define LOCKED(status) (enter(), static_cast<hipError_t>(status))
+
+// clang-format off
+hipError_t hipRuntimeGetVersion(int* version) { return LOCKED(give(version, fault("old") ? 40500000 : 60300000)); }
+hipError_t hipInit(unsigned flags) { return flags == 0 && !fault("start") ? hipSuccess : hipErrorInsufficientDriver; }
+const char* hipGetErrorName(hipError_t error) {
+  switch (error) {
+    case hipErrorIllegalAddress: return "hipErrorIllegalAddress";
+    case hipErrorLaunchOutOfResources: return "hipErrorLaunchOutOfResources";
+    case hipErrorInsufficientDriver: return "hipErrorInsufficientDriver";
+    default: return "hipErrorUnknown";
+  }
+}
+
+hipError_t hipGetDeviceCount(int* count) { return LOCKED(give(count, gpus.size())); }
+hipError_t hipDeviceGet(hipDevice_t* device, int ordinal) { return LOCKED(give(device, gpu_of(ordinal).ordinal)); }
+hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t) { return LOCKED(give(bytes, Gpu::memory_bytes)); }
+hipError_t hipDeviceGetName(char* name, int size, hipDevice_t device) {
+  std::snprintf(name, static_cast<std::size_t>(size), "Stand-in for %s", gpu_of(device).architecture.c_str());
+  return hipSuccess;
+}
+hipError_t hipGetDeviceProperties(hipDeviceProp_t* properties, int device) {
+  *properties = {};
+  gpu_of(device).architecture.copy(properties->gcnArchName, std::string::npos);
+  return hipDeviceGetName(properties->name, sizeof properties->name, device);
+}
+hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int device) {
+  switch (attribute) {
+    case hipDeviceAttributeMaxThreadsPerBlock: return LOCKED(give(value, Gpu::max_group));
+    case hipDeviceAttributeMaxSharedMemoryPerBlock: return LOCKED(give(value, gpu_of(device).local_bytes));
+    case hipDeviceAttributeWarpSize: return LOCKED(give(value, gpu_of(device).lanes));
+    case hipDeviceAttributeMultiprocessorCount: return LOCKED(give(value, Gpu::cores));
+    case hipDeviceAttributeIntegrated: return LOCKED(give(value, 0));
+    default: return hipErrorInvalidValue;
+  }
+}
+
+hipError_t hipGetDevice(int* device) { return LOCKED(give(device, current_device)); }
+hipError_t hipSetDevice(int device) { return LOCKED(give(&current_device, gpu_of(device).ordinal)); }
+hipError_t hipDeviceCanAccessPeer(int* can, int device, int peer) { return LOCKED(give(can, device != peer)); }
+hipError_t hipDeviceEnablePeerAccess(int peer, unsigned flags) {
+  require(peer != current_device && flags == 0, "a peer is another device");
+  return hipSuccess;
+}
+
+hipError_t hipMalloc(void** address, size_t bytes) { return LOCKED(allocate(current(), address, bytes)); }
+hipError_t hipFree(void* address) { return LOCKED(release(current(), address)); }
+hipError_t hipHostMalloc(void** memory, size_t bytes, unsigned flags) {
+  require(flags == hipHostMallocPortable, "pinned memory serves every device");
+  return LOCKED(allocate_pinned(memory, bytes));
+}
+hipError_t hipHostFree(void* memory) { return LOCKED(release_pinned(memory)); }
+hipError_t hipMemcpyHtoDAsync(hipDeviceptr_t to, HostSource from, size_t bytes, hipStream_t stream) {
+  return LOCKED(copy_in(own(stream), to, from, bytes));
+}
+hipError_t hipMemcpyDtoHAsync(void* to, hipDeviceptr_t from, size_t bytes, hipStream_t stream) {
+  return LOCKED(copy_out(own(stream), to, from, bytes));
+}
+hipError_t hipMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device, size_t bytes, hipStream_t stream) {
+  return LOCKED(copy_peer(own(stream), to, gpu_of(to_device), from, gpu_of(from_device), bytes));
+}
+
+hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
+  require(flags == hipStreamNonBlocking, "a stream does not wait for the default one");
+  return LOCKED(give(stream, new ihipStream_t{{current()}}));
+}
+hipError_t hipStreamDestroy(hipStream_t stream) { delete stream; return hipSuccess; }
+hipError_t hipStreamSynchronize(hipStream_t stream) { return LOCKED(own(stream).run_until(stream->pushed())); }
+hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
+  return LOCKED(own(stream).push([now = *event] { now.wait(); }));
+}
+hipError_t hipEventCreateWithFlags(hipEvent_t* event, unsigned flags) {
+  require(flags == hipEventDisableTiming, "an event is not timed");
+  return LOCKED(give(event, new ihipEvent_t{{current()}}));
+}
+hipError_t hipEventDestroy(hipEvent_t event) { delete event; return hipSuccess; }
+hipError_t hipEventRecord(hipEvent_t event, hipStream_t stream) { return LOCKED(event->record(own(stream))); }
+hipError_t hipEventSynchronize(hipEvent_t event) { return LOCKED(event->wait()); }
+
+hipError_t hipModuleLoadData(hipModule_t* handle, const void* image) {
+  Module* module = nullptr;
+  const hipError_t status = LOCKED(load(current(), &module, image));
+  *handle = reinterpret_cast<hipModule_t>(module);
+  return status;
+}
+hipError_t hipModuleUnload(hipModule_t module) { delete reinterpret_cast<Module*>(module); return hipSuccess; }
+hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
+  *function = reinterpret_cast<hipFunction_t>(module);
+  return LOCKED(std::strcmp(name, module_of(*function).kernel->facts.name) == 0 ? success : not_found);
+}
+hipError_t hipFuncGetAttribute(int* value, hipFunction_attribute attribute, hipFunction_t function) {
+  switch (attribute) {
+    case HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return LOCKED(give(value, module_of(function).kernel->facts.max_group));
+    case HIP_FUNC_ATTRIBUTE_NUM_REGS: return LOCKED(give(value, module_of(function).registers()));
+    case HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return LOCKED(give(value, 0));
+    default: return hipErrorInvalidValue;
+  }
+}
+hipError_t hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* groups, hipFunction_t function, int items, size_t) {
+  return LOCKED(give(groups, module_of(function).resident_groups(items)));
+}
+hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups_x, unsigned groups_y, unsigned groups_z,
+                                 unsigned x, unsigned y, unsigned z, unsigned, hipStream_t stream, void** parameters,
+                                 void** extra) {
+  // NOLINTBEGIN(performance-no-int-to-ptr)
+  require(parameters == nullptr && extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER &&
+          extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == HIP_LAUNCH_PARAM_END, "`extra` is well formed");
+  // NOLINTEND(performance-no-int-to-ptr)
+  return LOCKED(launch(own(stream), module_of(function), {groups_x, groups_y, groups_z}, {x, y, z}, extra[1],
+                       *static_cast<size_t*>(extra[3])));
+}
+
+hiprtcResult hiprtcVersion(int* major, int* minor) { *major = 9; *minor = 0; return HIPRTC_SUCCESS; }
+hiprtcResult hiprtcCreateProgram(hiprtcProgram* program, const char* source, const char*, int, Headers, Headers) {
+  *program = reinterpret_cast<hiprtcProgram>(new Compilation{source});
+  return HIPRTC_SUCCESS;
+}
+hiprtcResult hiprtcDestroyProgram(hiprtcProgram* program) { delete &job(*program); return HIPRTC_SUCCESS; }
+hiprtcResult hiprtcCompileProgram(hiprtcProgram program, int count, Options options) {
+  const auto lock = enter();
+  return job(program).run(Language::hip, gpus, "--offload-arch=", "-ffp-contract=off", {options, options + count})
+             ? HIPRTC_SUCCESS : HIPRTC_ERROR_COMPILATION;
+}
+hiprtcResult hiprtcGetProgramLogSize(hiprtcProgram program, size_t* size) { *size = job(program).log.size(); return HIPRTC_SUCCESS; }
+hiprtcResult hiprtcGetProgramLog(hiprtcProgram program, char* log) {
+  job(program).log.copy(log, std::string::npos);
+  return HIPRTC_SUCCESS;
+}
+hiprtcResult hiprtcGetCodeSize(hiprtcProgram program, size_t* size) { *size = job(program).image.size(); return HIPRTC_SUCCESS; }
+hiprtcResult hiprtcGetCode(hiprtcProgram program, char* code) {
+  job(program).image.copy(code, std::string::npos);
+  return HIPRTC_SUCCESS;
+}
+
+// Debian has no rocBLAS, so these follow its published header.
+extern "C" {
+
+int rocblas_create_handle(hipStream_t** blas) { return give(blas, new hipStream_t()); }
+int rocblas_destroy_handle(hipStream_t* blas) { delete blas; return 0; }
+int rocblas_set_stream(hipStream_t* blas, hipStream_t stream) { return give(blas, stream); }
+int rocblas_set_atomics_mode(hipStream_t*, int) { return 0; }
+// clang-format on
+
+#define GEMM(letter, element)                                                                                          \
+  int rocblas_##letter##gemm_strided_batched(hipStream_t* blas, int a_op, int b_op, int m, int n, int k,               \
+                                             const void* alpha, const void* a, int lda, std::int64_t a_stride,         \
+                                             const void* b, int ldb, std::int64_t b_stride, const void* beta, void* c, \
+                                             int ldc, std::int64_t c_stride, int batch) {                              \
+    const auto lock = enter();                                                                                         \
+    require(std::min(a_op, b_op) >= 111 && std::max(a_op, b_op) <= 112, "a matrix is plain or transposed");            \
+    return gemm(own(*blas), Element::element, m, n, k, alpha, {a, lda, a_stride, a_op == 112},                         \
+                {b, ldb, b_stride, b_op == 112}, beta, {c, ldc, c_stride}, batch);                                     \
+  }
+GEMM(s, f32)
+GEMM(d, f64)
+GEMM(c, c64)
+GEMM(z, c128)
+}
