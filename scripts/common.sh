@@ -5,8 +5,9 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 # Debian's and Ubuntu's names.
 build_packages=(g++ cmake ninja-build ccache llvm-19-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   libcli11-dev opencl-c-headers ocl-icd-opencl-dev pocl-opencl-icd)
-test_packages=(libgtest-dev libgmock-dev mesa-opencl-icd oclgrind clang-19 libamdhip64-dev rocm-device-libs)
-lint_packages=(git clang-format-19 clang-tidy-19 shellcheck python3-venv)
+test_packages=(libgtest-dev libgmock-dev mesa-opencl-icd oclgrind clang-19 libamdhip64-dev rocm-device-libs
+  python3-venv)
+lint_packages=(git clang-format-19 clang-tidy-19 shellcheck)
 
 jobs=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc 2>/dev/null || getconf _NPROCESSORS_ONLN)}
 
@@ -45,6 +46,19 @@ install_packages() {
   if ((EUID != 0)) && ! command -v sudo >/dev/null || ! apt_install "${missing[@]}"; then
     echo "That did not work. If a step below fails, run as root: apt-get install ${missing[*]}" >&2
   fi
+}
+
+# Without a CUDA toolkit, the tests take NVRTC and CUDA's headers from NVIDIA's own Python packages.
+provide_nvrtc() {
+  [[ $(uname) == Linux && ! -e ${CUDA_HOME:-/usr/local/cuda}/include/nvrtc.h ]] || return 0
+  local library=$PWD/build/cuda/nvidia/cu13/lib
+  if [[ ! -e $library/libnvrtc.so.13 ]]; then
+    echo "Installing NVRTC"
+    { python3 -m venv build/cuda/python && build/cuda/python/bin/pip install -q --disable-pip-version-check \
+      --target build/cuda 'nvidia-cuda-nvrtc==13.0.*' 'nvidia-cuda-runtime==13.0.*'; } ||
+      echo "That did not work, so the tests that need NVRTC will be skipped." >&2
+  fi
+  export LD_LIBRARY_PATH=$library${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}
 }
 
 # Configures the folder `build` with these options, and shows CMake's output only if that fails.

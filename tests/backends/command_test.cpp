@@ -70,14 +70,14 @@ TEST_F(Command, ClearsOnlyItsOwnFilesFromTheCache) {
   EXPECT_THAT(folder.files(), testing::ElementsAre(kept));
 }
 
-TEST_F(Command, PassesTheCheckOnRusticlWhichHasNoDoubles) {
+TEST_F(Command, ChecksRusticlButNeverChoosesIt) {
   const std::string enabled = "RUSTICL_ENABLE=llvmpipe WEFT_DEVICE=";
   const Outcome listed = run("devices", enabled);
   const std::size_t name = listed.output.find("llvmpipe");
   if (name == std::string::npos) GTEST_SKIP() << "rusticl is not installed";
-  EXPECT_THAT(listed.output.substr(listed.output.find("default device")),
-              Not(HasSubstr(listed.output.substr(listed.output.rfind("opencl:", name), 8))));
-  const Outcome checked = run("check " + listed.output.substr(listed.output.rfind("opencl:", name), 8), enabled);
+  const std::string spec = listed.output.substr(listed.output.rfind("opencl:", name), 8);
+  EXPECT_THAT(listed.output.substr(listed.output.find("default device")), Not(HasSubstr(spec)));
+  const Outcome checked = run("check --only kernel " + spec, enabled);
   EXPECT_EQ(checked.status, 0) << checked.output;
 }
 

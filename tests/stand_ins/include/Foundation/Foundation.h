@@ -1,4 +1,4 @@
-// The declarations of Apple's Foundation that Weft uses, from its reference pages, so that layer.mm can be
+// The declarations of Apple's Foundation that Weft uses, so that layer.mm can be
 // type-checked.
 #pragma once
 

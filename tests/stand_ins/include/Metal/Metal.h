@@ -1,4 +1,4 @@
-// The declarations of Apple's Metal that Weft uses, from its reference pages, so that layer.mm can be type-checked.
+// The declarations of Apple's Metal that Weft uses, so that layer.mm can be type-checked.
 #pragma once
 
 #import <Foundation/Foundation.h>
