@@ -8,8 +8,12 @@ ir::Kernel contract(ir::Kernel kernel, const Target& target) {
   if (!target.fast_fma) return kernel;
   return rewrite_functions(kernel, [&](Rewriter& rewriter) {
     const ir::Function& source = rewriter.source();
-    const std::vector<int> uses = ir::count_uses(source);
-    const auto is_product = [&](ir::Id id) { return source[id].op == Op::mul && uses[id] == 1; };
+    std::vector<int> other_uses = ir::count_uses(source);
+    for (const ir::Inst& inst : source.body) {
+      if ((inst.op != Op::add && inst.op != Op::sub) || inst.args[0] == inst.args[1]) continue;
+      for (const ir::Id arg : inst.args) --other_uses[arg];
+    }
+    const auto is_product = [&](ir::Id id) { return source[id].op == Op::mul && other_uses[id] == 0; };
     for (ir::Id id = 0; id < source.size(); ++id) {
       const ir::Inst& inst = source[id];
 
@@ -18,8 +22,8 @@ ir::Kernel contract(ir::Kernel kernel, const Target& target) {
         rewriter.copy(id);
         continue;
       }
-      // Of two products the second is taken, so that a running sum on the left stays a chain of fmas.
-      const bool second = is_product(inst.args[1]);
+      // Of two products the first is taken, as C compilers do.
+      const bool second = !is_product(inst.args[0]);
       const ir::Inst& product = source[inst.args[second ? 1 : 0]];
       const Value x = rewriter[product.args[0]], y = rewriter[product.args[1]],
                   rest = rewriter[inst.args[second ? 0 : 1]];

@@ -61,7 +61,7 @@ ir::Kernel inline_functions(const ir::Kernel& kernel);
 /// The same, and wherever `must` holds for the function's position.
 ir::Kernel inline_where(const ir::Kernel& kernel, FunctionRef<bool(std::size_t)> must);
 
-/// Turns a product that only one sum uses into an fma. It runs before the passes whose arithmetic must stay as written.
+/// Turns a product that only sums use into fmas. It runs before the passes whose arithmetic must stay as written.
 ir::Kernel contract(ir::Kernel kernel, const Target& target);
 
 /// Fixes the group's shape, leaves local_id and group_id as the only positions, and keeps the items that pad a partial

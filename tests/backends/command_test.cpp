@@ -111,6 +111,22 @@ TEST(AbsentTargets, HaveTheTypesOfTheirFamily) {
   EXPECT_THAT(kernel.inspect("metal:apple7,no-i64", {{1}}, x).emulated, testing::ElementsAre(i64));
 }
 
+TEST(AbsentTargets, FuseAProductThatOnlySumsUse) {
+  const auto source = [](bool also_stored) {
+    return Kernel("k",
+                  [=](Ref x) {
+                    const Value product = x(0) * x(1), other = x(2);
+                    x(0) = other + product;
+                    x(1) = other - product;
+                    if (also_stored) x(2) = product;
+                  })
+        .inspect("metal:apple7", {{1}}, empty({3}, f32, cpu()))
+        .source;
+  };
+  EXPECT_THAT(source(false), testing::ContainsRegex("fma.*fma"));
+  EXPECT_THAT(source(true), Not(HasSubstr("fma")));
+}
+
 TEST(AbsentTargets, ShowTheSpillsOfAKernelWithTooManyValues) {
   const Kernel kernel("crowded", [](Ref x) {
     Values held;
