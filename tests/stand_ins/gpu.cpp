@@ -8,6 +8,7 @@
 #include <complex>
 #include <cstring>
 #include <map>
+#include <utility>
 
 namespace stand_in {
 namespace {
@@ -88,6 +89,7 @@ Status Stream::run_until(std::uint64_t steps) {
     ++done;
     step();
   }
+  if (gpu.lost) done += std::exchange(work, {}).size();
   return gpu.health();
 }
 
