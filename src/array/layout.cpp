@@ -64,7 +64,8 @@ std::optional<Layout> Layout::reshaped(const Shape& target) const {
     if (runs.shape.back() % target[axis] != 0) return std::nullopt;
     out.strides[axis] = runs.strides.back();
     runs.strides.back() *= target[axis];
-    if ((runs.shape.back() /= target[axis]) == 1) {
+    runs.shape.back() /= target[axis];
+ if (runs.shape.back() == 1) {
       runs.shape.pop_back();
       runs.strides.pop_back();
     }

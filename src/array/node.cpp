@@ -18,6 +18,16 @@ void link(Operand& operand, Storage& owner) {
   if (operand.next != nullptr) operand.next->previous = &operand.next;
 }
 
+/// Each reader has a share of one view. If the shares add up to all the views, the user has none.
+bool is_held_by_readers_alone(const std::shared_ptr<Storage>& storage) {
+  double views = 0;
+  const Operand* reader = storage->readers;
+  for (int count = 0; reader != nullptr && count < 2 * max_weight; reader = reader->next, ++count) {
+    views += 1.0 / static_cast<double>(detail::Access::view(reader->array).use_count());
+  }
+  return views > static_cast<double>(storage.use_count()) - 1e-9;
+}
+
 /// Makes the node's weight exact, since its estimate counts what is shared once for each path to it. Returns the bytes
 /// of the operands under it that nothing but pending nodes keeps alive.
 std::int64_t measure(Node& root) {
@@ -32,20 +42,24 @@ std::int64_t measure(Node& root) {
         if (std::ranges::find(nodes, storage->pending.get()) == nodes.end()) nodes.push_back(storage->pending.get());
         continue;
       }
-      // Handles that pending nodes hold are no sign that the user still has the array.
-      long handles = 0;
-      for (const Operand* reader = storage->readers; reader != nullptr && handles < 2 * max_weight;
-           reader = reader->next) {
-        handles += &reader->view() == &operand.view() ? 1 : 0;
-      }
-      const bool alone = storage.use_count() == 1 && detail::Access::view(operand.array).use_count() == handles;
-      if (!alone || std::ranges::find(held, storage.get()) != held.end()) continue;
+      if (!is_held_by_readers_alone(storage) || std::ranges::find(held, storage.get()) != held.end()) continue;
       held.push_back(storage.get());
       bytes += storage->buffer.bytes();
     }
   }
   root.weight = static_cast<std::int64_t>(nodes.size());
   return bytes;
+}
+
+/// A small result of a large operand, such as a loss that a loop keeps from each round, must not keep that operand
+/// alive for long. The user may well hold the operand when the result is made, so it is looked at a few results later.
+void watch_shrinking(const std::shared_ptr<Storage>& result) {
+  auto& recent = result->device.shrinking;
+  std::ranges::rotate(recent, recent.begin() + 1);
+  const auto oldest = std::static_pointer_cast<Storage>(std::exchange(recent.back(), result).lock());
+  if (!oldest || !oldest->pending) return;
+  Node& node = *oldest->pending;
+  if (measure(node) > 2 * element_count(node.shape) * itemsize(node.type)) oldest->compute();
 }
 
 }  // namespace
@@ -73,7 +87,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   const runtime::Lock lock = device.lock();
   storage.pending = std::move(node);
   Node& made = *storage.pending;
-  bool may_change = false;
+  bool may_change = false, shrinks = made.reducer != nullptr;
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     Operand& operand = made.operands()[i];
     operand.type = inputs[i].type;
@@ -83,6 +97,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
     link(operand, storage);
     const Storage& source = *operand.view().storage;
     may_change = may_change || source.outside_writers > 0;
+ shrinks = shrinks || (source.pending ? element_count(source.pending->shape) * itemsize(source.pending->type) : source.buffer.bytes()) / 16 > bytes;
     const std::int64_t under_bytes = source.pending ? source.pending->operand_bytes : source.buffer.bytes();
     made.operand_bytes = std::min(made.operand_bytes + under_bytes, max_array_bytes);
     if (const Node* const under = source.pending.get()) {
@@ -95,7 +110,8 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   const std::int64_t most_held = std::max(std::min(std::int64_t{32} << 20, device.memory_bytes / 16), 2 * bytes);
   const bool may_be_large = made.weight >= max_weight || made.operand_bytes > most_held;
   if (may_change || (may_be_large && (measure(made) > most_held || made.weight >= max_weight))) storage.compute();
-  return result;
+ if (shrinks && storage.pending) watch_shrinking(view_of(result).storage);
+ return result;
 }
 
 Array positions(DeviceState& device, const Layout& layout) {

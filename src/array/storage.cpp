@@ -62,7 +62,8 @@ void Storage::prepare_write() {
   if (!exposed) return;
   std::vector<std::shared_ptr<Storage>> aliases;  // held, since computing a reader may drop the last handle to one
   for (Storage* other : exposed_storages(device)) {
-    if (other->readers != nullptr && distance(*this, *other)) aliases.push_back(other->shared_from_this());
+    std::shared_ptr<Storage> alias = other->weak_from_this().lock();  // null while another thread is destroying it
+ if (alias && alias->readers != nullptr && distance(*this, *alias)) aliases.push_back(std::move(alias));
   }
   for (const std::shared_ptr<Storage>& alias : aliases) compute_readers(*alias);
 }

@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "backends/reference/interpreter.hpp"
 #include "base/system.hpp"
 #include "runtime/backend.hpp"
 
@@ -24,6 +25,8 @@ class HostDriver : public runtime::Driver {
   }
 
   void wait() override {}
+
+  std::unique_ptr<runtime::Program> interpret(const ir::Kernel& kernel) override { return std::make_unique<Interpreter>(kernel); }
 };
 
 /// A back end with one device, which is never preferred to a GPU.

@@ -118,6 +118,9 @@ class Driver {
 
   virtual Versions versions() const { return {}; }
 
+  /// A slow program that needs no compiler, for when there is none left. Null if the device cannot run one.
+  virtual std::unique_ptr<Program> interpret(const ir::Kernel& /*kernel*/) { return nullptr; }
+
   /// A CUstream, hipStream_t, cl_command_queue or id<MTLCommandQueue>, which has been handed all work so far.
   virtual void* native_queue() { return nullptr; }
 

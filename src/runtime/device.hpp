@@ -61,6 +61,8 @@ class DeviceState {
   const Target target;
   const std::int64_t memory_bytes;
   std::int64_t live_bytes = 0;
+  /// For the array layer: the latest pending results that are much smaller than their operands.
+  std::array<std::weak_ptr<void>, 4> shrinking;
   /// By the hash of their launch's key.
   std::unordered_map<Hash, runtime::Executable, Hash::Hasher> executables;
 };

@@ -195,6 +195,20 @@ TEST_P(Lifetimes, MemoryStaysFlatInALongLoop) {
   EXPECT_EQ(stats().live_bytes, before);
 }
 
+TEST_P(Lifetimes, SmallResultsThatALoopKeepsDoNotKeepItsLargeArrays) {
+  std::vector<Array> kept;
+  const auto loop = [&] {
+    for (int i = 0; i < 100; ++i) {
+      const Array x = full({1000}, i).eval();
+      kept.push_back(sum(x(slice(1, none)) + x(slice(none, -1))));
+      kept.push_back(x(5) + 1);
+    }
+  };
+  EXPECT_LE(cost_of(loop).second, 6 * 4000);
+  EXPECT_THAT(kept[20], HasElements(999 * 20));
+  EXPECT_THAT(kept[199], HasElements(100));
+}
+
 TEST_P(Lifetimes, ThreadsShareADeviceAndArraysThatNoneWrites) {
   const Device device = default_device();
   for (int round = 0; round < 20; ++round) {

@@ -14,7 +14,7 @@ struct Survivor {
     if (!stored.has_value()) return;
     try {
       std::printf("at exit %g\n", stored.item<double>());
-      pending.eval();
+      std::printf("and then %g\n", pending.item<double>());
     } catch (const std::exception& error) {
       std::printf("refused: %s\n", error.what());
     }

@@ -1,5 +1,6 @@
 // The cpu device.
 #include <algorithm>
+#include <typeinfo>
 
 #include "backends/backends.hpp"
 #include "backends/cpu/compiler.hpp"
@@ -55,6 +56,10 @@ class CpuDriver : public HostDriver {
   }
 
   void launch(const runtime::Program& program, const runtime::Arguments& arguments) override {
+    if (typeid(program) != typeid(CpuProgram)) {
+      static_cast<const Interpreter&>(program).run(arguments);
+      return;
+    }
     const cpu::Entry& entry = static_cast<const CpuProgram&>(program).entry;
     const auto [width, height, depth] = arguments.groups;
     const std::int64_t count = width * height * depth;

@@ -29,7 +29,7 @@ class ReferenceDriver : public HostDriver, runtime::Compiler {
   const Compiler& compiler() const override { return *this; }
 
   std::unique_ptr<runtime::Program> load(const ir::Kernel& kernel, const std::string& /*binary*/) override {
-    return std::make_unique<Interpreter>(kernel);
+    return interpret(kernel);
   }
 
   void launch(const runtime::Program& program, const runtime::Arguments& arguments) override {
