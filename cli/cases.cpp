@@ -2,6 +2,7 @@
 
 #include <limits>
 #include <random>
+#include <weft/ode.hpp>
 #include <weft/weft.hpp>
 
 #include "base/bits.hpp"
@@ -168,11 +169,29 @@ void add_kernels(Cases& cases) {
                    }});
 }
 
+Values van_der_pol(const Values& u, const Values& p, const Value& /*t*/) {
+  return {u[1], p[0] * (1 - u[0] * u[0]) * u[1] - u[0]};
+}
+
+void add_ensembles(Cases& cases) {
+  const auto problem = [] { return ode::Problem{van_der_pol, ones({2}), linspace(0, 5, 300).reshape({-1, 1}), 0, 2}; };
+  for (const ode::Method method : {ode::Method::tsit5, ode::Method::rodas4}) {
+    cases.push_back({method == ode::Method::tsit5 ? "ensemble, explicit" : "ensemble, stiff", 1e-3,
+                     [=] { return ode::solve(problem(), method, {.reltol = 1e-5, .save_every = 0.5}).u; }});
+  }
+  cases.push_back({"ensemble, stochastic", 1e-3, [] {
+                     const ode::Rhs noise = [](const Values&, const Values&, const Value&) { return Values{0, 0.3}; };
+                     const ode::SdeProblem noisy{van_der_pol, noise, ones({300, 2}), ones({1}), 0, 1};
+                     return ode::solve(noisy, ode::SdeMethod::euler_maruyama, {.dt = 0.05}).u;
+                   }});
+}
+
 }  // namespace
 
 Cases conformance_cases() {
   Cases cases;
-  for (const auto add : {add_transfers, add_elementwise, add_views, add_reductions, add_products, add_kernels})
+  for (const auto add :
+       {add_transfers, add_elementwise, add_views, add_reductions, add_products, add_kernels, add_ensembles})
     add(cases);
   return cases;
 }

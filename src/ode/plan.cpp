@@ -94,11 +94,16 @@ void check_problem(const Plan& plan) {
 std::vector<double> listed_times(const Plan& plan) {
   const double t0 = plan.problem.t0.value, t1 = plan.problem.t1.value, every = plan.options.save_every;
   for (const double time : plan.options.saveat) {
-    if (time >= std::min(t0, t1) && time <= std::max(t0, t1)) continue;
+    const double slack = std::abs(t1 - t0) * save_slack(plan.type);
+    if (time >= std::min(t0, t1) - slack && time <= std::max(t0, t1) + slack) continue;
     refuse<ValueError>("saveat holds ", time, ", which lies ", std::min(std::abs(time - t0), std::abs(time - t1)),
                        " outside the span from t0 = ", t0, " to t1 = ", t1);
   }
-  if (every == 0) return plan.options.saveat;
+  if (every == 0) {
+    std::vector<double> times = plan.options.saveat;
+    for (double& time : times) time = std::clamp(time, std::min(t0, t1), std::max(t0, t1));
+    return times;
+  }
   const int count = intervals_in(plan, std::abs(t1 - t0));
   std::vector<double> times(count + 1, t1);
   for (int k = 0; k < count; ++k) times[k] = t0 + std::copysign(k * every, t1 - t0);

@@ -50,7 +50,7 @@ struct Plan : Dimensions {
   void probe();
 };
 
-/// How near a multiple of `save_every` must come to the span, as a part of it, to count as its end.
+/// How near a save must come to an end of the span, as a part of its length, to count as that end.
 constexpr double save_slack(DType type) { return type == f32 ? 5e-7 : 1e-12; }
 
 /// How many intervals of `save_every`, the last perhaps shorter, cover a span. Throws ValueError for too many.

@@ -41,9 +41,10 @@ void finish_step(const System& system, const Origin& from, Step& step) {
   step.error = system.error_norm([&](const Index& i) { return error[i]; }, from.u, step.next);
 }
 
-/// Improves `k` until it is the slope at `base + scale * k`, with a Jacobian that stays fixed. Gives whether it is.
-Value iterate(const System& system, const Lu& matrix, const Vector& base, const Value& scale, const Value& time,
-              Vector& k) {
+/// Improves `k` until it is the slope at `base + scale * k`. Gives whether it is.
+/// An adaptive step keeps its first matrix, and shrinks if that fails. A fixed one cannot, so it makes one each round.
+Value iterate(const System& system, const std::optional<Linearization>& kept, const Vector& base, const Value& scale,
+              const Value& time, Vector& k) {
   // Norms are squared. A fixed step has no estimate to catch what is left, so it goes on until rounding stops it.
   const bool adaptive = system.plan.adaptive;
   const double goal = adaptive ? 1e-4 : 0, acceptable = adaptive ? goal : 1;
@@ -54,14 +55,23 @@ Value iterate(const System& system, const Lu& matrix, const Vector& base, const 
          [&] {
            Vector point = system.vector(), correction = system.vector();
            point.fill([&](const Index& i) { return base[i] + scale * k[i]; });
-           system.slope(point, time, correction);
-           correction.fill([&](const Index& i) { return correction[i] - k[i]; });
-           matrix.solve(correction);
+           const auto correct = [&](const Vector& slope, const Lu& by) {
+             correction.fill([&](const Index& i) { return slope[i] - k[i]; });
+             by.solve(correction);
+           };
+           if (kept) {
+             system.slope(point, time, correction);
+             correct(correction, kept->matrix);
+           } else {
+             const Linearization fresh = system.linearize(point, time, scale);
+             correct(fresh.slope, fresh.matrix);
+           }
            k.fill([&](const Index& i) { return k[i] + correction[i] * inverse; });
            const Value last = change;
            change = system.error_norm([&](const Index& i) { return correction[i]; }, point, point);
            rounds += 1;
-           going = change > goal && (change < last || rounds < 3) && rounds < most_rounds;
+           going = change > goal && (change < last || (adaptive ? rounds < 3 : change > acceptable)) &&
+                   rounds < most_rounds;
          });
   return change <= acceptable;
 }
@@ -102,13 +112,16 @@ Step esdirk_step(const System& system, const Origin& from) {
   const Tableau& tableau = system.plan.tableau;
   Step step = begin_step(system, from.h);
   const Value scale = from.h * tableau.gamma;
-  const Linearization linear = system.linearize(from.u, from.t, scale);
+  std::optional<Linearization> linear;
+  if (system.plan.adaptive) linear.emplace(system.linearize(from.u, from.t, scale));
   Vector k = system.vector();  // each stage starts from the one before
   k.assign(from.slope);
   step.k[0].assign(k);
   Value converged(true, boolean);
   const auto find = [&](const Vector& base, const Value& time) {
-    converged = converged && iterate(system, linear.matrix, base, scale, time, k);
+    // A fixed step may be far too long to extrapolate over, which would lead to a false root. It starts from u.
+    if (!linear) k.fill([&](const Index& i) { return (from.u[i] - base[i]) / scale; });
+    converged = converged && iterate(system, linear, base, scale, time, k);
   };
   run_stages(system, from, step, 1, tableau.stages, find, [&](std::size_t i) { step.k[i].assign(k); });
   Sum(tableau.b, step.scale, step.k).add_to(from.u, step.next);
@@ -116,7 +129,7 @@ Step esdirk_step(const System& system, const Origin& from) {
     // The plain estimate is far too large in stiff components. Hairer and Wanner (1996), IV.8, filter it so.
     const Sum error(tableau.error, system.number(1 / tableau.gamma), step.k);
     k.fill([&](const Index& i) { return error[i]; });
-    linear.matrix.solve(k);
+    linear->matrix.solve(k);
     step.error = system.error_norm([&](const Index& i) { return k[i]; }, from.u, step.next);
   }
   constexpr double halves_the_step = 1e3;

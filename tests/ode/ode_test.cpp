@@ -97,6 +97,12 @@ TEST_F(Ode, StiffMethodsTakeFewSteps) {
   }
 }
 
+TEST_F(Ode, NewtonsIterationSurvivesAFixedStepOverAStiffStart) {
+  const Problem problem{robertson, wide({1, 0, 0}), wide({0.04, 3e7, 1e4}), 0, 40};
+  const Solution solution = solve(problem, Method::kvaerno3, {.adaptive = false, .dt = 0.02});
+  EXPECT_THAT(of(solution.u / wide(robertson_at_40)), Near({1, 1, 1}, 1e-3));
+}
+
 TEST_F(Ode, RosenbrockMethodsTakeASingularMassMatrixThatNeedsPivoting) {
   const Rhs constrained = [](In u, In p, At t) {
     const Values slope = robertson(u, p, t);
@@ -115,6 +121,7 @@ TEST_F(Ode, SavesKeepTheirOrderAndMayRepeatOrLieAtTheEnds) {
   EXPECT_THAT(of(solution.t), ElementsAre(1, 2, 0, 1));
   EXPECT_THAT(of(solution.u), Near({std::exp(1), 1, std::exp(2), std::exp(1)}, 1e-8));
   EXPECT_THAT(of(solve({decay, wide({3}), wide({1}), 4, 4}, Method::rodas4).u), ElementsAre(3));
+  EXPECT_THAT(of(solve({decay, wide({3}), wide({0}), 0, 0.3}, Method::tsit5, {.saveat = {0.1 * 3}}).u), ElementsAre(3));
   EXPECT_EQ(solve({decay, wide({3}), column({}), 0, 1}, Method::tsit5).u.shape(), (Shape{0, 1, 1}));
 }
 
@@ -233,7 +240,8 @@ TEST_F(Ode, TheLorenzKernelDoesNotSpillOnTheVendorsGpus) {
     return Values{p[0] * (u[1] - u[0]), u[0] * (p[1] - u[2]) - u[1], u[0] * u[1] - p[2] * u[2]};
   };
   for (const char* target : {"cuda:sm_90", "hip:gfx90a"}) {
-    const KernelReport report = inspect(target, {lorenz, ones({3}), ones({8, 3}), 0, 10}, Method::tsit5, {.save_every = 1});
+    const KernelReport report =
+        inspect(target, {lorenz, ones({3}), ones({8, 3}), 0, 10}, Method::tsit5, {.save_every = 1});
     if (!report.spill_bytes) GTEST_SKIP() << "no compiler for " << target << " is installed";
     EXPECT_EQ(*report.spill_bytes, 0) << target;
   }
