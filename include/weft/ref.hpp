@@ -39,7 +39,7 @@ class Ref {
     ~Element() = default;
 
     void operator=(const Value& value) &&;
-    // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores to memory
+    /// `a(i) = b(j)` stores too.
     // NOLINTNEXTLINE(bugprone-unhandled-self-assignment): it stores, and changes no member
     void operator=(const Element& value) && { std::move(*this) = static_cast<const Value&>(value); }
 
