@@ -65,7 +65,7 @@ std::optional<Layout> Layout::reshaped(const Shape& target) const {
     out.strides[axis] = runs.strides.back();
     runs.strides.back() *= target[axis];
     runs.shape.back() /= target[axis];
- if (runs.shape.back() == 1) {
+    if (runs.shape.back() == 1) {
       runs.shape.pop_back();
       runs.strides.pop_back();
     }

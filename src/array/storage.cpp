@@ -63,7 +63,7 @@ void Storage::prepare_write() {
   std::vector<std::shared_ptr<Storage>> aliases;  // held, since computing a reader may drop the last handle to one
   for (Storage* other : exposed_storages(device)) {
     std::shared_ptr<Storage> alias = other->weak_from_this().lock();  // null while another thread is destroying it
- if (alias && alias->readers != nullptr && distance(*this, *alias)) aliases.push_back(std::move(alias));
+    if (alias && alias->readers != nullptr && distance(*this, *alias)) aliases.push_back(std::move(alias));
   }
   for (const std::shared_ptr<Storage>& alias : aliases) compute_readers(*alias);
 }

@@ -26,7 +26,9 @@ class HostDriver : public runtime::Driver {
 
   void wait() override {}
 
-  std::unique_ptr<runtime::Program> interpret(const ir::Kernel& kernel) override { return std::make_unique<Interpreter>(kernel); }
+  std::unique_ptr<runtime::Program> interpret(const ir::Kernel& kernel) override {
+    return std::make_unique<Interpreter>(kernel);
+  }
 };
 
 /// A back end with one device, which is never preferred to a GPU.

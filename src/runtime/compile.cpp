@@ -42,7 +42,7 @@ bool compilers_are_gone() {
 std::unique_ptr<Program> load_or_compile(Driver& driver, const ir::Kernel& kernel, const std::string& source,
                                          const Hash& key) {
   if (compilers_are_gone()) {
- if (std::unique_ptr<Program> program = driver.interpret(kernel)) return program;
+    if (std::unique_ptr<Program> program = driver.interpret(kernel)) return program;
     fail<DeviceError>("kernel ", quote(kernel.name), " is new, and none can be compiled once main has returned");
   }
   if (const std::optional<std::string> binary = DiskCache::instance().find(key)) {

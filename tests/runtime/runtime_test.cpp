@@ -116,7 +116,9 @@ TEST_P(Processes, ShareKernelsThroughACacheWhoseFaultsChangeNoResult) {
   const std::string cold = probe(setup), results = line_of(cold, "results");
   other.join();
   ASSERT_THAT(results, testing::StartsWith("results 0x"));
-  EXPECT_THAT(cold, testing::AllOf(HasSubstr("at exit 21"), HasSubstr(GetParam().starts_with("opencl") ? "once main has returned" : "and then 22")));
+  EXPECT_THAT(cold,
+              testing::AllOf(HasSubstr("at exit 21"),
+                             HasSubstr(GetParam().starts_with("opencl") ? "once main has returned" : "and then 22")));
   EXPECT_THAT(beside, HasSubstr(results));
   if (GetParam().starts_with("reference")) return;  // an interpreter has nothing to keep
   EXPECT_THAT(probe(setup), testing::AllOf(HasSubstr(results), HasSubstr("compiles 0\n")));
