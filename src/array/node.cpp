@@ -82,6 +82,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   if (inputs.size() > node->few.size()) node->more = std::make_unique<Operand[]>(inputs.size());
   node->count = inputs.size();
   node->reduces = node->reducer != nullptr;
+  node->dear = node->formula.cost == Formula::Cost::large;
   node->trivial = node->formula.cost == Formula::Cost::none && !node->reduces;
 
   const runtime::Lock lock = device.lock();
@@ -97,21 +98,25 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
     link(operand, storage);
     const Storage& source = *operand.view().storage;
     may_change = may_change || source.outside_writers > 0;
- shrinks = shrinks || (source.pending ? element_count(source.pending->shape) * itemsize(source.pending->type) : source.buffer.bytes()) / 16 > bytes;
+    shrinks = shrinks || (source.pending ? element_count(source.pending->shape) * itemsize(source.pending->type)
+                                         : source.buffer.bytes()) /
+                                 16 >
+                             bytes;
     const std::int64_t under_bytes = source.pending ? source.pending->operand_bytes : source.buffer.bytes();
     made.operand_bytes = std::min(made.operand_bytes + under_bytes, max_array_bytes);
     if (const Node* const under = source.pending.get()) {
       made.weight += under->weight;
       made.trivial = made.trivial && under->trivial;
       made.reduces = made.reduces || under->reduces;
+      made.dear = made.dear || under->dear;
     }
   }
 
   const std::int64_t most_held = std::max(std::min(std::int64_t{32} << 20, device.memory_bytes / 16), 2 * bytes);
   const bool may_be_large = made.weight >= max_weight || made.operand_bytes > most_held;
   if (may_change || (may_be_large && (measure(made) > most_held || made.weight >= max_weight))) storage.compute();
- if (shrinks && storage.pending) watch_shrinking(view_of(result).storage);
- return result;
+  if (shrinks && storage.pending) watch_shrinking(view_of(result).storage);
+  return result;
 }
 
 Array positions(DeviceState& device, const Layout& layout) {

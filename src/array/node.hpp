@@ -82,6 +82,8 @@ struct Node {
   bool trivial = false;
   /// It, or a node that was pending under it when it was made, is a reduction.
   bool reduces = false;
+  /// The same for a large formula.
+  bool dear = false;
 
   // At least what lies under it: the pending nodes, itself included, and the bytes of the buffers that they read.
   std::int64_t weight = 1;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cpu/entry.hpp"
 #include "backends/cpu/plugin.hpp"
 #include "backends/cpu/widen.hpp"
 #include "runtime/backend.hpp"

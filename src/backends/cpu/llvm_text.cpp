@@ -95,7 +95,7 @@ Operand Writer::extract(const Operand& vector, const Operand& lane) {
 
 Operand Writer::permute(const Operand& vector, std::int64_t count, FunctionRef<std::int64_t(std::int64_t)> from) {
   std::vector<Bits> picks;
- picks.reserve(static_cast<std::size_t>(count));
+  picks.reserve(static_cast<std::size_t>(count));
   for (std::int64_t lane = 0; lane < count; ++lane)
     picks.push_back(static_cast<Bits>(from(lane) < 0 ? vector.type.lanes : from(lane)));
   return value({vector.type.element, count}, join("shufflevector ", vector.typed(), ", ", vector.type.text(),

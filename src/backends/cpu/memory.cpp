@@ -26,7 +26,7 @@ Operand MemoryWriter::lanes_of(const Mask& mask, std::int64_t lanes) {
 Operand MemoryWriter::pointers(const Address& at) {
   if (!at.stride) return out_.element_pointer(Type::of(at.type), at.pointer, at.indices);
   std::vector<Bits> steps;
- steps.reserve(static_cast<std::size_t>(at.lanes));
+  steps.reserve(static_cast<std::size_t>(at.lanes));
   for (std::int64_t lane = 0; lane < at.lanes; ++lane) steps.push_back(static_cast<Bits>(lane * *at.stride));
   return out_.element_pointer(Type::of(at.type), at.pointer, constant(steps, i32));
 }

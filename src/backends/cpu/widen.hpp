@@ -6,24 +6,12 @@
 // lane as a scalar too, from which a load or a store of consecutive elements needs one address.
 #pragma once
 
-#include <cstdint>
 #include <string>
 
 #include "backends/cpu/processor.hpp"
-#include "runtime/backend.hpp"
+#include "ir/ir.hpp"
 
 namespace weft::backends::cpu {
-
-/// What a compiled module exports, under the name that stands in its source as `symbol_placeholder`.
-struct Entry {
-  /// Runs `count` groups in order, from the one at (x, y, z), in a grid of `width` by `height` groups a layer.
-  void (*run)(const runtime::Block* buffers, const void* numbers, void* scratch, std::int64_t x, std::int64_t y,
-              std::int64_t z, std::int64_t count, std::int64_t width, std::int64_t height);
-  /// Of the memory, aligned to 64 bytes, that each thread must give it.
-  std::int64_t scratch_bytes;
-};
-
-inline constexpr std::string_view symbol_placeholder = "weft_kernel";
 
 /// LLVM IR for a lowered kernel whose groups are single packets.
 std::string widen(const ir::Kernel& kernel, const Processor& processor);

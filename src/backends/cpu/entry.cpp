@@ -1,0 +1,45 @@
+#include "backends/cpu/entry.hpp"
+
+namespace weft::backends::cpu {
+
+// Without alignstack, LLVM leaves spilled vectors across cache lines.
+std::string entry_function(const Writer& packet, bool streams) {
+  return join(
+      "define internal void @run(ptr noalias %buffers, ptr noalias %numbers, ptr noalias align 64 %scratch, "
+      "i64 %x0, i64 %y0, i64 %z0, i64 %count, i64 %width, i64 %height) nounwind noinline alignstack(64) {\nentry:\n",
+      packet.entry_text(), R"(  br label %row
+row:
+  %first = phi i64 [%x0, %entry], [0, %row_end]
+  %g1 = phi i64 [%y0, %entry], [%y, %row_end]
+  %g2 = phi i64 [%z0, %entry], [%z, %row_end]
+  %left = phi i64 [%count, %entry], [%rest, %row_end]
+  %reach = add i64 %first, %left
+  %ends = icmp sle i64 %reach, %width
+  %last = select i1 %ends, i64 %reach, i64 %width
+  br label %group
+group:
+  %g0 = phi i64 [%first, %row], [%x, %group_end]
+)",
+      packet.body_text(), R"(  br label %group_end
+group_end:
+  %x = add nsw i64 %g0, 1
+  %more = icmp slt i64 %x, %last
+  br i1 %more, label %group, label %row_end
+row_end:
+  %rest = sub i64 %reach, %width
+  %next = add i64 %g1, 1
+  %wraps = icmp eq i64 %next, %height
+  %y = select i1 %wraps, i64 0, i64 %next
+  %carry = zext i1 %wraps to i64
+  %z = add i64 %g2, %carry
+  br i1 %ends, label %done, label %row
+done:
+)",
+      streams ? "  fence seq_cst\n" : "", "  ret void\n}\n\n");
+}
+
+std::string entry_symbol(std::int64_t scratch_bytes) {
+  return join("\n@", symbol_placeholder, " = constant {ptr, i64} {ptr @run, i64 ", scratch_bytes, "}\n");
+}
+
+}  // namespace weft::backends::cpu
