@@ -27,8 +27,10 @@ struct Blocking {
     // Three quarters of the registers hold sums, and the rest the operands of the moment.
     const std::int64_t tall =
         std::min(target.vector_registers, target.max_registers) * 3 / 8 / (is_complex(type) ? 2 : 1);
-    const std::int64_t rows = product.m() <= tall / 3 ? std::max<std::int64_t>(tall / 3, 1) : tall,
-                       vectors = product.n() <= lanes ? 1 : 2;
+    // With 32 registers a tile half as tall and twice as wide needs fewer loads for its products.
+    const bool wide = tall >= 12 && product.n() >= 8 * lanes;
+    const std::int64_t vectors = wide ? 4 : product.n() <= lanes ? 1 : 2;
+    const std::int64_t rows = product.m() <= tall / 3 ? std::max<std::int64_t>(tall / 3, 1) : tall / (wide ? 2 : 1);
     const std::int64_t depth =
         std::clamp<std::int64_t>(target.cache_bytes[0] * 3 / 8 / (tall * bytes) / 64 * 64, 128, 512);
     const std::int64_t panel_bytes = depth * vectors * lanes * bytes;
