@@ -87,7 +87,7 @@ class Value {
   std::uint32_t scope_ = 0;
 };
 
-/// A `std::vector<Value>` whose assignment, as in `u = step(u)`, also takes effect under `if_` and in loops.
+/// A `std::vector<Value>` whose assignment and swap, as in `u = step(u)`, also take effect under `if_` and in loops.
 class Values : public std::vector<Value> {
  public:
   using vector::vector;
@@ -98,6 +98,9 @@ class Values : public std::vector<Value> {
   Values& operator=(const Values&) = default;
   Values& operator=(Values&& other);  // NOLINT(*-noexcept-move-*): it assigns elements
   ~Values() = default;
+
+  void swap(Values& other);  // NOLINT(*-noexcept-swap,bugprone-exception-escape): it assigns elements
+  friend void swap(Values& a, Values& b) { a.swap(b); }  // NOLINT(*-noexcept-swap,bugprone-exception-escape)
 };
 
 #define WEFT_UNARY(name) Value name(const Value& x);
@@ -153,3 +156,9 @@ Value count_ones(const Value& x);
 Value make_complex(const Value& real_part, const Value& imaginary_part);
 
 }  // namespace weft
+
+/// The general one moves the vectors, which in a loop would only exchange their names.
+template <>
+inline void std::swap(weft::Values& a, weft::Values& b) {  // NOLINT(*-noexcept-swap,bugprone-exception-escape)
+  a.swap(b);
+}

@@ -46,6 +46,7 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
   kernel = emulate_types(std::move(kernel), target);
   if (!target.shuffles) kernel = lower_shuffles(kernel);
   kernel = lower_booleans(kernel);
+  if (target.loops_over_items) kernel = hide_trip_counts(simplify(std::move(kernel)));
   kernel = fit_registers(simplify(std::move(kernel)), target, geometry);
   ir::verify(kernel);
   check_limits(kernel, target);

@@ -89,6 +89,9 @@ ir::Kernel lower_math(const ir::Kernel& kernel, const Target& target);
 /// Passes values through local memory where the target has no shuffles.
 ir::Kernel lower_shuffles(const ir::Kernel& kernel);
 
+/// Makes the constant bounds of loops between barriers look as if they were known only at run time.
+ir::Kernel hide_trip_counts(const ir::Kernel& kernel);
+
 /// Booleans in memory and among the numbers become bytes.
 ir::Kernel lower_booleans(const ir::Kernel& kernel);
 

@@ -27,6 +27,9 @@ struct Target {
   bool atomics_64 = false;  // on 64-bit integers; all have those on 32-bit ones
   bool atomic_float_add = false;
 
+  /// Its compiler runs a group as loops over the items, and does harm to a loop whose length it knows.
+  bool loops_over_items = false;
+
   /// Refuse a 64-bit type where it would be emulated.
   bool strict = false;
 

@@ -130,7 +130,8 @@ Compiled compile_for(const Target& target, const Compiler& compiler, Build build
       if (max_group.value_or(lowered.group_items()) >= lowered.group_items()) {
         const auto better = compiled.program != nullptr ? compiled.program->better_group : std::nullopt;
         if (attempts == 1 && better && demand.shrink_group(*better)) continue;
-        if (settings().dump_assembly) dump(target, kernel, "assembly", compiler.assembly(lowered, compiled.source));
+        if (settings().dump_assembly && !compilers_are_gone())
+          dump(target, kernel, "assembly", compiler.assembly(lowered, compiled.source));
         return compiled;
       }
     } catch (const CompileError& error) {

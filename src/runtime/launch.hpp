@@ -82,10 +82,10 @@ class Launch {
     // In whole words: bytes stored one by one would stall the loads that hash them.
     if constexpr ((sizeof(T) + ...) <= sizeof(Bits)) {
       Bits word = 0;
-      ((word = word << (8 * sizeof(T) % 64) | bits_of(&values, sizeof(T))), ...);
+      ((word = word << (8 * sizeof(T) % 64) | bits_of(static_cast<const void*>(&values), sizeof(T))), ...);
       key_.push_back(word);
     } else {
-      (append(&values, sizeof values), ...);
+      (append(static_cast<const void*>(&values), sizeof values), ...);
     }
   }
 

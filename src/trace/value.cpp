@@ -89,15 +89,32 @@ Value& Value::operator^=(const Value& other) { return *this = *this ^ other; }
 Value& Value::operator<<=(const Value& other) { return *this = *this << other; }
 Value& Value::operator>>=(const Value& other) { return *this = *this >> other; }
 
-Values& Values::operator=(Values&& other) {  // NOLINT(*-noexcept-move-*)
+namespace {
+
+/// Whether the elements are variables of an outer block, which must be assigned and not replaced.
+bool must_assign(const Values& target, const Values& source) {
   const Tracer* tracer = Tracer::current_or_null();
   const auto outlives = [&](const Value& each) { return tracer->outlives_block(each); };
-  if (tracer != nullptr && size() == other.size() && std::ranges::any_of(*this, outlives)) {
+  return tracer != nullptr && target.size() == source.size() && std::ranges::any_of(target, outlives);
+}
+
+}  // namespace
+
+Values& Values::operator=(Values&& other) {  // NOLINT(*-noexcept-move-*)
+  if (must_assign(*this, other)) {
     std::ranges::copy(other, begin());
   } else {
     vector::operator=(std::move(other));
   }
   return *this;
+}
+
+void Values::swap(Values& other) {  // NOLINT(*-noexcept-swap,bugprone-exception-escape)
+  if (must_assign(*this, other) || must_assign(other, *this)) {
+    std::swap_ranges(begin(), end(), other.begin());
+  } else {
+    vector::swap(other);
+  }
 }
 
 #define WEFT_UNARY(name) \

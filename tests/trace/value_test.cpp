@@ -36,6 +36,19 @@ TEST_P(Tracing, ALoopSeesWhatItsLastRoundAssigned) {
   EXPECT_THAT(lanes<int>(fibonacci, Ints{0, 1, 2, 10, 40}), ElementsAre(0, 1, 1, 55, 102334155));
 }
 
+TEST_P(Tracing, SwappingVectorsInALoopExchangesTheirElements) {
+  const auto f = [](const Values& in) {
+    Values now{in[0], 10}, next{0, 0};
+    for_(0, 3, [&](const Value&) {
+      next[0] = now[0] + now[1];
+      next[1] = now[1] * 2;
+      std::swap(now, next);
+    });
+    return now[0];
+  };
+  EXPECT_THAT(lanes<int>(f, Ints{1, 2}), ElementsAre(71, 72));
+}
+
 TEST_P(Tracing, AWeakVariableTakesTheTypeThatALoopGivesIt) {
   const auto f = [](const Values& in) {
     Value previous = 0, error = 1, rounds = 0;

@@ -121,6 +121,7 @@ Target DeviceInfo::target() const {
   out.f64 = has("cl_khr_fp64");
   out.i64 = text(CL_DEVICE_PROFILE) == "FULL_PROFILE" || has("cles_khr_int64");
   out.half_conversion = !runs_on_cpu;
+  out.loops_over_items = runs_on_cpu;
   out.fast_fma =
       (get<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_FMA) != 0 && (!runs_on_cpu || host_has_fma());
   out.atomics_64 = has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics");
