@@ -85,7 +85,7 @@ WEFT_OP(variable, state, 1)  // the first value
 WEFT_OP(read, state, 1)      // variable
 WEFT_OP(write, state, 2)     // variable, value
 
-// A forward derivative runs from its seeds to its tangents, which all have its number as imm. differentiate removes them.
+// A forward derivative runs from its seeds to its tangents, all with its number as imm. differentiate removes them.
 WEFT_OP(seed, state, 2)     // value, direction; gives the value
 WEFT_OP(tangent, state, 1)  // the derivative of the operand
 

@@ -1,6 +1,6 @@
-// PoCL runs a group as loops over its items. If a kernel has barriers, it also puts one into each innermost loop whose
-// length it can see to be the same for all items, and then keeps that loop's values in memory, item by item. That made
-// an n-body kernel over four times slower. It leaves a loop alone whose bound comes from the kernel's numbers.
+// PoCL runs a group as loops over its items. Between barriers, PoCL 3.1 turns a loop of known length inside out and
+// gathers its values item by item, which made an n-body kernel over four times slower. It leaves the loop alone if its
+// bound is chosen at run time, as here. Adding a zero that LLVM cannot see through was not enough.
 #include <algorithm>
 
 #include "passes/passes.hpp"
@@ -29,8 +29,9 @@ ir::Kernel hide_trip_counts(const ir::Kernel& kernel) {
   }
   return rewrite(kernel, [&](Rewriter& rewriter, Id id) {
     if (!rewriter.is_kernel() || !is_bound[id]) return false;
-    const Value zero = trace::emit(Op::number, i32, {}, ir::grid_number_bytes - 4) >> 31;  // the sign of an extent
-    rewriter.set(id, rewriter[body[id].args[0]] < rewriter[body[id].args[1]] + zero);
+    const Value high_word =
+        trace::emit(Op::number, i32, {}, ir::grid_number_bytes - 4);  // of an extent: never negative
+    rewriter.set(id, rewriter[body[id].args[0]] < where(high_word < 0, high_word, rewriter[body[id].args[1]]));
     return true;
   });
 }
