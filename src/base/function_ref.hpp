@@ -16,7 +16,8 @@ class FunctionRef<Result(Arguments...)> {
   template <class F>
     requires std::is_invocable_r_v<Result, const F&, Arguments...>
   FunctionRef(const F& callable)
-      : callable_(std::addressof(callable)), call_([](const void* f, Arguments... arguments) -> Result {
+      : callable_(static_cast<const void*>(std::addressof(callable))),
+        call_([](const void* f, Arguments... arguments) -> Result {
           return (*static_cast<const F*>(f))(std::forward<Arguments>(arguments)...);
         }) {}
 

@@ -84,6 +84,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   /// The fold of `count` elements from `first` on, as a tree.
   const auto run_of = [&](const Point& line, const Value& first, std::int64_t count) {
     std::vector<Values> level;
+    level.reserve(static_cast<std::size_t>(2 * count));
     for (std::int64_t k = 0; k < count; ++k) level.push_back(read(line.moved(sweep.axis, first + k), fold.state));
     for (std::size_t i = 0; i + 1 < level.size(); i += 2) level.push_back(combine(level[i], level[i + 1]));
     return level.back();

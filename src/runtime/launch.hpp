@@ -80,6 +80,7 @@ class Launch {
     requires(std::has_unique_object_representations_v<T> && ...)
   void depends_on(const T&... values) {
     // In whole words: bytes stored one by one would stall the loads that hash them.
+    // NOLINTBEGIN(bugprone-sizeof-expression): an address may be part of a key
     if constexpr ((sizeof(T) + ...) <= sizeof(Bits)) {
       Bits word = 0;
       ((word = word << (8 * sizeof(T) % 64) | bits_of(static_cast<const void*>(&values), sizeof(T))), ...);
@@ -87,6 +88,7 @@ class Launch {
     } else {
       (append(static_cast<const void*>(&values), sizeof values), ...);
     }
+    // NOLINTEND(bugprone-sizeof-expression)
   }
 
   /// A block that is given twice with one type takes one slot.

@@ -40,7 +40,7 @@ TEST_P(Kernels, IndexAnyViewByItsOwnShape) {
 
 TEST_P(Kernels, AreTracedOnceForEachTypeAndLayout) {
   std::atomic<int> traces = 0;
-  const Kernel scale("scale\"; */ \n", [&](auto a, auto factor) {
+  const Kernel scale("scale\"; */ \n", [&](const auto& a, const auto& factor) {
     ++traces;
     a(global_id()) *= factor;
   });
@@ -245,7 +245,7 @@ TEST(KernelMisuse, ABadBodyIsRefusedWhenTraced) {
   static_assert(!std::is_assignable_v<Ref::Element&, Value> && !std::is_constructible_v<bool, Value>);
   EXPECT_THAT(running([](Ref a) { a(0, 0) = 1; }), ThrowsWith<IndexError>("bad", "rank 1", "2 indices"));
   EXPECT_THAT(running([](Ref a) { a(0.5) = 1; }), ThrowsWith<TypeError>("integer"));
-  EXPECT_THAT(running([](auto a) { a(0) = a + 1; }), ThrowsWith<TypeError>("array", "number"));
+  EXPECT_THAT(running([](const auto& a) { a(0) = a + 1; }), ThrowsWith<TypeError>("array", "number"));
   EXPECT_THAT(running([](Ref a) { a(global_id(3)) = 1; }), ThrowsWith<IndexError>("global_id", "3"));
   EXPECT_THAT(running([](Ref) { local_array({1}, i32)(0) += 0.5; }), ThrowsWith<TypeError>("astype"));
   EXPECT_THAT(running([](Ref) { local_array({1 << 20}, f32)(0) = 0; }), ThrowsWith<Unsupported>("local memory"));

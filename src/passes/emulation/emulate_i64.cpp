@@ -31,7 +31,7 @@ Values divide_unsigned(const Values& operands) {
 }
 
 Values quotient_and_remainder(const Value& x, const Value& y) {
-  const Values parts = trace::call("divide_u64", {abs(x).astype(u64), abs(y).astype(u64)}, &divide_unsigned);
+  Values parts = trace::call("divide_u64", {abs(x).astype(u64), abs(y).astype(u64)}, &divide_unsigned);
   if (x.dtype() == u64) return parts;
   return {where((x ^ y) < 0, -parts[0], parts[0]).astype(i64), where(x < 0, -parts[1], parts[1]).astype(i64)};
 }
