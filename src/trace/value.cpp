@@ -7,7 +7,6 @@
 namespace weft {
 namespace {
 
-using detail::Term;
 using detail::Tracer;
 using ir::Op;
 namespace primitives = trace::primitives;
