@@ -4,6 +4,8 @@ list(TRANSFORM weft_version REPLACE ".* " "")
 list(JOIN weft_version . weft_version)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS include/weft/version.hpp)
 project(Weft VERSION ${weft_version} DESCRIPTION "One array program on a CPU or any GPU" LANGUAGES CXX)
+# A minor version may change the layout of public classes, so a program keeps the library that it was linked to.
+set(weft_soversion ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
 
 option(WEFT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(WEFT_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

@@ -17,7 +17,7 @@ function(weft_library name)
   add_library(weft_${name} SHARED ${sources})
   add_library(Weft::${name} ALIAS weft_${name})
   set_target_properties(weft_${name} PROPERTIES EXPORT_NAME ${name} VERSION ${PROJECT_VERSION}
-                        SOVERSION ${PROJECT_VERSION_MAJOR} VISIBILITY_INLINES_HIDDEN ON
+                        SOVERSION ${weft_soversion} VISIBILITY_INLINES_HIDDEN ON
                         INSTALL_RPATH ${weft_origin} INSTALL_RPATH_USE_LINK_PATH ON)
   target_include_directories(weft_${name} PRIVATE ${PROJECT_SOURCE_DIR}/src)
   target_link_libraries(weft_${name} PUBLIC $<BUILD_INTERFACE:weft> $<INSTALL_INTERFACE:weft_public> ${ARGN})

@@ -62,6 +62,12 @@ def odd(name: str, function: Function, high: float, terms: tuple[int, int]) -> F
     )
 
 
+def scaled_erfc(t: Real) -> Real:
+    """The form of Shepherd and Laframboise, "Chebyshev approximation of (1 + 2x) exp(x^2) erfc x" (1981)."""
+    x = 3 * (1 + t) / (1 - t)
+    return (1 + 2 * x) * mp.exp(x * x) * mp.erfc(x)
+
+
 def fits() -> list[Fit]:
     """A fit that only one type uses has no terms for the other."""
     # fmt: off
@@ -86,6 +92,8 @@ def fits() -> list[Fit]:
             0, (1, 1), (7, 12)),
         Fit("erfc_series", "erfc(1 + x) = exp(P(x)) until erf rounds to 1, to an absolute error",
             lambda x: mp.log(mp.erfc(1 + x)), lambda x: mp.erfc(1 + x) + 1e-15, 0, (3, 5), (7, 18)),
+        Fit("erfc_tail", "erfc(x) = exp(-x^2) (1 + P(t)) / (1 + 2 x) for x >= 0.5, where t = (x - 3) / (x + 3)",
+            lambda t: scaled_erfc(t) - 1, lambda t: 1 / scaled_erfc(t), -0.715, (0.55, 0.81), (10, 22)),
     ]
     # fmt: on
 

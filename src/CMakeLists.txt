@@ -6,7 +6,7 @@ weft_sources(sources base ir trace passes passes/* runtime backends backends/ref
              array kernel ops ops/* autodiff autodiff/* io ode nn)
 add_library(weft SHARED ${sources})
 add_library(Weft::weft ALIAS weft)
-set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}
+set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${weft_soversion}
                                       VISIBILITY_INLINES_HIDDEN ON)
 target_compile_features(weft PUBLIC cxx_std_20)
 weft_precompile(weft)
@@ -16,7 +16,7 @@ target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT APPLE)
   # Calls within the library are direct, which a small operation's cost depends on.
   target_compile_options(weft PRIVATE -fno-semantic-interposition)
-  target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions)
+  target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 endif()
 include(backends/Cpu.cmake)
 include(backends/Gpu.cmake)

@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 
 # One program, whose folders mirror src/. It sees the library's private headers too.
 weft_sources(sources * backends/*)
-list(FILTER sources EXCLUDE REGEX "/(fuzz|interop|package|pencil|programs|tiles|stand_ins)/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(fuzz|interop|package|pencil|plug_in|programs|tiles|stand_ins)/[^/]*$")
 set(WEFT_ONLY_TESTS "" CACHE STRING "A regular expression: build the test files that match it, and no other test")
 list(FILTER sources INCLUDE REGEX "/support/|(${WEFT_ONLY_TESTS}.)")
 add_executable(weft_tests ${sources})
@@ -53,7 +53,7 @@ set_tests_properties(rusticl PROPERTIES LABELS plain)
 # The code for narrower vectors, which have no masks or fewer. A host that lacks one of these skips its cases.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(kind x86-64-v2 x86-64-v3)
-    weft_test(NAME on_${kind} COMMAND weft_tests --gtest_brief=1 --gtest_filter=On/Layouts.*:On/Sorting.*:On/Tracing.*
+    weft_test(NAME on_${kind} COMMAND weft_tests --gtest_brief=1 --gtest_filter=On/Layouts.*:On/Sorting.*:On/Tracing.*:On/OneValue.*
               ENVIRONMENT WEFT_TEST_DEVICES=cpu WEFT_CPU=${kind})
   endforeach()
 endif()
@@ -95,6 +95,7 @@ weft_add_folder_of(pencil pencil)
 weft_add_folder_of(tiles tiles)
 add_subdirectory(stand_ins)
 add_subdirectory(interop)
+add_subdirectory(plug_in)
 if(TARGET weft_command)
   add_dependencies(weft_tests weft_command)
 endif()

@@ -28,13 +28,21 @@ void add_elementwise(Cases& cases) {
     cases.push_back({cat("math, ", type), tolerance_of(type), [type] {
                        const Array x = sample({500}, type), size = abs(x);
                        return exp(x) + log(size) * tanh(x) + sin(x * 1024) + pow(size, x / 2) + atan2(x, sqrt(size)) +
-                              erf(x);
+                              erf(x) + erfc(x * 2);
                      }});
     cases.push_back({cat("rounding, ", type), 0, [type] {
                        const Array x = sample({1000}, type), y = sample({1000}, type, 2);
                        return (x + y) * round(x * 9) * floor(y * 5) * 0.1;
                      }});
   }
+  cases.push_back({"a product and a sum, rounded twice and once", 0, [] {
+                     const Array x = sample({1000}), y = sample({1000}, f32, 2);
+                     return stack({x * y + x, fma(x, y, x)});
+                   }});
+  cases.push_back({"integers compared with floats", 0, [] {
+                     const Array x = sample({1000}, i32);
+                     return stack({x < x.astype(f32), x == x.astype(f32)});
+                   }});
   cases.push_back({"NaN, infinity and -0", 0, [] {
                      constexpr float infinity = std::numeric_limits<float>::infinity();
                      const Array x = asarray(
@@ -72,6 +80,11 @@ void add_reductions(Cases& cases) {
   cases.push_back({"sum, short rows", 2e-5, [] { return sum(sample({2001, 7}), 1); }});
   cases.push_back({"sum, columns", 2e-5, [] { return sum(sample({1001, 70}), 0); }});
   cases.push_back({"sum, f64", 1e-13, [] { return sum(sample({9, 700}, f64), 1); }});
+  cases.push_back({"sum, pending and stored", 0, [] {
+                     const auto terms = [] { return exp(sample({70, 13})) * sample({13}, f32, 2); };
+                     return sum(terms()) - sum(terms().eval());
+                   }});
+  cases.push_back({"norms of huge numbers", 2e-5, [] { return vector_norm(sample({20, 3001}) * 1e30, 1); }});
   cases.push_back({"variance, f16", 2e-3, [] { return var(sample({9, 700}, f16), 1); }});
   cases.push_back({"argmax", 0, [] { return argmax(sample({30, 900}, i8), 1, i32); }});
   cases.push_back({"softmax", 2e-5, [] {

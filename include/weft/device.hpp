@@ -35,6 +35,12 @@ class Device {
   Capabilities capabilities() const;
   /// Waits for all work that has been started. Throws IndexError if this thread's work met a bad index.
   void synchronize() const;
+
+  /// The memory of freed arrays that is kept for new ones. Specs that differ in restrictions alone share it.
+  std::int64_t cached_bytes() const;
+
+  /// Gives that memory back to the system now, and not only once the device is idle.
+  void empty_cache() const;
   bool operator==(const Device&) const = default;
 
  private:

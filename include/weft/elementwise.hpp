@@ -103,6 +103,30 @@ Array where(C&& condition, A&& x, B&& y) {
                                      std::forward<C>(condition), std::forward<A>(x), std::forward<B>(y));
 }
 
+namespace detail {
+
+/// An operand that is an array, or else a number.
+struct ArrayOrNumber {
+  ArrayOrNumber(const Array& given) : array(&given) {}
+  ArrayOrNumber(const Scalar& given) : number(given) {}
+  const Array* array = nullptr;
+  Scalar number = 0;
+};
+
+Array fused_multiply_add(const ArrayOrNumber& x, const ArrayOrNumber& y, const ArrayOrNumber& z);
+
+}  // namespace detail
+
+/// `x * y + z`, rounded once for f32 and f64 on every device. Any two may be numbers. The operators always round twice.
+template <detail::Operand X, detail::Operand Y, detail::Operand Z>
+  requires(std::is_same_v<X, Array> || std::is_same_v<Y, Array> || std::is_same_v<Z, Array>)
+Array fma(const X& x, const Y& y, const Z& z) {
+  using std::conditional_t, std::is_same_v;
+  return detail::fused_multiply_add(conditional_t<is_same_v<X, Array>, const Array&, Scalar>(x),
+                                    conditional_t<is_same_v<Y, Array>, const Array&, Scalar>(y),
+                                    conditional_t<is_same_v<Z, Array>, const Array&, Scalar>(z));
+}
+
 /// `x` brought within `low` and `high`, which are arrays, numbers, or `none` for no bound.
 template <detail::Operand Low, detail::Operand High>
 Array clip(Array x, const Low& low, const High& high) {

@@ -48,7 +48,7 @@ using CustomPullback = std::function<std::vector<Array>(
 
 /// A function that computes `forward` and has the derivative `backward`. Both may launch Kernels. Whatever a gradient
 /// should reach must be among the inputs, which are read-only: `forward` throws ValueError if it captures such an
-/// array.
+/// array, even one that is among its inputs too.
 ArrayFunction custom_vjp(ArrayFunction forward, CustomPullback backward);
 
 }  // namespace weft

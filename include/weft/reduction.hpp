@@ -1,8 +1,9 @@
 // Reductions and running totals.
 //
 // Without `axes`, or with `none`, a reduction covers them all. With `keepdims` the reduced axes stay, with extent 1.
-// Sums are as accurate as pairwise summation on every axis, f16 and bf16 accumulate in f32, and on one device the same
-// call gives the same bits whatever the number of threads. A bad or repeated axis throws IndexError.
+// Sums are as accurate as pairwise summation on every axis, and f16 and bf16 accumulate in f32. On one device the same
+// call gives the same bits, whatever is fused with it and whatever the number of threads. A bad or repeated axis throws
+// IndexError.
 #pragma once
 
 #include <concepts>
@@ -23,8 +24,18 @@ namespace weft {
   }
 
 namespace detail {
+
 Axes every_axis(const Array& x);
-}
+
+/// For a mean of many blocks: a block's sums, along a new first axis and with the reduced axes kept. Those of all the
+/// blocks are added, and then give the mean of `count` elements of `type`.
+Array sums_for_mean(const Array& x, const Axes& axes);
+Array mean_of_sums(const Array& sums, std::int64_t count, DType type);
+
+/// `(x - y) / 2` as a float of 32 bits or more, with no overflow. `y` has the type of `x`, and broadcasts to its shape.
+Array half_difference(const Array& x, const Array& y);
+
+}  // namespace detail
 
 WEFT_TOTAL(sum)
 WEFT_TOTAL(prod)
@@ -87,7 +98,8 @@ WEFT_POSITION(argmax)
 WEFT_POSITION(argmin)
 #undef WEFT_POSITION
 
-/// The running total, or product, along an axis, each element included. Types are as for `sum`.
+/// The running total, or product, along an axis, each element included. Types are as for `sum`. It is
+/// summed as a tree, so even with no negative element it may fall by a last digit from one place to the next.
 Array cumulative_sum(const Array& x, int axis, std::optional<DType> type = std::nullopt);
 Array cumulative_prod(const Array& x, int axis, std::optional<DType> type = std::nullopt);
 

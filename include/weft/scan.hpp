@@ -33,4 +33,8 @@ struct ScanOptions {
 ScanResult scan(const ScanStep& step, const std::vector<Array>& carry, const std::vector<Array>& inputs,
                 const ScanOptions& options = {});
 
+/// For code that changes state of its own, such as a counter or a random key, and may run inside a step. A `scan` that
+/// is capturing that step then calls it for each slice. Elsewhere this does nothing.
+void note_side_effect();
+
 }  // namespace weft

@@ -34,6 +34,8 @@ struct AnyInteger {
   T value;
 };
 
+[[noreturn]] void fail_outside_list(std::uint64_t position, bool is_negative, std::size_t size);
+
 /// A short list of integers that converts to and from `std::vector`.
 template <std::signed_integral T>
 class IntegerList : public SmallVector<T, 5> {
@@ -50,11 +52,36 @@ class IntegerList : public SmallVector<T, 5> {
     for (const From value : values) this->push_back(AnyInteger<T>(value));
   }
   operator std::vector<T>() const { return std::vector<T>(this->begin(), this->end()); }
+
+  /// A negative position counts from the end. Throws IndexError for one outside the list.
+  template <std::signed_integral Index>
+  T& operator[](Index i) {
+    return this->data()[place(i, i < 0)];
+  }
+  template <std::signed_integral Index>
+  const T& operator[](Index i) const {
+    return this->data()[place(i, i < 0)];
+  }
+  T& operator[](std::size_t i) { return this->data()[place(i, false)]; }
+  const T& operator[](std::size_t i) const { return this->data()[place(i, false)]; }
+  T& front() { return (*this)[0]; }
+  const T& front() const { return (*this)[0]; }
+  T& back() { return (*this)[-1]; }
+  const T& back() const { return (*this)[-1]; }
+
+ private:
+  template <class Index>
+  std::size_t place(Index i, bool from_end) const {
+    const std::size_t position = static_cast<std::size_t>(i) + (from_end ? this->size() : 0);
+    if (position >= this->size()) fail_outside_list(static_cast<std::uint64_t>(i), from_end, this->size());
+    return position;
+  }
 };
 
 }  // namespace detail
 
-/// An array's extents, outermost first. It has the common members of `std::vector<std::int64_t>`.
+/// An array's extents, outermost first. It has the common members of `std::vector<std::int64_t>`, and `[-1]` is
+/// the last extent.
 class Shape : public detail::IntegerList<std::int64_t> {
  public:
   using IntegerList::IntegerList;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "base/own_stack.hpp"
+
 namespace weft::array {
 
 using Form = Fusion::Step::Form;
@@ -23,7 +25,10 @@ void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void(
       refused_ = fits ? nullptr : cheapest_cut();
       if (refused_ == nullptr) break;
     }
-    if (refused_ != nullptr) std::exchange(refused_, nullptr)->compute();
+    if (refused_ != nullptr) {
+      const std::shared_ptr<Storage> refused = std::exchange(refused_, nullptr)->shared_from_this();
+      recurse([&] { refused->compute(); });
+    }
     steps_.clear();
     uses_.clear();
     streams_.clear();
@@ -31,11 +36,18 @@ void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void(
     seen_.clear();
     has_rows_ = false;
   }
-  for (const Seen& each : seen_) each.storage->pending->fused = true;
+  for (const Seen& each : seen_) {
+    each.storage->pending->fused = true;
+    holds_.add(*each.storage->pending);
+  }
+  for (const Stream& stream : streams_) {
+    if (stream.storage != nullptr && !seen_.empty()) holds_.add(*stream.storage);
+  }
 }
 
-void Fusion::forget_fusing() const {
+void Fusion::forget() {
   for (const Seen& each : seen_) each.storage->pending->fused = false;
+  *this = Fusion(shape_);
 }
 
 std::int64_t Fusion::buffer_count() const {
@@ -136,7 +148,10 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
     // Through a second view it would be computed twice, and a repeated stencil exponentially often.
     if (++views > (node.trivial ? 16 : 0)) return refuse(storage);
   }
-  const StepId step = node.reducer != nullptr ? expand_row(storage, walk) : expand(storage, walk);
+  StepId step = 0;
+  const auto descend = [&] { step = node.reducer != nullptr ? expand_row(storage, walk) : expand(storage, walk); };
+  constexpr std::int64_t shallow = 4;
+  node.weight > shallow ? recurse(descend) : descend();
   Seen& seen = seen_.extend();
   seen.walk.assign(walk, rank());
   seen.storage = &storage;
@@ -162,6 +177,7 @@ Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
 }
 
 /// A reduction joins if it runs along rows as long as the kernel's, and each of the kernel's rows needs one result.
+/// Its own kernel would then fold each row in the same order, provided that the rows are dense.
 Fusion::StepId Fusion::expand_row(Storage& storage, const Walk& walk) {
   const Node& node = *storage.pending;
   const Operand& source = node.operands()[0];
@@ -171,6 +187,8 @@ Fusion::StepId Fusion::expand_row(Storage& storage, const Walk& walk) {
     return refuse(storage);
   }
   const std::int64_t along = rows.strides.back();
+  const DType state = node.operands()[1].type;
+  if (std::abs(along) != 1 && node.reducer->depends_on_order(state)) return refuse(storage);
   rows.shape.pop_back();
   rows.strides.pop_back();
   std::optional<Walk> through = compose(shape_, walk, rows);
@@ -178,10 +196,23 @@ Fusion::StepId Fusion::expand_row(Storage& storage, const Walk& walk) {
   through->strides[rank() - 1] = along;
 
   has_rows_ = true;
-  const std::array folded{Use{visit(source.view(), *through), source.type}, Use{add(node.operands()[1]), source.type}};
-  SmallVector<Use, 4> uses{{add_step(Form::row, source.type, 0, folded, identity, node.reducer), source.type}};
+  const StepId element = visit(source.view(), *through), neutral = add(node.operands()[1]);
+  SmallVector<Use, 4> uses;
+  for (const Use& term : add_terms(node, element))
+    uses.push_back(
+        {add_step(Form::row, state, 0, std::array{term, Use{neutral, state}}, identity, node.reducer), state});
   for (const Operand& operand : node.operands().subspan(2)) uses.push_back({add(operand), operand.type});
   return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
+}
+
+SmallVector<Fusion::Use, 3> Fusion::add_terms(const Node& reduction, StepId element) {
+  const Use converted{element, reduction.operands()[0].type};
+  if (reduction.reducer->parts.empty()) return {converted};
+  const DType state = reduction.operands()[1].type;
+  SmallVector<Use, 3> terms;
+  for (const Formula& part : reduction.reducer->parts)
+    terms.push_back({add_step(Form::apply, state, 0, {&converted, 1}, part), state});
+  return terms;
 }
 
 void Fusion::add_axis() {
@@ -189,36 +220,73 @@ void Fusion::add_axis() {
   shape_.push_back(1);
 }
 
-void Fusion::simplify_axes(std::size_t leading_stream) {
+void Fusion::remove_axis(std::size_t axis) {
+  for (Stream& stream : streams_) {
+    for (std::size_t later = axis + 1; later < rank(); ++later)
+      stream.walk.strides[later - 1] = stream.walk.strides[later];
+  }
+  for (Carry& carry : carries_) carry.axis -= carry.axis > axis ? 1 : 0;
+  shape_.erase(shape_.begin() + axis);
+}
+
+void Fusion::order_axes(std::size_t leading_stream) {
+  for (std::size_t axis = rank(); axis-- > 0 && rank() > 1;) {
+    if (shape_[axis] == 1) remove_axis(axis);
+  }
   if (rank() == 0) add_axis();
-  if (rank() == 1) return;
-  const std::size_t movable = rank() - (has_rows_ ? 1 : 0);
-  const auto swap_axes = [&](std::size_t a, std::size_t b) {
-    std::swap(shape_[a], shape_[b]);
-    for (Stream& stream : streams_) std::swap(stream.walk.strides[a], stream.walk.strides[b]);
-  };
   // An axis along which the stream stands still goes outermost.
   const auto spacing = [&](std::size_t axis) {
     return static_cast<std::uint64_t>(std::abs(streams_[leading_stream].walk.strides[axis]) - 1);
   };
-  for (std::size_t axis = 1; axis < movable; ++axis) {
-    for (std::size_t at = axis; at > 0 && spacing(at - 1) < spacing(at); --at) swap_axes(at - 1, at);
+  for (std::size_t axis = 1; axis < rank() - (has_rows_ ? 1 : 0); ++axis) {
+    for (std::size_t at = axis; at > 0 && spacing(at - 1) < spacing(at); --at) {
+      std::swap(shape_[at - 1], shape_[at]);
+      for (Stream& stream : streams_) std::swap(stream.walk.strides[at - 1], stream.walk.strides[at]);
+    }
   }
+}
 
-  std::size_t kept = 0;
-  for (std::size_t axis = 0; axis < rank(); ++axis) {
-    if (shape_[axis] == 1) continue;
-    const bool merges = kept > 0 && axis < movable &&
-                        std::ranges::all_of(
-                            streams_,
-                            [&](const Stream& stream) {
-                              return stream.walk.strides[kept - 1] == stream.walk.strides[axis] * shape_[axis];
-                            });
-    if (merges) shape_[axis] *= shape_[--kept];
-    swap_axes(kept++, axis);
+/// How far the stream would have moved at one step past the end of the axis.
+std::int64_t Fusion::span(std::size_t stream, std::size_t axis) const {
+  std::int64_t moved = streams_[stream].walk.strides[axis] * shape_[axis];
+  for (const Carry& carry : carries_)
+    moved += carry.stream == stream && carry.axis == axis ? shape_[axis] / carry.period * carry.step : 0;
+  return moved;
+}
+
+bool Fusion::runs_on(std::size_t stream, std::size_t axis) const {
+  return streams_[stream].walk.strides[axis - 1] == span(stream, axis);
+}
+
+bool Fusion::all_run_on(std::size_t axis) const {
+  for (std::size_t stream = 0; stream < streams_.size(); ++stream) {
+    if (!runs_on(stream, axis)) return false;
   }
-  shape_.resize(kept);
-  if (kept == 0) add_axis();
+  return true;
+}
+
+bool Fusion::moves_along(std::size_t stream, std::size_t axis) const {
+  return streams_[stream].walk.strides[axis] != 0 || std::ranges::any_of(carries_, [&](const Carry& carry) {
+           return carry.stream == stream && carry.axis == axis;
+         });
+}
+
+// Axes are merged from the last to the first, so the earlier one has no carries.
+void Fusion::merge_axes(std::size_t axis) {
+  for (std::size_t stream = 0; stream < streams_.size(); ++stream) {
+    const std::int64_t step = streams_[stream].walk.strides[axis - 1] - span(stream, axis);
+    if (step != 0) carries_.push_back({stream, axis, shape_[axis], step});
+  }
+  shape_[axis] *= shape_[axis - 1];
+  remove_axis(axis - 1);
+}
+
+void Fusion::simplify_axes(std::size_t leading_stream) {
+  if (rank() == 1) return;
+  order_axes(leading_stream);
+  for (std::size_t axis = rank() - (has_rows_ ? 1 : 0); axis-- > 1;) {
+    if (all_run_on(axis)) merge_axes(axis);
+  }
 }
 
 std::size_t Fusion::heaviest_load(std::size_t otherwise) const {

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "array/holds.hpp"
 #include "array/node.hpp"
 #include "base/function_ref.hpp"
 
@@ -10,7 +11,8 @@ namespace weft::array {
 
 /// What is computed at each point of a shape, as steps that use earlier steps.
 ///
-/// It does not own the storages that it loads from, and needs nothing else of the graph once it is planned.
+/// Once it is planned it needs nothing of the graph, and holds what it reads through pending nodes. It is made and
+/// destroyed under the device's lock.
 class Fusion {
  public:
   using StepId = std::uint16_t;
@@ -39,6 +41,18 @@ class Fusion {
     DType type;
   };
 
+  /// What a stream moves by, beside its stride, each time that the coordinate on a merged axis passes a multiple of
+  /// `period`. It is how a stream follows a merge that its own strides do not allow.
+  struct Carry {
+    std::size_t stream, axis;
+    std::int64_t period, step;
+  };
+
+  struct Use {
+    StepId step;
+    DType type;  // to which it is converted
+  };
+
   struct Options {
     /// Buffers that the kernel needs for other things.
     std::int64_t reserved_buffers = 1;
@@ -52,8 +66,8 @@ class Fusion {
   /// `add_roots` is called afresh.
   void plan(DeviceState& device, const Options& options, FunctionRef<void()> add_roots);
 
-  /// For a plan that will not be run: its nodes do not count as computed once.
-  void forget_fusing() const;
+  /// For a plan that will not be run: it lets go of what it holds, and its nodes do not count as computed once.
+  void forget();
 
   /// The array, broadcast to the shape.
   StepId add(const View& view) { return visit(view, Walk::of(view.layout, shape_.size())); }
@@ -66,9 +80,25 @@ class Fusion {
   StepId add_load(const Walk& walk, Storage* storage, DType type);
   StepId add_number(const std::array<Bits, 2>& bits, DType type);
 
-  /// Orders the axes by the stream's strides, largest first, and merges those that every stream lets it. At least one
-  /// axis is left. The last axis stays the last, and unmerged, if there are row steps.
+  /// What a reduction folds of each element: the element itself, or a term for each of the reducer's parts.
+  SmallVector<Use, 3> add_terms(const Node& reduction, StepId element);
+
+  /// Orders the axes by the stream's strides, largest first, and drops those of extent 1. At least one axis is left.
+  /// The last axis stays the last if there are row steps.
+  void order_axes(std::size_t leading_stream);
+
+  /// Whether the stream, or every one, runs on from the end of `axis` into the next step of the axis before it.
+  bool runs_on(std::size_t stream, std::size_t axis) const;
+  bool all_run_on(std::size_t axis) const;
+
+  bool moves_along(std::size_t stream, std::size_t axis) const;
+
+  /// Makes one axis of `axis` and the one before it.
+  void merge_axes(std::size_t axis);
+
+  /// Orders the axes, and merges those along which all streams run on, but for the last if there are row steps.
   void simplify_axes(std::size_t leading_stream);
+
   /// Adds a last axis of extent 1.
   void add_axis();
 
@@ -76,13 +106,11 @@ class Fusion {
   std::size_t rank() const { return shape_.size(); }
   std::span<const Step> steps() const { return {steps_.data(), steps_.size()}; }
   std::span<const Stream> streams() const { return {streams_.data(), streams_.size()}; }
+  std::span<const Carry> carries() const { return {carries_.data(), carries_.size()}; }
+  const Holds& holds() const { return holds_; }
   Walk& walk(std::size_t stream) { return streams_[stream].walk; }
   std::span<const std::array<Bits, 2>> numbers() const { return {numbers_.data(), numbers_.size()}; }
 
-  struct Use {
-    StepId step;
-    DType type;  // to which it is converted
-  };
   std::span<const Use> operands(const Step& step) const {
     return {uses_.data() + step.first_operand, step.operand_count};
   }
@@ -108,6 +136,8 @@ class Fusion {
                   const Formula& formula = identity, const Reducer* reducer = nullptr);
   StepId refuse(Storage& storage);
   std::int64_t buffer_count() const;
+  std::int64_t span(std::size_t stream, std::size_t axis) const;
+  void remove_axis(std::size_t axis);
   Storage* cheapest_cut() const;
 
   Shape shape_;
@@ -116,6 +146,8 @@ class Fusion {
   SmallVector<Stream, 6> streams_;
   SmallVector<std::array<Bits, 2>, 4> numbers_;
   SmallVector<Seen, 6> seen_;
+  SmallVector<Carry, 2> carries_;
+  Holds holds_;
   Storage* refused_ = nullptr;
   bool rows_allowed_ = false;
   bool has_rows_ = false;

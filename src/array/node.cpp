@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <limits>
+#include <map>
 #include <vector>
 
 #include "array/record.hpp"
+#include "base/per_thread.hpp"
 #include "base/recycler.hpp"
 
 namespace weft::array {
@@ -54,12 +56,21 @@ std::int64_t measure(Node& root) {
   return bytes;
 }
 
+/// A thread's latest pending results on each device that are much smaller than their operands. Each thread has its own,
+/// so that none compiles another's kernel.
+struct Shrinking {
+  std::map<const DeviceState*, std::array<std::weak_ptr<Storage>, 4>> recent;
+  bool is_paused = false;
+};
+
 /// A small result of a large operand, such as a loss that a loop keeps from each round, must not keep that operand
 /// alive for long. The user may well hold the operand when the result is made, so it is looked at a few results later.
 void watch_shrinking(const std::shared_ptr<Storage>& result) {
-  auto& recent = result->device.shrinking;
+  Shrinking& all = PerThread<Shrinking>::get();
+  if (all.is_paused) return;
+  auto& recent = all.recent[&result->device];
   std::ranges::rotate(recent, recent.begin() + 1);
-  const auto oldest = std::static_pointer_cast<Storage>(std::exchange(recent.back(), result).lock());
+  const std::shared_ptr<Storage> oldest = std::exchange(recent.back(), result).lock();
   if (!oldest || !oldest->pending) return;
   Node& node = *oldest->pending;
   if (measure(node) > 2 * node.bytes) oldest->compute();
@@ -89,6 +100,18 @@ std::shared_ptr<View> view_for(DeviceState& device, Node& node) {
 constinit const Formula identity{[](const void*, const Values& operands, DType) { return operands[0]; }, nullptr,
                                  Formula::Cost::none};
 
+constinit const char constant_marker = 0;
+
+Definition::Definition()
+    : serial([] {
+        static constinit std::atomic<Bits> next = Bits{1} << 63;
+        return next++;
+      }()) {}
+
+ShrinkingPause::ShrinkingPause() : outer_(std::exchange(PerThread<Shrinking>::get().is_paused, true)) {}
+
+ShrinkingPause::~ShrinkingPause() { PerThread<Shrinking>::get().is_paused = outer_; }
+
 void* Node::operator new(std::size_t /*bytes*/) { return Recycler<sizeof(Node)>::take(); }
 void Node::operator delete(void* memory) noexcept { Recycler<sizeof(Node)>::give_back(memory); }
 
@@ -108,6 +131,8 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   if (inputs.size() > node->few.size()) node->more = std::make_unique<Operand[]>(inputs.size());
   node->count = inputs.size();
   node->reduces = node->reducer != nullptr;
+  if (node->formula.is_defined) node->definition = node->formula.definition();
+  if (node->reduces) node->definition = node->reducer->user.definition();
   node->dear = node->formula.cost == Formula::Cost::large;
   node->trivial = node->formula.cost == Formula::Cost::none && !node->reduces;
 
@@ -142,7 +167,8 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   std::optional<Deferred> what;  // the node is gone once it is computed
   if (tracked) what = {made.name, made.formula, made.reducer, made.reduced};
   const std::int64_t most_held = std::max(std::min(std::int64_t{32} << 20, device.memory_bytes / 16), 2 * bytes);
-  const bool may_be_large = made.weight >= max_weight || made.operand_bytes > most_held;
+  const bool may_be_large = (made.weight >= max_weight || made.operand_bytes > most_held) && !made.is_snapshot;
+  shrinks &= !made.is_snapshot;
   if (may_change || (may_be_large && (measure(made) > most_held || made.weight >= max_weight))) storage.compute();
   if (shrinks && storage.pending) watch_shrinking(view->storage);
   if (what) record_deferred(*what, inputs, result);

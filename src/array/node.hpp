@@ -11,26 +11,63 @@
 
 namespace weft::array {
 
-/// An elementwise expression. Its two pointers identify it in kernels' keys, so what they point to lives for ever.
+/// The context of a formula that is made while the program runs, such as a user's function. It lives in a shared_ptr.
+struct Definition : std::enable_shared_from_this<Definition> {
+  Definition();
+
+  /// No other has the same, even once this is gone, and neither has any address.
+  const Bits serial;
+};
+
+/// An elementwise expression.
 struct Formula {
   /// The operands have the types that the node asked for. The result is converted to `type` afterwards.
   Value (*expression)(const void* context, const Values& operands, DType type);
   const void* context;
   enum class Cost : std::uint8_t { none, small, large } cost;
+  /// The context is a Definition. Any other lives for ever.
+  bool is_defined = false;
+
+  /// With `expression`, this identifies the formula in kernels' keys.
+  Bits identity() const {
+    return is_defined ? static_cast<const Definition*>(context)->serial : reinterpret_cast<std::uintptr_t>(context);
+  }
+
+  /// What whoever keeps the formula must keep with it.
+  std::shared_ptr<const Definition> definition() const {
+    return is_defined ? static_cast<const Definition*>(context)->shared_from_this() : nullptr;
+  }
+
+  Value operator()(const Values& operands, DType type) const {
+    return expression(context, operands, type).astype(type);
+  }
 };
 
 /// Gives its one operand, and so converts or copies it.
 extern const Formula identity;
 
-/// How a reduction folds elements. Its address identifies it.
+/// The context with which `identity`'s expression has no derivative.
+extern const char constant_marker;
+
+/// How a reduction folds elements.
 struct Reducer {
   std::string_view name;
-  /// The state is the value alone or, if `indexed`, the value and its position. Must be associative and commutative.
+  /// The state is the value alone; or, if `indexed`, the value and its position; or a total for each of the `parts`.
+  /// Must be associative and commutative.
   Values (*combine)(const Reducer& self, const Values& a, const Values& b);
   bool indexed = false;
-  const void* context = nullptr;
   /// If there is one, a cheaper `combine` for when all of `b` comes after `a`.
   Values (*follow)(const Values& a, const Values& b) = nullptr;
+  /// If there are any, each makes a term of the element, and each term has a sum of its own.
+  std::span<const Formula> parts = {};
+  /// Of a user's reducer: the operator, as a formula of two elements.
+  Formula user = {nullptr, nullptr, Formula::Cost::large};
+
+  /// For kernels' keys.
+  Bits identity() const { return user.is_defined ? user.identity() : reinterpret_cast<std::uintptr_t>(this); }
+
+  /// Whether the bits of a result depend on the order in which a state of this type is folded.
+  bool depends_on_order(DType state) const { return is_inexact(state) && !indexed; }
 };
 
 /// What a node is given: an array, or else a number.
@@ -75,11 +112,12 @@ struct Node final {
   Shape shape;
   DType type = f32;
 
-  /// An elementwise node's expression. For a reduction it makes the result, from the state and the operands that
-  /// follow the array and the neutral element.
+  /// An elementwise node's expression. For a reduction it makes the result, from the parts' totals or else the last of
+  /// the state, and the operands that follow the array and the neutral element. That element has the state's type.
   Formula formula = identity;
   const Reducer* reducer = nullptr;
   AxisSet reduced = 0;
+  std::shared_ptr<const Definition> definition;  // of the formula or the reducer
 
   /// A kernel has computed it along the way. If it is wanted again, it is worth storing.
   bool fused = false;
@@ -90,6 +128,8 @@ struct Node final {
   /// The same for a large formula.
   bool dear = false;
 
+  /// It only keeps its operand's elements from a later write. Nothing but such a write has it computed.
+  bool is_snapshot = false;
   // At least what lies under it: the pending nodes, itself included, and the bytes of the buffers that they read.
   std::int64_t weight = 1;
   std::int64_t operand_bytes = 0;
@@ -104,6 +144,18 @@ struct Node final {
 /// An array whose elements `node` will compute from `inputs`. A graph that has grown too large is cut by computing
 /// part of it now, which also bounds the depth of every walk over it. It takes the lock itself.
 Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Input> inputs);
+
+/// While this lives, the thread's earlier results are not computed for being small beside their operands.
+class ShrinkingPause {
+ public:
+  ShrinkingPause();
+  ShrinkingPause(const ShrinkingPause&) = delete;
+  ShrinkingPause& operator=(const ShrinkingPause&) = delete;
+  ~ShrinkingPause();
+
+ private:
+  bool outer_;
+};
 
 /// The positions that `layout` gives, as an array for a node's input. It is i32 if they fit. Needs no lock.
 Array positions(DeviceState& device, const Layout& layout);

@@ -79,8 +79,12 @@ bool is_heard(const Array& array) {
   for (Recorder* each = current.innermost; each != nullptr; each = each->below()) {
     if (!each->find(array)) continue;
     is_known = true;
-    if (current.given != nullptr && std::ranges::none_of(*current.given, shares_storage))
-      each->loses("custom_vjp: the function captures an array that a gradient must reach; pass it as an input");
+    if (current.given != nullptr &&
+        (!view_of(array).is_argument || std::ranges::none_of(*current.given, shares_storage))) {
+      each->loses(
+          "custom_vjp: the function captures an array that a gradient must reach; pass it as an input, and use "
+          "what the function is given in its place");
+    }
   }
   if (is_known || view_of(array).storage->recorders == 0) return false;
   fail<ValueError>("an array of shape ", array.shape(),
@@ -99,11 +103,10 @@ Array owned(Array array) {
     const Storage& storage = *view.storage;
     const std::int64_t bytes = storage.pending ? element_count(storage.pending->shape) * itemsize(storage.pending->type)
                                                : storage.buffer.bytes();
-    is_whole = view.writable && !storage.exposed && view.storage.use_count() == 1 &&
-               detail::Access::view(array).use_count() == 1 && view.layout.offset == 0 && view.layout.is_dense() &&
-               view.layout.size() * itemsize(view.type) == bytes;
+    is_whole = view.writable && !storage.exposed && is_sole_handle(array) && view.layout.offset == 0 &&
+               view.layout.is_dense() && view.layout.size() * itemsize(view.type) == bytes;
   }
-  return is_whole ? array : array.copy();
+  return is_whole ? std::move(array) : array.copy();
 }
 
 Arrays record(const Operation& operation, FunctionRef<Arrays()> compute) {
@@ -148,6 +151,10 @@ void record_write(std::string_view writer, const Array& target, const Array* sou
 
 void record_effect() {
   for (Recorder* each = current.listener; each != nullptr; each = each->outer()) each->has_effect();
+}
+
+void record_lasting_effect() {
+  for (Recorder* each = current.innermost; each != nullptr; each = each->below()) each->has_effect();
 }
 
 void record_loss(const Array& array) {

@@ -19,6 +19,12 @@ namespace weft::array {
 
 using Arrays = std::vector<Array>;
 
+/// A gradient that is `scatter_add(zeros, indices, updates, axis)`, and need not be written out.
+struct Scattered {
+  Array indices, updates;
+  std::size_t axis;
+};
+
 /// What a pullback is given. Inputs and outputs hold what they held when the operation ran, if it asked to keep them.
 struct Backward {
   Arrays inputs, outputs;
@@ -27,6 +33,8 @@ struct Backward {
   std::vector<bool> reached;
   /// The inputs whose gradients will be used.
   std::vector<bool> wanted;
+  /// For an operation that reads few of its first input's elements: takes that input's gradient in this form instead.
+  std::function<void(Scattered)> scatter = {};
 };
 
 /// Gives each input's gradient, or `Array()` for zeros. It is ordinary array code, and so can be differentiated in
@@ -99,7 +107,7 @@ class Recorder {
 class Pause {
  public:
   Pause();
-  /// For users' code, which may use no tracked array but those `given`.
+  /// For users' code, which may use no tracked array but those `given` and views of them. Each `is_argument`.
   explicit Pause(const Arrays& given);
   /// Leaves `listener` and those around it listening.
   explicit Pause(Recorder* listener);
@@ -139,6 +147,9 @@ void record_write(std::string_view writer, const Array& target, const Array* sou
 
 /// See Recorder::has_effect.
 void record_effect();
+
+/// The same for a change to state that outlives the operation at hand, such as a generator's. A Pause does not hide it.
+void record_lasting_effect();
 
 /// An operation reads `array` without having recorded itself, which would make its gradient silently zero.
 void record_loss(const Array& array);

@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "array/holds.hpp"
 #include "array/node.hpp"
 #include "array/record.hpp"
 #include "base/recycler.hpp"
@@ -15,9 +16,9 @@ namespace {
 
 /// The exposed storages of one piece of hardware, whose lock guards them.
 std::set<Storage*>& exposed_storages(const DeviceState& device) {
-  static std::mutex mutex;
+  static auto* const mutex = new Mutex();
   static auto* const all = new std::map<const runtime::Hardware*, std::set<Storage*>>();
-  const std::lock_guard lock(mutex);
+  const Lock lock(*mutex);
   return (*all)[&device.hardware];
 }
 
@@ -34,7 +35,14 @@ std::optional<std::int64_t> distance(const Storage& a, const Storage& b) {
 }
 
 void compute_readers(const Storage& storage) {
-  while (storage.readers != nullptr) storage.readers->owner->compute();
+  while (storage.readers != nullptr) {
+    Storage& reader = *storage.readers->owner;
+    if (const std::shared_ptr<Storage> held = reader.weak_from_this().lock()) {
+      held->compute();
+    } else {
+      reader.pending.reset();  // another thread is about to destroy it
+    }
+  }
 }
 
 }  // namespace
@@ -49,26 +57,42 @@ Storage::~Storage() {
 }
 
 void Storage::compute() {
+  Mutex& mutex = device.hardware.mutex;
+  while (is_being_computed_) mutex.wait();
   if (!pending) return;
+  const auto finish = [&] {
+    is_being_computed_ = false;
+    mutex.notify_all();
+  };
+  is_being_computed_ = true;
   try {
     pending->compute(*this);
   } catch (...) {
     buffer = {};
+    finish();
     throw;
   }
   pending.reset();
+  finish();
 }
 
-void Storage::prepare_write() {
+bool Storage::prepare_write(const Holds* own) {
+  const auto settle = [&](Storage& storage) {
+    compute_readers(storage);
+    if (own != nullptr && !own->empty()) return storage.holds_ == own->count(storage);
+    while (storage.holds_ > 0) device.hardware.mutex.wait();
+    return true;
+  };
   compute();
-  compute_readers(*this);
-  if (!exposed) return;
+  if (!settle(*this)) return false;
+  if (!exposed) return true;
   std::vector<std::shared_ptr<Storage>> aliases;  // held, since computing a reader may drop the last handle to one
   for (Storage* other : exposed_storages(device)) {
     std::shared_ptr<Storage> alias = other->weak_from_this().lock();  // null while another thread is destroying it
-    if (alias && alias->readers != nullptr && distance(*this, *alias)) aliases.push_back(std::move(alias));
+    if (alias && (alias->readers != nullptr || alias->holds_ > 0) && distance(*this, *alias))
+      aliases.push_back(std::move(alias));
   }
-  for (const std::shared_ptr<Storage>& alias : aliases) compute_readers(*alias);
+  return std::ranges::all_of(aliases, [&](const std::shared_ptr<Storage>& alias) { return settle(*alias); });
 }
 
 void Storage::expose() {
@@ -86,7 +110,11 @@ Array make_array(View view) {
 }
 
 Array with_layout(const View& view, Layout layout) {
-  return make_array({view.storage, std::move(layout), view.type, view.writable});
+  return make_array({view.storage, std::move(layout), view.type, view.writable, view.is_argument});
+}
+
+bool is_sole_handle(const Array& array) {
+  return detail::Access::view(array).use_count() == 1 && view_of(array).storage.use_count() == 1;
 }
 
 Array allocate(std::string_view operation, const Shape& shape, DType type, DeviceState& device) {

@@ -18,6 +18,7 @@ namespace weft::array {
 using runtime::DeviceState;
 struct Node;
 struct Operand;
+class Holds;
 
 class Storage : public std::enable_shared_from_this<Storage> {
  public:
@@ -27,10 +28,13 @@ class Storage : public std::enable_shared_from_this<Storage> {
   /// Takes the lock itself.
   ~Storage();
 
-  /// Computes the elements, if they are pending.
+  /// Computes the elements, if they are pending, or waits for the thread that is doing so. The caller has a share of
+  /// it.
   void compute();
-  /// Computes the elements and every pending result that reads them, so that they may change.
-  void prepare_write();
+  /// Computes the elements and every pending result that reads them, so that they may change. It also waits for
+  /// other threads' kernels that are planned to read them. A caller that has planned one itself must not, since two
+  /// such threads could wait for each other: it gets false instead.
+  bool prepare_write(const Holds* own = nullptr);
   /// Notes that other code knows of the buffer, so that another storage may come to hold the same memory.
   void expose();
 
@@ -46,6 +50,14 @@ class Storage : public std::enable_shared_from_this<Storage> {
   int outside_writers = 0;
   /// How many Recorders track it.
   std::atomic<int> recorders = 0;
+
+ private:
+  friend class Holds;
+
+  bool is_being_computed_ = false;
+  /// How often Holds have it. While any has, it keeps itself alive.
+  int holds_ = 0;
+  std::shared_ptr<Storage> self_;
 };
 
 }  // namespace weft::array
@@ -57,6 +69,8 @@ struct View {
   array::Layout layout;
   DType type;
   bool writable;
+  /// It is, or is a view of, what a `custom_vjp` gave its function, and not a handle that the function captured.
+  bool is_argument = false;
 
   runtime::DeviceState& device() const { return storage->device; }
   const Shape& shape() const { return layout.shape; }
@@ -81,6 +95,9 @@ inline const View& view_of(const Array& array, std::string_view operation = "Arr
 Array make_array(View view);
 /// Another view of the same storage. Needs no lock.
 Array with_layout(const View& view, Layout layout);
+
+/// Whether nothing else has the array's view or its storage.
+bool is_sole_handle(const Array& array);
 
 /// A new row-major array whose elements are not set. It checks the shape, and takes the lock itself.
 Array allocate(std::string_view operation, const Shape& shape, DType type, DeviceState& device);

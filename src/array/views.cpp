@@ -182,7 +182,7 @@ Array broadcast_to(const Array& x, const Shape& shape) {
   check_shape("broadcast_to", shape, view.type);
   if (!broadcasts_to(view.shape(), shape))
     fail<ShapeError>("broadcast_to: shape ", view.shape(), " does not broadcast to ", shape);
-  return array::make_array({view.storage, view.layout.broadcast(shape), view.type, false});
+  return array::make_array({view.storage, view.layout.broadcast(shape), view.type, false, view.is_argument});
 }
 
 Array expand_dims(const Array& x, int axis) {

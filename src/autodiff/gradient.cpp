@@ -1,11 +1,9 @@
 #include <weft/creation.hpp>
 #include <weft/gradient.hpp>
 
-#include "autodiff/partial.hpp"
 #include "autodiff/tape.hpp"
 #include "base/text.hpp"
 #include "base/types.hpp"
-#include "ops/elementwise.hpp"
 
 namespace weft {
 namespace {
@@ -96,14 +94,6 @@ std::pair<Array, std::function<Array(const Array&)>> vjp(const std::function<Arr
   return {std::move(outputs[0]), [pull = std::move(pullback)](const Array& g) { return pull({g})[0]; }};
 }
 
-Array stop_gradient(const Array& x) {
-  using Cost = array::Formula::Cost;
-  const array::View& view = view_of(x, "stop_gradient");
-  return ops::elementwise("stop_gradient",
-                          autodiff::constant_formula(view.layout.is_dense() ? Cost::none : Cost::small),
-                          {array::Input::of(x)}, view.shape(), view.type, view.device());
-}
-
 void check_no_gradient(const Array& x, std::string_view what) {
   if (!is_inexact(view_of(x, what).type) || !array::is_recorded(x)) return;
   for (array::Recorder* each = array::listener(); each != nullptr; each = each->outer()) {
@@ -127,7 +117,12 @@ ArrayFunction custom_vjp(ArrayFunction forward, CustomPullback backward) {
   };
   return [forward = std::move(forward), pullback](const Arrays& inputs) {
     Arrays given;
-    for (const Array& input : inputs) given.push_back(input.read_only());
+    for (const Array& input : inputs) {
+      array::View view = view_of(input, "custom_vjp");
+      view.writable = false;
+      view.is_argument = true;
+      given.push_back(array::make_array(std::move(view)));
+    }
     const auto compute = [&] {
       const array::Pause pause(given);
       Arrays outputs = forward(given);

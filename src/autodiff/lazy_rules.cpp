@@ -8,6 +8,7 @@
 #include "autodiff/partial.hpp"
 #include "base/types.hpp"
 #include "ops/elementwise.hpp"
+#include "ops/moments.hpp"
 #include "ops/reduce.hpp"
 
 namespace weft::autodiff {
@@ -38,14 +39,14 @@ Rule elementwise_rule(const Deferred& what, const Operands& operands, DType resu
   SmallVector<DType, 8> types;
   for (const Input& operand : operands) types.push_back(operand.type);
   Rule rule{{}, tracked, std::vector<bool>(operands.size())};
-  SmallVector<const Partial*, 3> partials(operands.size());
+  std::vector<std::shared_ptr<const Partial>> partials(operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i) {
     if (!tracked[i]) continue;
-    partials[i] = &partial(what.formula, {types.data(), types.size()}, result, i);
+    partials[i] = partial(what.formula, {types.data(), types.size()}, result, i);
     rule.moves[i] = partials[i]->form != Partial::Form::zero;
     for (const std::size_t used : partials[i]->uses) rule.keeps[used] = operands[used].array != nullptr;
   }
-  rule.pullback = [name = what.name, operands, partials](const Backward& back) {
+  rule.pullback = [name = what.name, operands, partials = std::move(partials)](const Backward& back) {
     Arrays gradients(operands.size());
     for (std::size_t i = 0; i < operands.size(); ++i) {
       if (back.wanted[i]) gradients[i] = apply_partial(name, *partials[i], operands, operands[i].type, back);
@@ -84,9 +85,10 @@ Value combined(const void* context, const Values& in, DType /*type*/) {
 /// Any operator that is associative and commutative gives the same in a tree of elementwise steps, which have
 /// derivatives. For a product that needs no division, and so is right where elements are 0.
 Array pull_tree(const array::Reducer& reducer, DType type, const Folded& folded, const Backward& back) {
+  const Formula formula = reducer.user.is_defined ? reducer.user : Formula{combined, &reducer, Formula::Cost::large};
   const auto combine = [&](const Array& a, const Array& b) {
-    return ops::elementwise(reducer.name, {combined, &reducer, Formula::Cost::large},
-                            {Input::of(a, type), Input::of(b, type)}, a.shape(), type, view_of(a).device());
+    return ops::elementwise(reducer.name, formula, {Input::of(a, type), Input::of(b, type)}, a.shape(), type,
+                            view_of(a).device());
   };
   const Array& g = back.cotangents[0];
   const auto fold = [&](const Array& x) {
@@ -102,25 +104,36 @@ Array pull_tree(const array::Reducer& reducer, DType type, const Folded& folded,
   return vjp(fold, back.inputs[0]).second(g.reshape({g.size()}));
 }
 
+/// Of a sum, or of a mean of the elements or of their squares, or of the root of that.
+Array pull_total(const Deferred& what, const Operands& operands, const Folded& folded, const Backward& back) {
+  const DType type = operands[1].type;
+  Array g = back.cotangents[0].reshape(folded.kept_shape);
+  if (operands.size() > 2)
+    g = ops::elementwise(what.name, ops::division, {Input::of(g, type), operands[2]}, g.shape(), type,
+                         view_of(g).device());
+  if (what.reducer == &ops::mean_square_reducer) return back.inputs[0] * (2 * g);
+  if (what.reducer != &ops::root_mean_square_reducer) return broadcast_to(g, folded.shape);
+  const Array root = back.outputs[0].reshape(folded.kept_shape), is_zero = root == 0;
+  return back.inputs[0] / where(is_zero, 1, root) * where(is_zero, 0, g);
+}
+
 Rule reduction_rule(const Deferred& what, const Operands& operands) {
+  const array::Reducer& reducer = *what.reducer;
   const DType type = operands[0].type;
-  const bool is_sum = what.reducer == &ops::sum_reducer;
-  const bool is_extreme = what.reducer->name == "max" || what.reducer->name == "min";
-  Rule rule{{}, std::vector<bool>(operands.size()), std::vector<bool>(operands.size()), is_extreme};
+  const bool is_total = reducer.combine == ops::add_totals;
+  const bool is_extreme = reducer.name == "max" || reducer.name == "min";
+  Rule rule{{},
+            std::vector<bool>(operands.size()),
+            std::vector<bool>(operands.size()),
+            is_extreme || &reducer == &ops::root_mean_square_reducer};
   rule.moves[0] = is_inexact(type);
-  rule.keeps[0] = !is_sum;
-  rule.pullback = [=, folded = Folded(operands[0].array->shape(), what.reduced)](const Backward& back) {
+  rule.keeps[0] = &reducer != &ops::sum_reducer && &reducer != &ops::mean_reducer;
+  rule.pullback = [=, kept = reducer.user.definition(),
+                   folded = Folded(operands[0].array->shape(), what.reduced)](const Backward& back) {
     Arrays gradients(operands.size());
-    if (!is_sum) {
-      gradients[0] = is_extreme ? pull_extreme(folded, back) : pull_tree(*what.reducer, type, folded, back);
-      return gradients;
-    }
-    Array g = back.cotangents[0].reshape(folded.kept_shape);
-    if (operands.size() > 2) {  // a mean's division is linear, and so its own derivative
-      g = ops::elementwise(what.name, what.formula, {Input::of(g, type), operands[2]}, g.shape(), type,
-                           view_of(g).device());
-    }
-    gradients[0] = broadcast_to(g, folded.shape);
+    gradients[0] = is_total     ? pull_total(what, operands, folded, back)
+                   : is_extreme ? pull_extreme(folded, back)
+                                : pull_tree(*what.reducer, type, folded, back);
     return gradients;
   };
   return rule;

@@ -1,11 +1,11 @@
 #include "autodiff/partial.hpp"
 
 #include <algorithm>
-#include <mutex>
-#include <unordered_map>
 #include <weft/jvp.hpp>
 
-#include "base/hash.hpp"
+#include "base/float_mode.hpp"
+#include "base/lru_cache.hpp"
+#include "base/settings.hpp"
 #include "base/types.hpp"
 #include "passes/passes.hpp"
 #include "trace/trace.hpp"
@@ -15,10 +15,19 @@ namespace {
 
 using array::Formula;
 
-constexpr char constant_marker = 0;
+struct Derived : array::Definition {
+  Derived(const Formula& formula, std::span<const DType> operands, DType result_type, std::size_t operand)
+      : primal(formula),
+        primal_definition(formula.definition()),
+        types(operands.begin(), operands.end()),
+        result(result_type),
+        index(operand),
+        partial{Partial::Form::formula,
+                {nullptr, static_cast<const Definition*>(this), std::max(formula.cost, Formula::Cost::small), true},
+                {}} {}
 
-struct Derived {
   Formula primal;
+  std::shared_ptr<const Definition> primal_definition;
   std::vector<DType> types;
   DType result;
   std::size_t index;
@@ -28,7 +37,7 @@ struct Derived {
 };
 
 Value gradient(const void* context, const Values& in, DType /*type*/) {
-  const Derived& derived = *static_cast<const Derived*>(context);
+  const Derived& derived = static_cast<const Derived&>(*static_cast<const array::Definition*>(context));
   const std::vector<std::size_t>& uses = derived.partial.uses;
   const auto operand = [&](std::size_t i) {
     const auto found = std::ranges::find(uses, i);
@@ -38,7 +47,7 @@ Value gradient(const void* context, const Values& in, DType /*type*/) {
   const auto of_one_operand = [&](const Values& x) {
     Values all;
     for (std::size_t i = 0; i < derived.types.size(); ++i) all.push_back(i == derived.index ? x[0] : operand(i));
-    return Values{derived.primal.expression(derived.primal.context, all, derived.result).astype(derived.result)};
+    return Values{derived.primal(all, derived.result)};
   };
   const DType type = derived.types[derived.index];
   const auto along = [&](const Value& direction) {
@@ -59,13 +68,14 @@ Value gradient(const void* context, const Values& in, DType /*type*/) {
 /// Traces the gradient with every operand at hand, to see which are left in it.
 void find_uses(Derived& derived) {
   constexpr std::uint64_t pitch = 32;
+  const DefaultFloatMode mode;  // in which constants are folded
   Partial& partial = derived.partial;
   for (std::size_t i = 0; i < derived.types.size(); ++i) partial.uses.push_back(i);
   const DType type = derived.types[derived.index];
   const auto body = [&] {
     Values in{trace::emit(ir::Op::number, derived.result, {}, pitch)};
     for (const DType each : derived.types) in.push_back(trace::emit(ir::Op::number, each, {}, pitch * (in.size() + 1)));
-    trace::Memory::buffer(0, type).store(trace::constant(0, i32), gradient(&derived, in, type));
+    trace::Memory::buffer(0, type).store(trace::constant(0, i32), partial.formula(in, type));
   };
   using namespace passes;
   const ir::Function code =
@@ -84,28 +94,22 @@ void find_uses(Derived& derived) {
 
 }  // namespace
 
-Formula constant_formula(Formula::Cost cost) { return {array::identity.expression, &constant_marker, cost}; }
-
-const Partial& partial(const Formula& formula, std::span<const DType> types, DType result, std::size_t index) {
+std::shared_ptr<const Partial> partial(const Formula& formula, std::span<const DType> types, DType result,
+                                       std::size_t index) {
   static const auto* const zero = new Partial{Partial::Form::zero, array::identity, {}};
-  if (!is_inexact(result) || !is_inexact(types[index]) || formula.context == &constant_marker) return *zero;
+  if (!is_inexact(result) || !is_inexact(types[index]) || formula.context == &array::constant_marker)
+    return {std::shared_ptr<void>(), zero};
 
-  SmallVector<Bits, 8> words{reinterpret_cast<std::uintptr_t>(formula.expression),
-                             reinterpret_cast<std::uintptr_t>(formula.context), static_cast<Bits>(result), index};
+  SmallVector<Bits, 8> words{reinterpret_cast<std::uintptr_t>(formula.expression), formula.identity(),
+                             static_cast<Bits>(result), index};
   for (const DType type : types) words.push_back(static_cast<Bits>(type));
-  const Hash key = hash_bytes(words.data(), words.size() * sizeof(Bits));
-
-  static std::mutex mutex;
-  static auto* const known = new std::unordered_map<Hash, std::unique_ptr<Derived>, Hash::Hasher>();
-  const std::lock_guard lock(mutex);
-  std::unique_ptr<Derived>& entry = (*known)[key];
-  if (!entry) {
-    auto made = std::make_unique<Derived>(Derived{formula, {types.begin(), types.end()}, result, index, {}});
-    made->partial = {Partial::Form::formula, {gradient, made.get(), std::max(formula.cost, Formula::Cost::small)}, {}};
+  static auto* const known = new SharedCache<Partial>(settings().cache_kernels);
+  return known->get(hash_bytes(words.data(), words.size() * sizeof(Bits)), [&] {
+    const auto made = std::make_shared<Derived>(formula, types, result, index);
+    made->partial.formula.expression = gradient;
     find_uses(*made);
-    entry = std::move(made);
-  }
-  return entry->partial;
+    return std::shared_ptr<const Partial>(made, &made->partial);
+  });
 }
 
 }  // namespace weft::autodiff

@@ -7,9 +7,6 @@
 
 namespace weft::autodiff {
 
-/// Gives its one operand, and has no derivative.
-array::Formula constant_formula(array::Formula::Cost cost);
-
 /// The gradient for one operand of a formula.
 struct Partial {
   enum class Form : std::uint8_t { zero, cotangent, formula };
@@ -20,7 +17,8 @@ struct Partial {
 };
 
 /// That for operand `index`, where the operands have `types` and the result is converted to `result`.
-/// It is derived once, and lives for ever. Throws ValueError for a user's function that `jvp` would refuse.
-const Partial& partial(const array::Formula& formula, std::span<const DType> types, DType result, std::size_t index);
+/// Those that were used last are kept. Throws ValueError for a user's function that `jvp` would refuse.
+std::shared_ptr<const Partial> partial(const array::Formula& formula, std::span<const DType> types, DType result,
+                                       std::size_t index);
 
 }  // namespace weft::autodiff

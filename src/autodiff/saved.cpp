@@ -2,7 +2,7 @@
 
 #include <weft/manipulation.hpp>
 
-#include "array/node.hpp"
+#include "ops/elementwise.hpp"
 
 namespace weft::autodiff {
 
@@ -13,14 +13,14 @@ Saved::Saved(const Array& array) : shape_(view_of(array).shape()) {
   for (std::size_t axis = 0; axis < once.rank(); ++axis) {
     if (once.strides[axis] == 0) once.shape[axis] = std::min<std::int64_t>(once.shape[axis], 1);
   }
-  copy_ = once.shape == shape_ ? array.copy() : array::with_layout(view_of(array), std::move(once)).copy();
+  copy_ = ops::snapshot(once.shape == shape_ ? array : array::with_layout(view_of(array), std::move(once)));
 }
 
 Array Saved::get() const {
   if (!copy_.has_value()) return {};
   const array::View& view = view_of(copy_);
   const runtime::Lock lock = view.device().lock();
-  const Array& elements = view.storage->pending ? view.storage->pending->operands()[0].array : copy_;
+  Array elements = view.storage->pending ? view.storage->pending->operands()[0].array : copy_;
   return view.shape() == shape_ ? elements : broadcast_to(elements, shape_);
 }
 

@@ -25,6 +25,10 @@ Arrays restored(const std::vector<Saved>& saved) {
   return arrays;
 }
 
+bool is_constant(const Tape::Places& places) {
+  return std::ranges::none_of(places, [](const std::optional<Tape::Place>& place) { return place.has_value(); });
+}
+
 void add_at(std::vector<Cotangent>& cotangents, const std::optional<Tape::Place>& place, Array gradient) {
   if (place && gradient.has_value()) cotangents[place->slot].add(place->layout, place->type, std::move(gradient));
 }
@@ -70,7 +74,7 @@ void Tape::deferred(const array::Deferred& what, std::span<const array::Input> i
   for (std::size_t i = 0; i < inputs.size(); ++i) {
     if (!rule.moves[i]) entry.inputs[i].reset();
   }
-  if (std::ranges::none_of(entry.inputs, &std::optional<Place>::has_value)) return;
+  if (is_constant(entry.inputs)) return;
   for (std::size_t i = 0; i < inputs.size(); ++i)
     entry.saved_inputs.push_back(rule.keeps[i] ? Saved(*inputs[i].array) : Saved());
   entry.pullback = std::move(rule.pullback);
@@ -84,7 +88,7 @@ void Tape::ran(const array::Operation& operation, const Arrays& outputs) {
   };
   Entry entry{std::string(operation.name), {}};
   for (const Array& input : operation.inputs) entry.inputs.push_back(place_of(input));
-  if (std::ranges::none_of(entry.inputs, &std::optional<Place>::has_value)) return;
+  if (is_constant(entry.inputs)) return;
   if (keeps(Keep::inputs)) entry.saved_inputs = std::vector<Saved>(operation.inputs.begin(), operation.inputs.end());
   entry.pullback = operation.pullback;
   add_operation(std::move(entry), outputs, keeps(Keep::outputs));
@@ -119,6 +123,10 @@ void Tape::undo_operation(const Entry& entry, std::vector<Cotangent>& cotangents
     back.cotangents.push_back(output.take());
   }
   for (const std::optional<Place>& input : entry.inputs) back.wanted.push_back(input.has_value());
+  back.scatter = [&](array::Scattered gradient) {
+    if (const std::optional<Place>& place = entry.inputs[0])
+      cotangents[place->slot].add(place->layout, place->type, std::move(gradient));
+  };
   Arrays gradients = entry.pullback(back);
   back = {};
   for (std::size_t i = 0; i < entry.inputs.size(); ++i) add_at(cotangents, entry.inputs[i], std::move(gradients.at(i)));

@@ -23,6 +23,7 @@ find_library(WEFT_LLVM_LIBRARY NAMES LLVM-${llvm_major} LLVM HINTS ${llvm_libdir
 add_library(weft_llvm MODULE backends/cpu/llvm/plugin.cpp)
 target_include_directories(weft_llvm PRIVATE .)
 target_include_directories(weft_llvm SYSTEM PRIVATE ${llvm_includedir})
+target_compile_options(weft_llvm PRIVATE -fno-rtti)  # it derives from a class of LLVM's, which may have been built so
 # By its own path: through the links in LLVM's folder, a Debian package would not learn which package it depends on.
 file(REAL_PATH ${WEFT_LLVM_LIBRARY} llvm_library)
 target_link_libraries(weft_llvm PRIVATE ${llvm_library})

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 
 namespace weft {
@@ -90,6 +91,7 @@ Bits convert(Bits bits, DType from, DType to) {
 }
 
 void convert_elements(const void* source, DType from, void* target, DType to, std::size_t count) {
+  const DefaultFloatMode mode;
   const DType from_part = real_type(from), to_part = real_type(to);
   const auto from_size = static_cast<std::size_t>(itemsize(from_part));
   const auto to_size = static_cast<std::size_t>(itemsize(to_part));
@@ -121,6 +123,7 @@ void check_fits(std::string_view operation, const Scalar& number, DType type) {
 }
 
 std::array<Bits, 2> encode(const Scalar& number, DType type) {
+  const DefaultFloatMode mode;
   const detail::ScalarParts& parts = number.detail_parts();
   const DType part = real_type(type);
   if (parts.kind <= Kind::integer) return {convert(parts.bits, parts.negative ? i64 : u64, part), 0};

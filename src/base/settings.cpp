@@ -1,5 +1,6 @@
 #include "base/settings.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <cstdlib>
 #include <limits>
@@ -56,6 +57,9 @@ Settings read_settings() {
   read_dump(out);
   out.cache_folder = cache_folder();
   out.cache_bytes = number("WEFT_CACHE_BYTES", out.cache_bytes, std::numeric_limits<std::int64_t>::max());
+  const std::int64_t kernels = number("WEFT_CACHE_KERNELS", static_cast<std::int64_t>(out.cache_kernels), 1 << 30);
+  out.cache_kernels = static_cast<std::size_t>(std::max<std::int64_t>(kernels, 1));
+  out.retrace = number("WEFT_RETRACE", 0, 1) != 0;
   out.cpu_model = environment("WEFT_CPU");
   return out;
 }

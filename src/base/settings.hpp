@@ -19,6 +19,8 @@ struct Settings {
   std::string cache_folder;  // WEFT_CACHE_DIR, else the user's cache folder; empty if there is none
   std::int64_t cache_bytes = std::int64_t{1} << 30;  // WEFT_CACHE_BYTES; 0 turns the disk cache off
   std::string cpu_model;                             // WEFT_CPU: compile for this processor and not the host's
+  std::size_t cache_kernels = 1024;                  // WEFT_CACHE_KERNELS: how many a device keeps in memory
+  bool retrace = false;                              // WEFT_RETRACE: each hit among those is traced again, and compared
 };
 
 /// Throws ValueError, naming the variable, for a value that makes no sense.

@@ -8,6 +8,7 @@
 #if defined(__APPLE__)
 #include <sys/sysctl.h>
 #else
+#include <malloc.h>
 #include <sched.h>
 #endif
 
@@ -15,6 +16,7 @@
 #include <array>
 #include <cerrno>
 #include <clocale>
+#include <csignal>
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
@@ -121,6 +123,12 @@ void release(void* memory, std::size_t bytes) {
   }
 }
 
+void trim_heap() {
+#if defined(__GLIBC__)
+  malloc_trim(0);
+#endif
+}
+
 std::int64_t thread_stack_bytes() {
   std::size_t bytes = 512 << 10;
   if (pthread_attr_t attributes; pthread_attr_init(&attributes) == 0) {
@@ -131,6 +139,30 @@ std::int64_t thread_stack_bytes() {
 }
 
 int process_id() { return getpid(); }
+
+bool is_main_thread() {
+#if defined(__APPLE__)
+  return pthread_main_np() != 0;
+#else
+  return gettid() == getpid();
+#endif
+}
+
+void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) { pthread_atfork(before, in_parent, in_child); }
+
+std::thread start_thread(std::function<void()> body) {
+  struct Blocked {
+    Blocked() {
+      sigset_t all;
+      sigfillset(&all);
+      for (const int own : {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGPROF}) sigdelset(&all, own);
+      pthread_sigmask(SIG_BLOCK, &all, &before);
+    }
+    ~Blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
+    sigset_t before{};
+  } const inherited;
+  return std::thread(std::move(body));
+}
 
 bool make_private_folder(const std::string& path) {
   std::error_code ignored;

@@ -3,7 +3,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <string>
+#include <thread>
 
 namespace weft::os {
 
@@ -25,10 +27,21 @@ std::int64_t cache_bytes(int level);
 void* allocate(std::size_t bytes);
 void release(void* memory, std::size_t bytes);
 
+/// Has the C library give what it can of its freed memory back to the system.
+void trim_heap();
+
 /// The size of the stack that a new thread gets unless it asks for another.
 std::int64_t thread_stack_bytes();
 
 int process_id();
+
+bool is_main_thread();
+
+/// Has `fork` call these before it, and after it in each process.
+void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
+
+/// A thread that takes none of the signals that are sent to the process. Throws std::system_error.
+std::thread start_thread(std::function<void()> body);
 
 /// Makes the folder, for this user alone, if it is missing. False unless it is this user's and no other can write it.
 bool make_private_folder(const std::string& path);

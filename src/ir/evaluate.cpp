@@ -36,6 +36,7 @@ T math(Op op, T x, T y) {
     case Op::pow: return std::pow(x, y);
     case Op::cbrt: return std::cbrt(x);
     case Op::erf: return std::erf(x);
+    case Op::erfc: return std::erfc(x);
     case Op::atan2: return std::atan2(x, y);
     case Op::hypot: return std::hypot(x, y);
     case Op::fmod: return std::fmod(x, y);

@@ -85,4 +85,20 @@ std::vector<bool> holds_barrier(const Function& function, const Structure& struc
   return holds;
 }
 
+Hash identity(const Kernel& kernel) {
+  std::vector<std::uint64_t> words{kernel.memories.size()};
+  const auto add = [&](const auto&... parts) { (words.push_back(static_cast<std::uint64_t>(parts)), ...); };
+  add(hash_text(kernel.name).low, kernel.functions.size(), kernel.contracts);
+  for (const Memory& memory : kernel.memories) add(memory.space, memory.bytes, memory.slot);
+  for (const Function& function : kernel.functions) {
+    add(function.size(), function.parameters.size());
+    for (const DType type : function.parameters) add(type);
+  }
+  for_each_inst(kernel, [&](const Inst& inst) {
+    add(inst.op, inst.type, inst.imm, inst.memory, inst.args.size());
+    for (const Id arg : inst.args) add(arg);
+  });
+  return hash_bytes(words.data(), words.size() * sizeof words[0]);
+}
+
 }  // namespace weft::ir

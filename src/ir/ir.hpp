@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "base/bits.hpp"
+#include "base/hash.hpp"
 #include "base/shapes.hpp"
 
 namespace weft::ir {
@@ -138,6 +139,9 @@ struct Kernel {
   /// Where the user's source first brought in each type, as "file:line". For messages only.
   std::map<DType, std::string> origins;
 
+  /// Whether a product and a sum in the body may be rounded once. Within one of its functions they always may.
+  bool contracts = true;
+
   std::int64_t group_items() const { return group[0] * group[1] * group[2]; }
 };
 
@@ -193,6 +197,9 @@ std::vector<bool> holds_barrier(const Function& function, const Structure& struc
 
 /// Text that holds all that decides what the kernel does, and so serves as its identity.
 std::string to_string(const Kernel& kernel);
+
+/// A hash of the same, of a kernel that has not been lowered. It is much quicker than hashing the text.
+Hash identity(const Kernel& kernel);
 
 /// Reports an internal error unless the kernel is well formed.
 void verify(const Kernel& kernel);

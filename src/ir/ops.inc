@@ -41,7 +41,7 @@ WEFT_OP(ne, comparison, 2)
 WEFT_OP(lt, comparison, 2)  // not of booleans
 WEFT_OP(le, comparison, 2)
 
-WEFT_OP(select, mixed, 3)       // boolean, then, otherwise
+WEFT_OP(select, mixed, 3)       // boolean, then, otherwise; imm 1: where those two are equal, they share the derivative
 WEFT_OP(cast, mixed, 1)         // between real types other than boolean; raw from float to integer, never from a half
 WEFT_OP(bitcast, mixed, 1)      // between real types of one size other than boolean
 WEFT_OP(unpack_half, mixed, 1)  // the f32 that the f16 in a u16 stands for; made by lower_half, if the target has it
@@ -76,6 +76,7 @@ WEFT_OP(atanh, math, 1)
 WEFT_OP(pow, math, 2)
 WEFT_OP(cbrt, math, 1)
 WEFT_OP(erf, math, 1)
+WEFT_OP(erfc, math, 1)
 WEFT_OP(atan2, math, 2)
 WEFT_OP(hypot, math, 2)
 WEFT_OP(fmod, math, 2)

@@ -162,17 +162,14 @@ KernelReport Kernel::report(std::string_view target_name, const Grid& grid, Argu
   const ir::Kernel traced = with_slots(binding.variant().kernel, planned_slots(binding));
   const passes::Geometry geometry = kernel::extent_of(grid, binding.variant(), target).geometry();
 
-  runtime::Program measured;
   const auto measure = [&](const ir::Kernel& lowered, const std::string& source) {
-    static_cast<runtime::Resources&>(measured) = found.measure(lowered, source);
-    return &measured;
+    auto measured = std::make_shared<runtime::Program>();
+    static_cast<runtime::Resources&>(*measured) = found.compiler->measure(lowered, source);
+    return measured;
   };
-  runtime::Compiled compiled = [&] {
-    if (found.device == nullptr) return runtime::compile_for(target, *found.compiler, measure, traced, geometry);
-    const runtime::Lock lock = found.device->lock();
-    return runtime::compile_for(*found.device, traced, geometry);
-  }();
-
+  runtime::Compiled compiled = found.device != nullptr
+                                   ? runtime::compile_for(*found.device, traced, geometry)
+                                   : runtime::compile_for(target, *found.compiler, measure, traced, geometry);
   const ir::Kernel& lowered = compiled.lowered.kernel;
   const runtime::Resources& resources = *compiled.program;
   const std::int64_t private_bytes = std::max<std::int64_t>(ir::memory_bytes(lowered, ir::Space::private_), 1);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "array/storage.hpp"
+#include "base/float_mode.hpp"
 #include "kernel/body_scope.hpp"
 #include "kernel/grid.hpp"
 #include "passes/passes.hpp"
@@ -48,23 +49,6 @@ Hash signature_of(const Call& call) {
   return hash_bytes(key.data(), key.size() * sizeof key[0]);
 }
 
-/// Much quicker than hashing the kernel's text.
-Hash identity_of(const ir::Kernel& kernel) {
-  std::vector<std::uint64_t> words{kernel.memories.size()};
-  const auto add = [&](const auto&... parts) { (words.push_back(static_cast<std::uint64_t>(parts)), ...); };
-  add(hash_text(kernel.name).low, kernel.functions.size());
-  for (const ir::Memory& memory : kernel.memories) add(memory.space, memory.bytes, memory.slot);
-  for (const ir::Function& function : kernel.functions) {
-    add(function.size(), function.parameters.size());
-    for (const DType type : function.parameters) add(type);
-  }
-  ir::for_each_inst(kernel, [&](const ir::Inst& inst) {
-    add(inst.op, inst.type, inst.imm, inst.memory, inst.args.size());
-    for (const ir::Id arg : inst.args) add(arg);
-  });
-  return hash_bytes(words.data(), words.size() * sizeof words[0]);
-}
-
 std::vector<KernelParameter> parameters_of(const Call& call) {
   std::vector<KernelParameter> parameters;
   std::size_t array = 0, number = 0;
@@ -100,7 +84,7 @@ void survey(Variant& variant) {
     }
   });
   variant.live_values = passes::live_values(kernel);
-  variant.identity = identity_of(kernel);
+  variant.identity = ir::identity(kernel);
 }
 
 }  // namespace
@@ -146,7 +130,7 @@ kernel::Call KernelState::accept(const Grid& grid, std::span<const KernelArgumen
 
 const kernel::Variant& KernelState::variant(const kernel::Call& call) {
   const Hash signature = kernel::signature_of(call);
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   if (const auto found = variants_.find(signature); found != variants_.end()) return found->second;
   if (std::exchange(tracing_, true)) fail<ValueError>("kernel ", quote(name_), " is launched by its own body");
   const std::unique_ptr<bool, void (*)(bool*)> done(&tracing_, [](bool* flag) { *flag = false; });
@@ -154,6 +138,7 @@ const kernel::Variant& KernelState::variant(const kernel::Call& call) {
 }
 
 kernel::Variant KernelState::trace(const kernel::Call& call) const {
+  const DefaultFloatMode mode;  // in which constants are folded
   kernel::Variant variant;
   const auto body = [&] {
     kernel::BodyScope scope(call.checks);

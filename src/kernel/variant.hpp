@@ -2,12 +2,12 @@
 #pragma once
 
 #include <array>
-#include <mutex>
 #include <span>
 #include <unordered_map>
 #include <weft/kernel.hpp>
 
 #include "base/hash.hpp"
+#include "base/mutex.hpp"
 #include "kernel/printing.hpp"
 #include "kernel/signature.hpp"
 #include "trace/trace.hpp"
@@ -67,7 +67,7 @@ class KernelState {
 
   std::string name_;
   KernelBody body_;
-  std::recursive_mutex mutex_;
+  Mutex mutex_;
   bool tracing_ = false;
   std::unordered_map<Hash, kernel::Variant, Hash::Hasher> variants_;
 };

@@ -1,5 +1,6 @@
 // Where a formula has two branches, each is given an input that is harmless for it: the branch that is not taken gets
 // a cotangent of 0, and 0 times an infinite derivative would be NaN.
+#include <cmath>
 #include <numbers>
 #include <weft/elementwise.hpp>
 #include <weft/gradient.hpp>
@@ -12,22 +13,31 @@
 namespace weft::nn {
 namespace {
 
-/// Integers as f32, since negating or subtracting them could wrap.
-Array floating(const Array& x) {
-  return isdtype(x.dtype(), {DTypeKind::integral, DTypeKind::boolean}) ? x.astype(f32) : x;
+bool is_whole(const Array& x) { return isdtype(x.dtype(), {DTypeKind::integral, DTypeKind::boolean}); }
+
+/// The type of an activation of `x`.
+DType result_of(const Array& x) { return is_whole(x) ? f32 : x.dtype(); }
+
+/// `function` of `x` in 32 bits at least, so that a 16-bit result is rounded once, and no integer wraps.
+template <class Function>
+Array in_wide_type(const Array& x, Function function) {
+  const bool is_narrow = is_whole(x) || x.dtype() == f16 || x.dtype() == bf16;
+  return converted(function(is_narrow ? x.astype(f32) : x), result_of(x));
 }
 
 /// `exp(-abs(x))`, with the derivative at 0 of the side that `negative` counts 0 to.
-Array decay(const Array& x, const Array& negative) { return exp(where(negative, x, -floating(x))); }
+Array decay(const Array& x, const Array& negative) { return exp(where(negative, x, -x)); }
 
 /// `x` less its largest element, which changes no softmax, so no gradient need go through it. It has 32 bits at
 /// least, since the sum of a long row's weights does not fit in f16.
 Array shifted(std::string_view where, const Array& x, int axis) {
-  check_real_floating(where, "the input", x);
+  if (!is_whole(x)) check_real_floating(where, "the input", x);
   if (axis < -x.ndim() || axis >= x.ndim())
     fail<IndexError>(where, ": axis ", axis, " is out of range for an input of shape ", x.shape());
+  if (x.size() == 0) return widened(x);
+  if (is_whole(x)) return 2 * weft::detail::half_difference(x, max(x, axis, true));
   const Array wide = widened(x);
-  return x.size() == 0 ? wide : wide - stop_gradient(max(wide, axis, true));
+  return wide - stop_gradient(max(wide, axis, true));
 }
 
 }  // namespace
@@ -51,7 +61,9 @@ std::string_view Activation::name() const {
 Array relu(const Array& x) { return where(x <= 0, 0, x); }
 
 Array leaky_relu(const Array& x) { return leaky_relu(x, 0.01); }
-Array leaky_relu(const Array& x, double slope) { return where(x > 0, x, x * slope); }
+Array leaky_relu(const Array& x, double slope) {
+  return in_wide_type(x, [&](const Array& wide) { return where(wide > 0, wide, wide * slope); });
+}
 
 Array elu(const Array& x) {
   const Array positive = x > 0;
@@ -59,29 +71,44 @@ Array elu(const Array& x) {
 }
 
 Array sigmoid(const Array& x) {
-  const Array negative = x < 0, small = decay(x, negative);
-  return where(negative, small, 1) / (1 + small);
+  return in_wide_type(x, [](const Array& wide) {
+    const Array negative = wide < 0, small = decay(wide, negative);
+    return where(negative, small, 1) / (1 + small);
+  });
 }
 
-Array silu(const Array& x) { return x * sigmoid(x); }
+Array silu(const Array& x) {
+  return in_wide_type(x, [](const Array& wide) {
+    // Far out the sigmoid is subnormal before the result is. There it is `exp`, and so can be taken nearer in.
+    constexpr double shift = 40;
+    const Array is_far = wide < -2 * shift;
+    return where(is_far, wide * std::exp(-shift), wide) * sigmoid(where(is_far, wide + shift, wide));
+  });
+}
 
-Array gelu(const Array& x) { return 0.5 * x * (1 + erf(x * (1 / std::numbers::sqrt2))); }
+Array gelu(const Array& x) {
+  return in_wide_type(x, [](const Array& wide) { return 0.5 * wide * erfc(wide * (-1 / std::numbers::sqrt2)); });
+}
 
 Array softplus(const Array& x) {
-  const Array negative = x < 0;
-  return where(negative, 0, x) + log1p(decay(x, negative));
+  return in_wide_type(x, [](const Array& wide) {
+    const Array negative = wide < 0;
+    return where(negative, 0, wide) + log1p(decay(wide, negative));
+  });
 }
 
 Array softmax(const Array& x) { return softmax(x, -1); }
 Array softmax(const Array& x, int axis) {
-  const Array given = floating(x), weights = exp(shifted("nn::softmax", given, axis));
-  return converted(weights / sum(weights, axis, true), given.dtype());
+  const Array weights = exp(shifted("nn::softmax", x, axis));
+  return converted(weights / sum(weights, axis, true), result_of(x));
 }
 
 Array log_softmax(const Array& x) { return log_softmax(x, -1); }
 Array log_softmax(const Array& x, int axis) {
-  const Array given = floating(x), scores = shifted("nn::log_softmax", given, axis);
-  return converted(scores - log(sum(exp(scores), axis, true)), given.dtype());
+  // The largest scores' weights of 1 are counted apart, since the others' could be lost beside them.
+  const Array scores = shifted("nn::log_softmax", x, axis), ones = (scores == 0).astype(scores.dtype());
+  const Array rest = sum(exp(scores) - ones, axis, true) + (sum(ones, axis, true) - 1);
+  return converted(scores - log1p(rest), result_of(x));
 }
 
 }  // namespace weft::nn

@@ -1,5 +1,6 @@
 // Running a layer: finding and checking its arrays, and what it sees of them.
 #include <weft/manipulation.hpp>
+#include <weft/scan.hpp>
 
 #include "nn/checks.hpp"
 #include "nn/node.hpp"
@@ -108,7 +109,10 @@ Array Context::state(std::string_view name) const {
   return entry;
 }
 
-void Context::set_state(std::string_view name, Array value) { call_.state[full_name(name)] = std::move(value); }
+void Context::set_state(std::string_view name, Array value) {
+  note_side_effect();
+  call_.state[full_name(name)] = std::move(value);
+}
 
 Mode Context::mode() const { return call_.mode; }
 

@@ -3,6 +3,7 @@
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/linalg.hpp>
+#include <weft/map.hpp>
 #include <weft/matrices.hpp>
 #include <weft/nn/init.hpp>
 
@@ -53,7 +54,9 @@ Initializer uniform(double low, double high) {
   check_finite("the lower bound", low);
   check_range(here, "the upper bound", high, low, HUGE_VAL);
   return rounded([=](Rng& rng, const Shape& shape, DType type, Device device) {
-    return low + (high - low) * rng.uniform(shape, type, device);
+    // As one function, which is rounded once where the device has a fused multiply-add. Seeds' numbers rest on that.
+    const auto stretch = [](const Value& u, const Value& start, const Value& width) { return start + width * u; };
+    return map(stretch, rng.uniform(shape, type, device), low, high - low);
   });
 }
 

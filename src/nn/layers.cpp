@@ -1,15 +1,34 @@
+#include <cmath>
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
+#include <weft/gradient.hpp>
 #include <weft/indexing.hpp>
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/nn/layers.hpp>
 #include <weft/reduction.hpp>
+#include <weft/type_info.hpp>
 
 #include "nn/building.hpp"
 #include "nn/checks.hpp"
 
 namespace weft::nn {
+namespace {
+
+/// Each row less its mean, over the root of its variance and `epsilon`. It takes only sums, so `scan` can fuse it.
+Array standardised(const Array& x, double epsilon) {
+  // A mean is rounded by as much as nearly equal elements differ, so it is taken twice. Halves cannot overflow.
+  const Array half = 0.5 * x, rough = half - stop_gradient(mean(half, -1, true));
+  const Array centred = rough - mean(rough, -1, true);
+  // Any constant factor cancels. This one keeps the squares in range.
+  const double floor = std::sqrt(epsilon) / 2;
+  const Array size = stop_gradient(mean(abs(rough), -1, true));
+  const Array factor = 1 / maximum(size, std::max(floor, finfo(x.dtype()).smallest_normal)), scaled = centred * factor;
+  const Array variance = sum(square(scaled), -1, true) / static_cast<double>(x.shape().back());
+  return scaled * (1 / sqrt(variance + square(floor * factor)));
+}
+
+}  // namespace
 
 Layer dense(std::int64_t in, std::int64_t out, Activation function, const DenseOptions& options) {
   check_size("nn::dense", "the number of inputs", in);
@@ -70,8 +89,7 @@ Layer layer_norm(std::int64_t features, const LayerNormOptions& options) {
   if (options.affine) parameters = {{"weight", {features}, init::constant(1)}, {"bias", {features}}};
   const auto forward = [options](Context& context, const Array& x) {
     check_real_floating("nn::layer_norm", "the input", x);
-    const Array wide = widened(x), centred = wide - mean(wide, -1, true);
-    Array y = centred / sqrt(mean(square(centred), -1, true) + options.epsilon);
+    Array y = standardised(widened(x), options.epsilon);
     if (options.affine) y = y * context.parameter("weight") + context.parameter("bias");
     return converted(y, x.dtype());
   };

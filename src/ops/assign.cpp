@@ -64,22 +64,28 @@ void write(const Array& destination, Array source) {
   fusion.plan(device, {.rows = ops::rows_may_fuse(device.target, target.shape())},
               [&] { root = fusion.add(view_of(source)); });
   if (reads_what_it_writes(fusion, target)) {
-    fusion.forget_fusing();
+    fusion.forget();
     write(destination, source.copy().eval());
     return;
   }
-  std::vector<std::shared_ptr<array::Storage>> kept;
-  for (const Fusion::Stream& stream : fusion.streams()) {
-    if (stream.storage != nullptr) kept.push_back(stream.storage->shared_from_this());
+  const auto store_in = [&](const View& out) {
+    const std::size_t output =
+        fusion.add_stream(array::Walk::of(out.layout, fusion.rank()), out.storage.get(), out.type);
+    ops::Launch launch(device, "assign");
+    launch.depends_on(root);
+    ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) { return point[root]; });
+  };
+  if (view_of(source).storage->pending) source = Array();
+  if (!target.storage->prepare_write(&fusion.holds())) {
+    // Another thread has yet to read the target. This one lets go of its own operands before it waits.
+    const Array staged = array::allocate("assign", target.shape(), target.type, device);
+    store_in(view_of(staged));
+    fusion = Fusion(target.shape());
+    write(destination, staged);
+    return;
   }
-  source = Array();
-  array::for_writing("assign", destination);
-
-  const std::size_t output =
-      fusion.add_stream(array::Walk::of(target.layout, fusion.rank()), target.storage.get(), target.type);
-  ops::Launch launch(device, "assign");
-  launch.depends_on(root);
-  ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) { return point[root]; });
+  array::record_effect();
+  store_in(target);
 }
 
 Array element_for(const Array& target, const Scalar& value) {
@@ -134,8 +140,7 @@ Array& Array::write_back() {
 
 Array& Array::shared_temporary() {
   if (ops::selection_behind(*this) != nullptr) return *this;
-  const std::shared_ptr<array::Storage>& storage = view_of(*this, "assign").storage;
-  if (storage.use_count() == 1 && view_.use_count() == 1 && !storage->exposed) {
+  if (!view_of(*this, "assign").storage->exposed && array::is_sole_handle(*this)) {
     fail<ValueError>(
         "assign: the target is a temporary that shares its elements with no other array, so the write would "
         "be lost; name it first");

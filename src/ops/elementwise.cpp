@@ -1,6 +1,7 @@
 #include "ops/elementwise.hpp"
 
 #include <weft/elementwise.hpp>
+#include <weft/gradient.hpp>
 
 #include "ops/map_schedule.hpp"
 #include "ops/row_schedule.hpp"
@@ -32,10 +33,26 @@ void compute_elementwise(array::Storage& storage) {
   ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) { return point[root]; });
 }
 
+[[gnu::always_inline]] inline std::unique_ptr<array::Node> elementwise_node(std::string_view name,
+                                                                            const Formula& formula, const Shape& shape,
+                                                                            DType type) {
+  auto node = std::make_unique_for_overwrite<array::Node>();
+  node->name = name;
+  node->compute = compute_elementwise;
+  node->shape = shape;
+  node->type = type;
+  node->formula = formula;
+  return node;
+}
+
+constexpr Formula copy_formula{[](const void*, const Values& in, DType) { return in[0]; }, nullptr,
+                               Formula::Cost::small};
+
 /// An operand as the user gave it.
 struct Given {
   Given(const Array& given) : array(&given) {}
   Given(const Scalar& given) : number(&given) {}
+  Given(const detail::ArrayOrNumber& given) : array(given.array), number(array == nullptr ? &given.number : nullptr) {}
 
   const Array* array = nullptr;
   const Scalar* number = nullptr;
@@ -110,13 +127,7 @@ runtime::DeviceState& ops::meet_inputs(std::string_view name, std::span<const In
 
 Array ops::elementwise(std::string_view name, const Formula& formula, std::span<const Input> inputs, const Shape& shape,
                        DType type, runtime::DeviceState& device) {
-  auto node = std::make_unique_for_overwrite<array::Node>();
-  node->name = name;
-  node->compute = compute_elementwise;
-  node->shape = shape;
-  node->type = type;
-  node->formula = formula;
-  return array::defer(device, std::move(node), inputs);
+  return array::defer(device, elementwise_node(name, formula, shape, type), inputs);
 }
 
 Array Array::astype(DType type) const& {
@@ -129,8 +140,25 @@ Array Array::astype(DType type) const& {
 
 Array Array::copy() const {
   const array::View& view = view_of(*this, "copy");
-  return ops::elementwise("copy", {array::identity.expression, nullptr, Formula::Cost::small}, {Input::of(*this)},
-                          view.shape(), view.type, view.device());
+  return ops::elementwise("copy", copy_formula, {Input::of(*this)}, view.shape(), view.type, view.device());
+}
+
+Array stop_gradient(const Array& x) {
+  const array::View& view = view_of(x, "stop_gradient");
+  const Formula formula{array::identity.expression, &array::constant_marker,
+                        view.layout.is_dense() ? Formula::Cost::none : Formula::Cost::small};
+  return ops::elementwise("stop_gradient", formula, {Input::of(x)}, view.shape(), view.type, view.device());
+}
+
+Array ops::snapshot(const Array& x) {
+  const array::View& view = view_of(x);
+  std::unique_ptr<array::Node> node = elementwise_node("copy", copy_formula, view.shape(), view.type);
+  node->is_snapshot = true;
+  return array::defer(view.device(), std::move(node), std::array{Input::of(x)});
+}
+
+Array detail::fused_multiply_add(const ArrayOrNumber& x, const ArrayOrNumber& y, const ArrayOrNumber& z) {
+  return apply(primitives::fma, {x, y, z});
 }
 
 #define WEFT_UNARY(name) \

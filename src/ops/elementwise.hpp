@@ -17,6 +17,9 @@ inline Array elementwise(std::string_view name, const array::Formula& formula,
   return elementwise(name, formula, std::span(inputs.begin(), inputs.size()), shape, type, device);
 }
 
+/// A pending copy of `x` that takes no memory unless `x` is written.
+Array snapshot(const Array& x);
+
 /// The device of the arrays among `inputs`, of which there is one at least, and the shape that they broadcast to.
 runtime::DeviceState& meet_inputs(std::string_view name, std::span<const array::Input> inputs, Shape& shape);
 

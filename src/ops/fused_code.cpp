@@ -14,6 +14,10 @@ DType index_for(const Fusion& fusion, DType least) {
     for (std::size_t axis = 0; axis < fusion.rank(); ++axis) {
       reach += std::max<std::int64_t>(stream.walk.strides[axis], 0) * (fusion.shape()[axis] - 1);
     }
+    for (const Fusion::Carry& carry : fusion.carries()) {
+      if (&fusion.streams()[carry.stream] == &stream)
+        reach += std::max<std::int64_t>(carry.step, 0) * (fusion.shape()[carry.axis] / carry.period);
+    }
     index = std::max(index, array::index_type(reach, stream.type));
   }
   return index;
@@ -62,6 +66,7 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
   const std::size_t rank = fusion.rank();
   const bool is_large = launch.target().is_cpu && element_count(fusion.shape()) >= 1 << 16 &&
                         footprint(fusion) >= usable_cache(launch.target()) / 2;
+  launch.forbid_contraction();
   launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
   for (const Fusion::Stream& stream : fusion.streams()) {
     StreamSlots& slots = streams_.extend();
@@ -80,12 +85,21 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
     slots.prefetched = is_large && stream.storage != nullptr && is_worth_prefetching(fusion, stream);
     launch.depends_on(slots.dense, slots.prefetched);
   }
+  for (const Fusion::Carry& carry : fusion.carries()) {
+    // Streams with one period share the division.
+    const Fusion::Carry* const first = &*std::ranges::find(fusion.carries(), carry.period, &Fusion::Carry::period);
+    const auto shared = static_cast<std::size_t>(first - fusion.carries().data());
+    carries_.push_back({first == &carry ? Divisor(launch, carry.period, index_) : carries_[shared].period,
+                        launch.integer(carry.step, index_)});
+    streams_[carry.stream].dense = false;
+    launch.depends_on(carry.stream, carry.axis, shared);
+  }
   for (const Fusion::Step& step : fusion.steps()) {
     launch.depends_on(step.form, step.type, step.index, step.operand_count);
     if (step.form == Form::number) numbers_.push_back(launch.number(fusion.numbers()[step.index], step.type));
     if (step.operand_count == 0) continue;
     launch.depends_on(step.formula.expression);
-    launch.depends_on(step.form == Form::row ? step.reducer : step.formula.context);
+    launch.depends_on(step.form == Form::row ? step.reducer->identity() : step.formula.identity());
     for (const Fusion::Use& use : fusion.operands(step)) launch.depends_on(use.step, use.type);
   }
 }
@@ -108,6 +122,13 @@ Value FusedCode::Point::offset(std::size_t stream) const {
   Value position = *slots.offset;
   for (std::size_t axis = 0; axis < coordinates.size(); ++axis) {
     position += coordinates[axis] * *code_->strides_[stream * coordinates.size() + axis];
+  }
+  for (std::size_t i = 0; i < code_->carries_.size(); ++i) {
+    const Fusion::Carry& carry = code_->fusion_.carries()[i];
+    if (carry.stream != stream) continue;
+    Value passed = coordinates[carry.axis];
+    code_->carries_[i].period.take_from(passed);
+    position += passed * *code_->carries_[i].step;
   }
   return position;
 }
@@ -152,7 +173,7 @@ Value FusedCode::Point::operator[](Fusion::StepId id) {
     if (step.form != Form::apply) continue;
     Values operands;
     for (const Fusion::Use& use : code_->fusion_.operands(step)) operands.push_back(known_[use.step]->astype(use.type));
-    known_[i].emplace(step.formula.expression(step.formula.context, operands, step.type).astype(step.type));
+    known_[i].emplace(step.formula(operands, step.type));
   }
   return *known_[id];
 }

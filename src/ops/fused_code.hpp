@@ -62,11 +62,17 @@ class FusedCode {
     bool prefetched;
   };
 
+  struct CarrySlots {
+    Divisor period;
+    NumberSlot step;
+  };
+
   const Fusion& fusion_;
   DType index_;
   SmallVector<StreamSlots, 6> streams_;
   SmallVector<NumberSlot, 16> strides_;  // of each stream in turn
   SmallVector<NumberSlot, 4> numbers_;
+  SmallVector<CarrySlots, 2> carries_;
 };
 
 /// The lanes in which a CPU computes the fusion: a register of its narrowest type, but at most two of its widest.

@@ -1,11 +1,10 @@
 // A user's function is traced into IR of its own, kept once for each distinct text of that IR, and copied into the
 // kernels that use it.
-#include <mutex>
-#include <unordered_map>
 #include <weft/map.hpp>
 #include <weft/reduction.hpp>
 
-#include "base/hash.hpp"
+#include "base/lru_cache.hpp"
+#include "base/settings.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/reduce.hpp"
 #include "trace/tracer.hpp"
@@ -15,15 +14,16 @@ namespace {
 
 using array::Input;
 
-struct Recorded {
+struct Recorded : array::Definition {
   ir::Kernel kernel;  // of which the last function is the user's
+  array::Formula formula;
   array::Reducer reducer;
 
   const ir::Function& function() const { return kernel.functions.back(); }
 };
 
 Value call_recorded(const void* context, const Values& operands, DType /*type*/) {
-  const Recorded& recorded = *static_cast<const Recorded*>(context);
+  const Recorded& recorded = static_cast<const Recorded&>(*static_cast<const array::Definition*>(context));
   trace::Tracer& tracer = trace::Tracer::current();
   ir::Kernel& kernel = tracer.context().kernel;
   const auto [entry, is_new] =
@@ -41,10 +41,11 @@ Value call_recorded(const void* context, const Values& operands, DType /*type*/)
 }
 
 Values combine_recorded(const array::Reducer& self, const Values& a, const Values& b) {
-  return {call_recorded(self.context, {a[0], b[0]}, a[0].dtype())};
+  return {self.user({a[0], b[0]}, a[0].dtype())};
 }
 
-const Recorded& record(const std::string& name, const std::vector<DType>& types, FunctionRef<Value(const Values&)> f) {
+std::shared_ptr<const Recorded> record(const std::string& name, const std::vector<DType>& types,
+                                       FunctionRef<Value(const Values&)> f) {
   const auto body = [&] {
     Values arguments;
     for (const DType type : types) arguments.push_back(trace::constant(0, type));
@@ -52,13 +53,18 @@ const Recorded& record(const std::string& name, const std::vector<DType>& types,
   };
   ir::Kernel kernel = trace::trace_kernel(name, body).kernel;
 
-  static std::mutex mutex;
-  static auto* const known = new std::unordered_map<Hash, Recorded, Hash::Hasher>();
-  const Hash key = hash_text(ir::to_string(kernel));
-  const std::lock_guard lock(mutex);
-  const auto [entry, is_new] = known->try_emplace(key);
-  if (is_new) entry->second = {std::move(kernel), {"reduce", combine_recorded, false, &entry->second}};
-  return entry->second;
+  static auto* const known = new SharedCache<Recorded>(settings().cache_kernels);
+  return known->get(ir::identity(kernel), [&] {
+    const auto made = std::make_shared<Recorded>();
+    made->kernel = std::move(kernel);
+    const bool dear = made->function().size() > 32 || ir::any_inst(made->kernel, [](const ir::Inst& inst) {
+                        return ir::class_of(inst.op) == ir::OpClass::math || inst.op == ir::Op::loop;
+                      });
+    const array::Definition* const context = made.get();
+    made->formula = {call_recorded, context, dear ? array::Formula::Cost::large : array::Formula::Cost::small, true};
+    made->reducer = {.name = "reduce", .combine = combine_recorded, .user = made->formula};
+    return made;
+  });
 }
 
 }  // namespace
@@ -84,13 +90,8 @@ Array detail::map(const std::function<Value(const Values&)>& f, const std::vecto
   }
   Shape shape;
   runtime::DeviceState& device = ops::meet_inputs("map", inputs, shape);
-  const Recorded& recorded = record("map", types, f);
-  const bool dear = recorded.function().size() > 32 || ir::any_inst(recorded.kernel, [](const ir::Inst& inst) {
-                      return ir::class_of(inst.op) == ir::OpClass::math || inst.op == ir::Op::loop;
-                    });
-  return ops::elementwise("map",
-                          {call_recorded, &recorded, dear ? array::Formula::Cost::large : array::Formula::Cost::small},
-                          inputs, shape, recorded.function().results[0], device);
+  const std::shared_ptr<const Recorded> recorded = record("map", types, f);
+  return ops::elementwise("map", recorded->formula, inputs, shape, recorded->function().results[0], device);
 }
 
 Array reduce(const std::function<Value(const Value&, const Value&)>& combine, const Array& x, Scalar neutral) {
@@ -104,7 +105,7 @@ Array reduce(const std::function<Value(const Value&, const Value&)>& combine, co
   if (!combine) fail<ValueError>("reduce: the operator is empty");
   const DType type = accumulator_type(view.type);
   check_fits("reduce", neutral, type);
-  const Recorded& recorded = record("reduce", {type, type}, [&](const Values& in) {
+  const std::shared_ptr<const Recorded> recorded = record("reduce", {type, type}, [&](const Values& in) {
     const Value both = combine(in[0], in[1]);
     if (kind_of(both.dtype()) > kind_of(type)) {
       fail<TypeError>("reduce: the operator gives ", both.dtype(), " for elements of ", view.type,
@@ -112,7 +113,7 @@ Array reduce(const std::function<Value(const Value&, const Value&)>& combine, co
     }
     return both.astype(type);
   });
-  return ops::reduce({"reduce", recorded.reducer, neutral, type, view.type}, x, set, keepdims);
+  return ops::reduce({"reduce", recorded->reducer, neutral, type, view.type}, x, set, keepdims);
 }
 
 }  // namespace weft

@@ -102,8 +102,12 @@ Array summed(const Factors& factors) {
     const Array met = x.view.type == factors.type ? spread : spread.astype(factors.type);
     return is_half(factors.type) ? met.astype(f32) : met;
   };
-  return sum(converted(factors.a, -1) * converted(factors.b, -3), -2, accumulator_type(factors.type))
-      .reshape(factors.shape);
+  // A sum's order follows the row-major layout of the products, so a matrix whose columns are dense is taken
+  // transposed.
+  const Matrices &a = factors.a, &b = factors.b;
+  const bool turns = b.columns() == 1 ? !a.has_dense_rows() : a.rows() == 1 && !b.has_dense_rows();
+  const Array products = turns ? converted(b.T(), -1) * converted(a.T(), -3) : converted(a, -1) * converted(b, -3);
+  return sum(products, -2, accumulator_type(factors.type)).reshape(factors.shape);
 }
 
 /// In the type of its sums, or in its own.

@@ -83,7 +83,7 @@ using Inputs = SmallVector<Input, 8>;
 
 /// The words that stand for a generator's next draw.
 Inputs next_words(std::uint64_t& draws, std::uint64_t seed) {
-  array::record_effect();
+  array::record_lasting_effect();
   const std::uint64_t draw = draws++;
   return {Input::of(draw, u32), Input::of(draw >> 32, u32), Input::of(seed, u32), Input::of(seed >> 32, u32)};
 }

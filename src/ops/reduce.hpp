@@ -9,6 +9,12 @@ namespace weft::ops {
 
 extern const array::Reducer sum_reducer, product_reducer;
 
+/// Adds each of one state's totals to the other's.
+Values add_totals(const array::Reducer& self, const Values& a, const Values& b);
+
+/// Its first operand over its second, which is real.
+extern const array::Formula division;
+
 struct Reduction {
   std::string_view name;
   const array::Reducer& reducer;
@@ -17,6 +23,9 @@ struct Reduction {
   DType result;
   /// The total is divided by this, if there is one.
   std::optional<double> divisor = std::nullopt;
+  /// For a reducer with parts: their type, and what makes the result of their totals and the divisor.
+  DType state = accumulator;
+  const array::Formula* finish = nullptr;
 };
 
 /// The pending reduction of `x` over `axes`.

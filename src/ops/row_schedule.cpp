@@ -10,12 +10,22 @@ constexpr std::int64_t longest_fused_row = 8192;
 
 }  // namespace
 
-Team Team::choose(const Target& target, const Fusion& fusion, std::int64_t length) {
+Team Team::choose(const Target& target, const Fusion& fusion, std::int64_t length, bool rounds) {
+  rounds = rounds || std::ranges::any_of(fusion.steps(), [](const Fusion::Step& step) {
+             return step.form == Form::row && step.reducer->depends_on_order(step.type);
+           });
+  return rounds ? for_rounding(target, length)
+                : for_speed(target, length, fusion_lanes(target, fusion), fusion.is_costly() ? 2 : 4);
+}
+
+Team Team::for_rounding(const Target& target, std::int64_t length) {
+  return for_speed(target, length, register_lanes(target, f32), 2);
+}
+
+Team Team::for_speed(const Target& target, std::int64_t length, std::int64_t lanes, std::int64_t registers) {
   if (target.is_cpu) {
-    const std::int64_t lanes = fusion_lanes(target, fusion);
-    if (length < std::min<std::int64_t>(lanes / 2, 8)) return {1, lanes};
+    if (length < 8) return {1, lanes};
     // Several registers at once hide the latency of the running totals.
-    const std::int64_t registers = fusion.is_costly() ? 2 : 4;
     return {group_size(target, length >= 4 * registers * lanes ? registers * lanes : lanes)};
   }
   const std::int64_t group = group_size(target, 256);
@@ -47,11 +57,12 @@ Value TeamGrid::team_number() const {
 Value TeamGrid::line() const { return has_spare_teams() ? minimum(team_number(), *last_line_) : team_number(); }
 Value TeamGrid::has_line() const { return has_spare_teams() ? team_number() <= *last_line_ : Value(true); }
 
+std::int64_t longest_row(const Target& target) {
+  return std::min(longest_fused_row, 4 * longest_run * std::min(target.max_group, target.vector_bytes));
+}
+
 bool rows_may_fuse(const Target& target, const Shape& shape) {
-  if (shape.empty()) return false;
-  const std::int64_t longest =
-      std::min(longest_fused_row, 4 * longest_run * std::min(target.max_group, target.vector_bytes));
-  return shape.back() >= 2 && shape.back() <= longest;
+  return !shape.empty() && shape.back() >= 2 && shape.back() <= longest_row(target);
 }
 
 RowSweep::RowSweep(const Target& target, const FusedCode& code, const Point& start, std::size_t axis, const Team& team,
@@ -109,27 +120,39 @@ bool RowSweep::worth_keeping(Fusion::StepId step, std::size_t row_step) const {
   });
 }
 
+/// One sweep for the row steps of one reduction, of which there are several if it has parts.
+void RowSweep::fold_together(std::span<const Fusion::Step> rows) {
+  const Fusion& fusion = code_.fusion();
+  const auto first = static_cast<std::size_t>(rows.data() - fusion.steps().data());
+  const Fusion::StepId source = fusion.operands(rows[0])[0].step;
+  std::optional<trace::Memory> keep;
+  if (worth_keeping(source, first)) keep = trace::Memory::local(longest_fused_row, fusion.steps()[source].type);
+  const auto operands = [&](Point& point, std::size_t which) {
+    Values values;
+    for (const Fusion::Step& row : rows) values.push_back(point[fusion.operands(row)[which]]);
+    return values;
+  };
+  const auto terms = [&](Point& point) {
+    if (keep) keep->store(point.coordinates[axis_], point[source]);
+    return operands(point, 0);
+  };
+  const array::Reducer& reducer = *rows[0].reducer;
+  const auto combine = [&](const Values& a, const Values& b) { return reducer.combine(reducer, a, b); };
+  const Values totals = fold(operands(start_, 1), terms, combine, combine);
+  if (keep) kept_.emplace_back(source, *keep);
+  for (std::size_t i = 0; i < totals.size(); ++i) start_.set(static_cast<Fusion::StepId>(first + i), totals[i]);
+}
+
 void RowSweep::fold_row_steps() {
   const Fusion& fusion = code_.fusion();
   std::vector<bool> per_row;
   for (const Fusion::Step& step : fusion.steps()) {
     const auto id = static_cast<Fusion::StepId>(per_row.size());
     const std::span<const Fusion::Use> operands = fusion.operands(step);
-    if (step.form == Form::row) {
-      const Fusion::StepId source = operands[0].step;
-      std::optional<trace::Memory> keep;
-      if (worth_keeping(source, id)) keep = trace::Memory::local(longest_fused_row, fusion.steps()[source].type);
-      const auto element = [&](Point& point) {
-        if (keep) keep->store(point.coordinates[axis_], point[source]);
-        return Values{point[operands[0]]};
-      };
-      const auto combine = [&](const Values& a, const Values& b) { return step.reducer->combine(*step.reducer, a, b); };
-      const Values total = fold({start_[operands[1]]}, element, combine, combine);
-      if (keep) kept_.emplace_back(source, *keep);
-      start_.set(id, total[0]);
-    }
+    if (step.form == Form::row && fusion.steps()[id - 1].form != Form::row)
+      fold_together(fusion.steps().subspan(id, std::max<std::size_t>(step.reducer->parts.size(), 1)));
     const bool streams = step.form == Form::load || step.form == Form::position;
-    per_row.push_back(streams ? fusion.streams()[step.index].walk.strides[axis_] == 0
+    per_row.push_back(streams ? !fusion.moves_along(step.index, axis_)
                               : step.form == Form::row || std::ranges::all_of(operands, [&](const Fusion::Use& use) {
                                   return per_row[use.step];
                                 }));

@@ -14,7 +14,14 @@ struct Team {
   std::int64_t items;
   std::int64_t per_group = 1;
 
-  static Team choose(const Target& target, const Fusion& fusion, std::int64_t length);
+  /// For a fold whose bits depend on its order. The team fixes that order, so it goes by the line's length alone.
+  static Team for_rounding(const Target& target, std::int64_t length);
+
+  /// For any other, the one that is quickest with `lanes` in a CPU's register.
+  static Team for_speed(const Target& target, std::int64_t length, std::int64_t lanes, std::int64_t registers = 4);
+
+  /// Whichever the fusion's row steps need. `rounds` says that the caller has a fold of the first kind too.
+  static Team choose(const Target& target, const Fusion& fusion, std::int64_t length, bool rounds = false);
 };
 
 /// The grid that gives each of some lines a team.
@@ -37,6 +44,9 @@ class TeamGrid {
   DType index_;
   NumberSlot last_line_{};
 };
+
+/// The longest row that one team folds whole.
+std::int64_t longest_row(const Target& target);
 
 /// Whether reductions along the last axis of this shape may join the kernel that uses them.
 bool rows_may_fuse(const Target& target, const Shape& shape);
@@ -64,6 +74,7 @@ class RowSweep {
  private:
   Point at(const Value& position) const;
   bool worth_keeping(Fusion::StepId step, std::size_t row_step) const;
+  void fold_together(std::span<const Fusion::Step> rows);
 
   const Target& target_;
   const FusedCode& code_;

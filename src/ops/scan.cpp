@@ -24,15 +24,19 @@ struct Scan {
   Scalar neutral;
 };
 
-Sweep choose_sweep(const Target& target, const Fusion& fusion, std::size_t axis) {
-  Sweep sweep = Sweep::choose(target, fusion, axis);
+/// `width` is the product of the extents after the axis.
+Sweep choose_sweep(const Target& target, const Fusion& fusion, std::size_t axis, std::int64_t width, DType type) {
+  Sweep sweep = Sweep::choose(target, fusion, axis, width, type, is_inexact(type));
   const std::int64_t lines = element_count(fusion.shape()) / fusion.shape()[axis];
-  if (target.is_cpu && axis + 1 == fusion.rank() && fusion.shape()[axis] < 32 && !fusion.is_costly()) {
+  if (axis + 1 == fusion.rank() && fusion.shape()[axis] < 32) {
     // A processor overlaps short lines by itself, sooner than vectors could be filled with them.
-    sweep = {Sweep::Style::flat, axis, {1, 1}, fusion.shape()[axis]};
+    const std::int64_t together = !target.is_cpu       ? ops::group_size(target, 128)
+                                  : fusion.is_costly() ? ops::fusion_lanes(target, fusion)
+                                                       : 1;
+    sweep = {Sweep::Style::flat, axis, {1, together}, fusion.shape()[axis]};
   } else if (sweep.style == Sweep::Style::along) {
-    sweep.team = {ops::group_size(
-        target, target.is_cpu ? std::min<std::int64_t>(ops::fusion_lanes(target, fusion), 16) : target.max_subgroup)};
+    sweep.team = {target.is_cpu ? std::min<std::int64_t>(ops::register_lanes(target, type), 16)
+                                : ops::group_size(target, target.max_subgroup)};
     sweep.chunk = target.is_cpu ? 8192 : 2048;
   }
   const std::int64_t enough = (sweep.style == Sweep::Style::along ? 64 : 4096) * (target.is_cpu ? 1 : 16);
@@ -113,7 +117,8 @@ void scan_short_rows(runtime::DeviceState& device, const Scan& scan, const Fusio
   const ops::FusedCode code(launch, fusion);
   Values total;
   ops::ShortRows(launch, code).fill(output, ir::StoreHint::none, [&](Point& column) {
-    total = total.empty() ? Values{column[element]} : scan.reducer.combine(scan.reducer, total, {column[element]});
+    if (total.empty()) total.push_back(trace::constant(scan.neutral, element.type));
+    total = scan.reducer.combine(scan.reducer, total, {column[element]});
     return total[0];
   });
 }
@@ -142,7 +147,8 @@ Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
     scan_short_rows(device, scan, fusion, element, output);
     return result;
   }
-  const Sweep sweep = choose_sweep(device.target, fusion, along);
+  const std::int64_t width = element_count(Shape(view.shape().begin() + axis + 1, view.shape().end()));
+  const Sweep sweep = choose_sweep(device.target, fusion, along, width, element.type);
   const Shape chunks = ops::chunked_shape(fusion, sweep);
   if (chunks[along] == 1) {
     scan_chunks(device, scan, fusion, sweep, element, output, std::nullopt);

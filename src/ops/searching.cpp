@@ -10,6 +10,7 @@
 #include "ops/places.hpp"
 #include "ops/put.hpp"
 #include "ops/sort.hpp"
+#include "trace/primitive.hpp"
 
 namespace weft {
 namespace {
@@ -17,7 +18,17 @@ namespace {
 using array::View;
 using array::view_of;
 
-/// Both have one type, and `sorted` is in order.
+/// Whether an element of the sorted vector comes before the place of `value`.
+Value precedes(const Value& element, const Value& value, Side side) {
+  if (element.dtype() != value.dtype())
+    return (side == Side::left ? element < value : element <= value) || isnan(value);
+  const Values key = ops::sort_key(value), other = ops::sort_key(element);
+  Value before(side == Side::right, boolean);
+  for (std::size_t k = 0; k < key.size(); ++k) before = other[k] < key[k] || (other[k] == key[k] && before);
+  return before;
+}
+
+/// `sorted` is in order. Both have one type, unless one of them is an integer, which is then compared exactly.
 Array bisect(const Array& sorted, const Array& values, Side side, DType type) {
   if (array::is_recorded(sorted, values))
     return array::record({"searchsorted", {sorted, values}}, [&] { return bisect(sorted, values, side, type); });
@@ -40,13 +51,9 @@ Array bisect(const Array& sorted, const Array& values, Side side, DType type) {
   const ops::WalkSlots walk(launch, array::Walk::of(line.layout, 1), 1, index);
   const ops::NumberSlot count = launch.integer(sorted.size(), index);
   ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) {
-    const Values key = ops::sort_key(point[value]);
-    return ops::partition_point(trace::constant(0, index), *count, [&](const Value& i) {
-      const Values other = ops::sort_key((*from).load(walk.at({i})));
-      Value before(side == Side::right, boolean);
-      for (std::size_t k = 0; k < key.size(); ++k) before = other[k] < key[k] || (other[k] == key[k] && before);
-      return before;
-    });
+    const Value wanted = point[value];
+    return ops::partition_point(trace::constant(0, index), *count,
+                                [&](const Value& i) { return precedes((*from).load(walk.at({i})), wanted, side); });
   });
   return result;
 }
@@ -78,17 +85,16 @@ Array searchsorted(const Array& sorted, const Array& values, Side side, const Ar
   ops::check_index_type(name, type, sorted.size());
   const Array ordered = sorter.has_value() ? take(sorted, sorter) : sorted;
   const DType common = result_type(line.type, sought.type);
-  if (is_integer(common) || !is_integer(line.type) || !is_integer(sought.type))
-    return bisect(astype(ordered, common, false), astype(values, common, false), side, type);
-  // No type holds both u64 and a signed one. What the vector's type cannot hold lies beyond one of its ends.
-  const Array places = bisect(ordered, values.astype(line.type), side, type);
-  return where(values < lowest_integer(line.type), 0,
-               where(values > highest_integer(line.type), sorted.size(), places));
+  if (is_float(common) && (is_integer(line.type) || is_integer(sought.type)))
+    return bisect(ordered, values, side, type);
+  return bisect(astype(ordered, common, false), astype(values, common, false), side, type);
 }
 
 Array searchsorted(const Array& sorted, Scalar value, Side side, const Array& sorter, DType type) {
   DType common = meet_weak(view_of(sorted, "searchsorted").type, kind_of(value), i64);
   if (is_integer(common) && !fits(value, common)) common = fits(value, i64) ? i64 : u64;
+  if (is_integer(sorted.dtype()) && common == f32 && trace::changes_side_as_f32(value.detail_parts().real))
+    common = f64;
   return searchsorted(sorted, full({}, value, common, sorted.device()), side, sorter, type);
 }
 

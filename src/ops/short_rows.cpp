@@ -29,7 +29,7 @@ bool ShortRows::suit(const Target& target, const Fusion& fusion) {
   const Shape& shape = fusion.shape();
   return target.is_cpu && shape.size() >= 2 && shape.back() >= 2 &&
          shape.back() < std::min<std::int64_t>(row_lanes(target, fusion), 8) && shape[shape.size() - 2] >= 32 &&
-         element_count(shape) >= 1 << 13 && fusion.steps().size() <= 32;
+         element_count(shape) >= 1 << 13 && fusion.steps().size() <= 32 && fusion.carries().empty();
 }
 
 ShortRows::ShortRows(Launch& launch, const FusedCode& code)

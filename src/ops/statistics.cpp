@@ -34,8 +34,8 @@ Values later_extreme(const Values& a, const Values& b) {
 }
 
 constexpr Reducer max_reducer{"max", by<maximum>}, min_reducer{"min", by<minimum>};
-constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, nullptr, later_extreme<less_equal>},
-    argmin_reducer{"argmin", first_extreme<less>, true, nullptr, later_extreme<greater_equal>};
+constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, later_extreme<less_equal>},
+    argmin_reducer{"argmin", first_extreme<less>, true, later_extreme<greater_equal>};
 
 Scalar extreme(DType type, bool highest) {
   const double infinity = highest ? std::numeric_limits<double>::infinity() : -std::numeric_limits<double>::infinity();
@@ -74,14 +74,6 @@ Array extremum(const Reducer& reducer, bool is_max, const Array& x, const Axes& 
                      keepdims);
 }
 
-/// The total in the accumulator's type, over the count less `correction`.
-Array average(std::string_view name, const Array& x, AxisSet axes, bool keepdims, double correction, DType result) {
-  const double divisor = std::max(static_cast<double>(reduced_count(x, axes)) - correction, 0.0);
-  return ops::reduce({name, ops::sum_reducer, 0, accumulator_type(result), result, divisor}, x, axes, keepdims);
-}
-
-DType inexact(const Array& x) { return is_inexact(x.dtype()) ? x.dtype() : f32; }
-
 }  // namespace
 
 Axes detail::every_axis(const Array& x) {
@@ -98,8 +90,6 @@ WEFT_OVER_ALL(max)
 WEFT_OVER_ALL(min)
 WEFT_OVER_ALL(all)
 WEFT_OVER_ALL(any)
-WEFT_OVER_ALL(mean)
-WEFT_OVER_ALL(var)
 #undef WEFT_OVER_ALL
 
 Array sum(const Array& x, const Axes& axes, bool keepdims) {
@@ -124,19 +114,6 @@ Array all(const Array& x, const Axes& axes, bool keepdims) {
 
 Array any(const Array& x, const Axes& axes, bool keepdims) {
   return ops::reduce({"any", ops::sum_reducer, false, boolean, boolean}, x, axes_of("any", x, axes), keepdims);
-}
-
-Array mean(const Array& x, const Axes& axes, bool keepdims) {
-  return average("mean", x, axes_of("mean", x, axes), keepdims, 0, inexact(x));
-}
-
-// Two passes, since the mean of the squares less the square of the mean loses every digit far from 0.
-Array var(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  const AxisSet set = axes_of("var", x, axes);
-  const DType type = accumulator_type(inexact(x));
-  const Array distance = x - average("var", x, set, true, 0, type);
-  const Array squared = is_complex(type) ? square(real(distance)) + square(imag(distance)) : square(distance);
-  return average("var", squared, set, keepdims, correction, real_type(inexact(x)));
 }
 
 #define WEFT_POSITION(name, is_max)                                                       \

@@ -8,11 +8,10 @@ namespace {
 using Style = Sweep::Style;
 using Point = FusedCode::Point;
 
-/// Elements that are added to each other before they join a running total, which shortens its chain of roundings and
-/// of latencies. Each is a copy of the fusion's code.
-std::int64_t elements_at_once(const Fusion& fusion) { return fusion.is_costly() || fusion.steps().size() > 12 ? 1 : 4; }
+/// Whether a run's elements each get a copy of the fusion's code, and not a loop.
+bool unrolls_runs(const Fusion& fusion) { return !fusion.is_costly() && fusion.steps().size() <= 12; }
 
-Values read(Point& point, const SmallVector<Fusion::Use, 2>& uses) {
+Values read(Point& point, const SmallVector<Fusion::Use, 3>& uses) {
   Values values;
   for (const Fusion::Use& use : uses) values.push_back(point[use]);
   return values;
@@ -27,20 +26,79 @@ void fold_short_rows(Launch& launch, const Fusion& fusion, const Fold& fold, Com
   });
 }
 
+/// Gives the total of one run on a line.
+using Run = FunctionRef<Values(const Point& line)>;
+
+/// In a kernel's body: a share, cut into runs. The elements that are left over are runs of one.
+struct Runs {
+  /// Calls `add` for each run, with its first position.
+  void for_each(FunctionRef<void(const Value& first, Run run)> add) const {
+    const Value whole_end = share.end - ((share.end - share.begin) & (sweep.run - 1));
+    if (unrolls || sweep.run == 1) {
+      const auto add_all = [&](const Value& begin, const Value& end, std::int64_t count) {
+        loop(begin, end, count,
+             [&](const Value& first) { add(first, [&](const Point& line) { return unrolled(line, first, count); }); });
+      };
+      add_all(share.begin, whole_end, sweep.run);
+      if (sweep.run > 1) add_all(whole_end, share.end, 1);
+      return;
+    }
+    Value first = share.begin;
+    while_([&] { return first < share.end; },
+           [&] {
+             const Value from = first, to = from + where(from < whole_end, sweep.run, 1);
+             add(from, [&](const Point& line) { return looped(line, from, to); });
+             first = to;
+           });
+  }
+
+  Values state_at(const Point& line, const Value& position) const {
+    Point point = line.moved(sweep.axis, position);
+    return read(point, fold.state);
+  }
+
+  Values unrolled(const Point& line, const Value& first, std::int64_t count) const {
+    Values total = state_at(line, first);
+    for (std::int64_t k = 1; k < count; ++k) total = follow(total, state_at(line, first + k));
+    return total;
+  }
+
+  Values looped(const Point& line, const Value& from, const Value& to) const {
+    Values total = neutral;
+    loop(from, to, 1, [&](const Value& position) {
+      const Values next = state_at(line, position), both = follow(total, next);
+      for (std::size_t i = 0; i < total.size(); ++i) total[i] = where(position == from, next[i], both[i]);
+    });
+    return total;
+  }
+
+  const Sweep& sweep;
+  const SweepCode::Share& share;
+  const Fold& fold;
+  const Values& neutral;
+  Combine follow;
+  bool unrolls;
+};
+
 }  // namespace
 
-Sweep Sweep::choose(const Target& target, const Fusion& fusion, std::size_t axis) {
-  const std::int64_t lanes = target.is_cpu ? std::min<std::int64_t>(fusion_lanes(target, fusion), 16) : 32;
-  const std::int64_t length = fusion.shape()[axis], width = fusion.shape().back();
-  const bool is_last = axis + 1 == fusion.rank(), narrow = width < (target.is_cpu ? lanes / 2 : 8);
-  if ((is_last || narrow) && length >= (is_last && target.is_cpu ? lanes / 2 + 1 : lanes)) {
-    const Team team = Team::choose(target, fusion, length);
-    return {Style::along, axis, team, team.items * (target.is_cpu ? longest_run : longest_run / 2)};
+Sweep Sweep::choose(const Target& target, const Fusion& fusion, std::size_t axis, std::int64_t width, DType state,
+                    bool rounds) {
+  const std::int64_t packet = fusion_lanes(target, fusion), length = fusion.shape()[axis];
+  const std::int64_t lanes = std::min<std::int64_t>(rounds ? register_lanes(target, state) : packet, 16);
+  const std::int64_t narrow = target.is_cpu ? lanes / 2 : 8, run = target.is_cpu ? longest_run : longest_run / 2;
+  const Team alone{1, target.is_cpu ? packet : group_size(target, 128)};
+  const bool is_last = axis + 1 == fusion.rank();
+  if (is_last || (width < narrow && length >= (target.is_cpu ? lanes : 32))) {
+    const Team team = Team::choose(target, fusion, length, rounds);
+    const std::int64_t chunk = is_last && length <= longest_row(target) ? length : team.items * run;
+    if (team.items == 1 && !fusion.has_rows()) return {Style::flat, axis, alone, chunk, 1};
+    return {Style::along, axis, team, chunk};
   }
-  if (target.is_cpu && !is_last && !narrow)
-    return {Style::strips, axis, {std::min(fusion_lanes(target, fusion), floor_power_of_two(width))}, longest_run};
-  return {
-      Style::flat, axis, {1, target.is_cpu ? fusion_lanes(target, fusion) : group_size(target, 128)}, longest_run / 2};
+  // These two fold in the same order.
+  const std::int64_t side_by_side = fusion.shape().back();
+  if (!target.is_cpu || side_by_side < narrow) return {Style::flat, axis, alone, run};
+  return {Style::strips, axis, {std::min(packet, floor_power_of_two(side_by_side))}, run};
 }
 
 SweepCode::SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep)
@@ -87,7 +145,7 @@ void SweepCode::for_each_line(const Share& share, FunctionRef<void(const Value&,
 }
 
 void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const Fold& fold) {
-  launch.depends_on(&fold.reducer);
+  launch.depends_on(fold.reducer.identity(), sweep.run);
   for (const Fusion::Use& use : fold.state) launch.depends_on(use.step, use.type);
   for (const Fusion::Use& use : fold.neutral) launch.depends_on(use.step, use.type);
   const auto combine = [&](const Values& a, const Values& b) { return fold.reducer.combine(fold.reducer, a, b); };
@@ -102,15 +160,6 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   if (short_rows) return fold_short_rows(launch, fusion, fold, follow);
 
   SweepCode kernel(launch, fusion, sweep);
-  const auto state_at = [&](Point point) { return read(point, fold.state); };
-  /// The fold of `count` elements from `first` on, as a tree.
-  const auto run_of = [&](const Point& line, const Value& first, std::int64_t count) {
-    std::vector<Values> level;
-    level.reserve(static_cast<std::size_t>(2 * count));
-    for (std::int64_t k = 0; k < count; ++k) level.push_back(state_at(line.moved(sweep.axis, first + k)));
-    for (std::size_t i = 0; i + 1 < level.size(); i += 2) level.push_back(follow(level[i], level[i + 1]));
-    return level.back();
-  };
   kernel.run([&](const SweepCode::Share& share) {
     Point start = share.start;
     const Values neutral = read(start, fold.neutral);
@@ -118,12 +167,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       Point point = line.moved(sweep.axis, share.chunk);
       fold.store(point, total);
     };
-    const auto in_runs = [&](FunctionRef<void(const Value& first, std::int64_t count)> add) {
-      const std::int64_t count = elements_at_once(fusion);
-      const Value whole_end = share.end - ((share.end - share.begin) & (count - 1));
-      loop(share.begin, whole_end, count, [&](const Value& first) { add(first, count); });
-      if (count > 1) loop(whole_end, share.end, 1, [&](const Value& first) { add(first, 1); });
-    };
+    const Runs runs{sweep, share, fold, neutral, follow, unrolls_runs(fusion)};
 
     if (sweep.style == Style::along) {
       RowSweep row(launch.target(), kernel.code(), share.start, sweep.axis, sweep.team, share.begin, share.end);
@@ -132,8 +176,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       if_(row.member() == 0 && share.is_own, [&] { finish(share.start, total); });
     } else if (sweep.style == Style::flat) {
       Values total = neutral;
-      in_runs(
-          [&](const Value& first, std::int64_t count) { total = follow(total, run_of(share.start, first, count)); });
+      runs.for_each([&](const Value& /*first*/, Run run) { total = follow(total, run(share.start)); });
       finish(share.start, total);
     } else {
       std::vector<trace::Memory> totals;
@@ -147,11 +190,11 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
         for (std::size_t i = 0; i < parts.size(); ++i) totals[i].store(line, parts[i]);
       };
       kernel.for_each_line(share, [&](const Value& line, const Point&) { put(line, neutral); });
-      in_runs([&](const Value& first, std::int64_t count) {
+      runs.for_each([&](const Value& first, Run run) {
         kernel.for_each_line(share, [&](const Value& line, const Point& point) {
-          for (std::int64_t k = 0; k < count; ++k)
-            point.moved(sweep.axis, first + k + (count > 1 ? count : 4)).prefetch(sweep.team.items, 0);
-          put(line, follow(get(line), run_of(point, first, count)));
+          for (std::int64_t k = 0; k < sweep.run; ++k)
+            point.moved(sweep.axis, first + k + sweep.run).prefetch(sweep.team.items, 0);
+          put(line, follow(get(line), run(point)));
         });
       });
       kernel.for_each_line(share, [&](const Value& line, const Point& point) { finish(point, get(line)); });

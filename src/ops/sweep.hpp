@@ -1,7 +1,7 @@
 // How reductions and running totals go along one axis of a fusion.
 //
-// The axis is cut into chunks whose length depends on the shape alone, never on the number of threads, so the same call
-// always gives the same bits.
+// The order of the additions is fixed by the team, the chunks and the runs. Those depend on the operand's shape and
+// layout alone, and never on what is fused with it or on the number of threads, so an array always has the same bits.
 #pragma once
 
 #include "ops/row_schedule.hpp"
@@ -20,8 +20,14 @@ struct Sweep {
   Team team;  // of one item in the flat style
   std::int64_t chunk;
 
-  /// The fusion's axes are simplified, so that its operands are densest along the last.
-  static Sweep choose(const Target& target, const Fusion& fusion, std::size_t axis);
+  /// Where each item has a line of its own: so many elements are added to each other before they join the running
+  /// total, which shortens its chain of roundings and of latencies.
+  std::int64_t run = 4;
+
+  /// The operand is densest along the fusion's last axis, and would have `width` elements there if nothing were fused
+  /// with it. `state` is the type of the running totals, and `rounds` whether their order matters.
+  static Sweep choose(const Target& target, const Fusion& fusion, std::size_t axis, std::int64_t width, DType state,
+                      bool rounds);
 };
 
 /// The arguments and the grid of a sweep's kernel.
@@ -61,8 +67,8 @@ class SweepCode {
 /// What a reduction's kernel folds, and what it does with each chunk's total.
 struct Fold {
   const array::Reducer& reducer;
-  SmallVector<Fusion::Use, 2> state;
-  SmallVector<Fusion::Use, 2> neutral;
+  SmallVector<Fusion::Use, 3> state;
+  SmallVector<Fusion::Use, 3> neutral;
   /// The point's coordinate on the swept axis is the chunk's number.
   FunctionRef<void(FusedCode::Point&, const Values& total)> store;
 };

@@ -5,9 +5,10 @@ namespace weft::passes {
 
 ir::Kernel contract(ir::Kernel kernel, const Target& target) {
   using ir::Op;
-  if (!target.fast_fma) return kernel;
+  if (!target.fast_fma || (!kernel.contracts && kernel.functions.empty())) return kernel;
   return rewrite_functions(kernel, [&](Rewriter& rewriter) {
     const ir::Function& source = rewriter.source();
+    const bool may_contract = kernel.contracts || !rewriter.is_kernel();
     std::vector<int> other_uses = ir::count_uses(source);
     for (const ir::Inst& inst : source.body) {
       if ((inst.op != Op::add && inst.op != Op::sub) || inst.args[0] == inst.args[1]) continue;
@@ -17,7 +18,7 @@ ir::Kernel contract(ir::Kernel kernel, const Target& target) {
     for (ir::Id id = 0; id < source.size(); ++id) {
       const ir::Inst& inst = source[id];
 
-      if (!target.fuses(inst.type) || (inst.op != Op::add && inst.op != Op::sub) ||
+      if (!may_contract || !target.fuses(inst.type) || (inst.op != Op::add && inst.op != Op::sub) ||
           !(is_product(inst.args[0]) || is_product(inst.args[1]))) {
         rewriter.copy(id);
         continue;

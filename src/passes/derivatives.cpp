@@ -38,6 +38,7 @@ Value slope(Op op, const Value& x, const Value& y) {
     case Op::acosh: return 1 / (sqrt(x - 1) * sqrt(x + 1));
     case Op::atanh: return 1 / ((1 - x) * (1 + x));
     case Op::erf: return exp(-x * x) * (2 * inv_sqrtpi);
+    case Op::erfc: return exp(-x * x) * (-2 * inv_sqrtpi);
     // clang-format on
     default:
       internal_error(cat("no derivative of ", ir::info(op).name));
@@ -71,7 +72,8 @@ bool has_derivative(const ir::Inst& inst) {
          op != Op::bitcast;
 }
 
-Value derivative(Op op, const Value& y, const Values& x, const std::array<Tangent, 3>& dx) {
+Value derivative(const ir::Inst& inst, const Value& y, const Values& x, const std::array<Tangent, 3>& dx) {
+  const Op op = inst.op;
   const auto or_zero = [&](std::size_t i) { return dx[i] ? *dx[i] : trace::constant(0, x[i].dtype()); };
   // The sum of `term(i)` over the operands that move.
   const auto total = [&](const auto& term) {
@@ -91,8 +93,11 @@ Value derivative(Op op, const Value& y, const Values& x, const std::array<Tangen
       return total([&](std::size_t i) { return i == 2 ? *dx[2] : *dx[i] * x[1 - i]; });
     case Op::div:
       return total([&](std::size_t i) { return i == 0 ? *dx[0] : -y * *dx[1]; }) / x[1];
-    case Op::select:
-      return where(x[0], or_zero(1), or_zero(2));
+    case Op::select: {
+      const Value chosen = where(x[0], or_zero(1), or_zero(2));
+      if (inst.imm == 0) return chosen;
+      return where(x[1] == x[2], total([&](std::size_t i) { return 0.5 * *dx[i]; }), chosen);
+    }
     case Op::complex:
       return make_complex(or_zero(0), or_zero(1));
     case Op::neg:

@@ -16,6 +16,6 @@ using Tangent = std::optional<Value>;
 bool has_derivative(const ir::Inst& inst);
 
 /// The tangent of `y`, which is `op` of `x`, where at least one of `dx` is there.
-Value derivative(ir::Op op, const Value& y, const Values& x, const std::array<Tangent, 3>& dx);
+Value derivative(const ir::Inst& inst, const Value& y, const Values& x, const std::array<Tangent, 3>& dx);
 
 }  // namespace weft::passes

@@ -130,7 +130,7 @@ class Differentiator {
         if (moves(arg)) dx[x.size()].emplace(tracer_.wrap(tangent(arg)));
         x.push_back(rewriter_[arg]);
       }
-      tangents_[id] = tracer_.id_of(derivative(inst.op, rewriter_[id], x, dx));
+      tangents_[id] = tracer_.id_of(derivative(inst, rewriter_[id], x, dx));
       return;
     }
     if (inst.op == Op::collective && ir::Collective::decode(inst.imm).combine != ir::Collective::Operator::sum) {

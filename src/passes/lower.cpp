@@ -33,9 +33,12 @@ ir::Kernel emulate_types(ir::Kernel kernel, const Target& target) {
 }  // namespace
 
 Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry) {
-  kernel = simplify(inline_functions(differentiate(simplify(std::move(kernel)))));
+  kernel = differentiate(simplify(std::move(kernel)));
+  // Among array operations a function must round the same wherever it is called, so it is contracted by itself.
+  if (!kernel.contracts) kernel = contract(std::move(kernel), target);
+  kernel = simplify(inline_functions(kernel));
   std::vector<DType> emulated = missing_types(kernel, target);
-  kernel = contract(std::move(kernel), target);
+  if (kernel.contracts) kernel = contract(std::move(kernel), target);
   kernel = bind_grid(std::move(kernel), target, geometry);
   kernel = lower_collectives(std::move(kernel), target);
   const auto lock_slot = static_cast<std::uint32_t>(ir::buffer_count(kernel));

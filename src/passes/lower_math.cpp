@@ -43,6 +43,7 @@ constexpr std::array definitions{
     Definition{Op::pow, 1, nullptr, math::pow},
     Definition{Op::cbrt, long_copies, math::cbrt},
     Definition{Op::erf, long_copies, math::erf},
+    Definition{Op::erfc, long_copies, math::erfc},
     Definition{Op::atan2, long_copies, nullptr, math::atan2},
     Definition{Op::hypot, short_copies, nullptr, math::hypot},
     Definition{Op::fmod, long_copies, nullptr, math::fmod},

@@ -11,7 +11,8 @@ ir::Inst Rewriter::translate(ir::Id old) const {
 
 ir::Kernel rewrite_functions(const ir::Kernel& kernel, FunctionRef<void(Rewriter&)> body) {
   detail::KernelContext context;
-  context.kernel = {kernel.name, kernel.memories, {}, {}, kernel.group, kernel.subgroup, kernel.origins};
+  context.kernel = {kernel.name,    kernel.memories, {}, {}, kernel.group, kernel.subgroup,
+                    kernel.origins, kernel.contracts};
   std::vector<ir::Id> new_functions;
   const auto anew = [&](const ir::Function& function, bool is_kernel) {
     trace::Tracer tracer(context, function.name, is_kernel);

@@ -9,7 +9,7 @@ namespace {
 
 using Reduce = std::function<Array(const Array&)>;
 
-/// `each` reduces a block, and `combine` the vector of the results of the ranks that hold any elements.
+/// `each` reduces a block, and `combine` the results of the ranks that hold any elements, which are its rows.
 Array reduce(std::string_view name, const PencilArray& array, const Reduce& each, const Reduce& combine) {
   const Opened x(array, name);
   std::vector<std::byte> own;
@@ -21,12 +21,12 @@ Array reduce(std::string_view name, const PencilArray& array, const Reduce& each
     const bool idle = block.size() == 0 && product(x.blocks.global) > 0;
     const Array partial = each(idle ? zeros({1}, block.dtype(), block.device()) : block);
     type = partial.dtype();
-    own.resize(itemsize(type));
+    own.resize(partial.size() * itemsize(type));
     if (!idle) to_bytes(partial, own.data(), own.size());
     return cat(name, " for ", x.describe());
   });
 
-  const int size = itemsize(type);
+  const auto size = static_cast<int>(own.size());
   std::vector<std::byte> gathered(own.size() * x.team.size()), kept;
   MPI_Allgather(own.data(), size, MPI_BYTE, gathered.data(), size, MPI_BYTE, x.team.communicator());
   for (int rank = 0; rank < x.team.size(); ++rank) {
@@ -36,7 +36,9 @@ Array reduce(std::string_view name, const PencilArray& array, const Reduce& each
   }
   Array result;
   x.team.together([&] {
-    result = combine(from_bytes(kept.data(), kept.size(), {kept.size() / size}, type, x.block.array.device())).eval();
+    result = combine(from_bytes(kept.data(), kept.size(), {kept.size() / size, size / itemsize(type)}, type,
+                                x.block.array.device()))
+                 .eval();
   });
   return result;
 }
@@ -64,11 +66,14 @@ Array all(const PencilArray& x) { return reduce("all", x, weft::all); }
 Array any(const PencilArray& x) { return reduce("any", x, weft::any); }
 
 Array mean(const PencilArray& x) {
-  const DType type = weft::mean(Access::state(x, "mean").local).dtype();
-  const auto count = static_cast<double>(product(x.global_shape()));
+  const DType type = Access::state(x, "mean").local.dtype();
+  const std::int64_t count = product(x.global_shape());
   return reduce(
-      "mean", x, [&](const Array& block) { return weft::sum(block, result_type(type, f32)); },
-      [&](const Array& sums) { return (weft::sum(sums) / count).astype(type); });
+      "mean", x,
+      [](const Array& block) {
+        return weft::detail::sums_for_mean(block, weft::detail::every_axis(block)).reshape({-1});
+      },
+      [&](const Array& sums) { return weft::detail::mean_of_sums(weft::sum(sums, 0), count, type); });
 }
 
 }  // namespace weft::pencil

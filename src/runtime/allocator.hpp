@@ -3,20 +3,29 @@
 #pragma once
 
 #include <array>
-#include <cstddef>
+#include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "runtime/backend.hpp"
 
 namespace weft::runtime {
 
+/// The caller of each member holds `mutex`.
 class CachingAllocator {
  public:
-  explicit CachingAllocator(Driver& driver);
+  CachingAllocator(Driver& driver, Mutex& mutex);
 
-  /// A block of at least `bytes`, or one with a null handle if there is none even once the cache is emptied.
-  Block take(std::size_t bytes);
+  /// A block of at least `bytes`, or one with a null handle if there is none even once the cache is emptied. Where it
+  /// is a new one, it and the cache together take no more than `room`, which is at least `bytes`.
+  Block take(std::size_t bytes, std::size_t room = std::numeric_limits<std::size_t>::max());
+
   void give_back(const Block& block) noexcept;
+
+  /// Gives all spare blocks back to the system.
+  void empty_cache() noexcept;
+
+  std::size_t cached_bytes() const { return spare_bytes_; }
 
  private:
   struct Spare {
@@ -27,16 +36,24 @@ class CachingAllocator {
   /// Sizes go up in eighths of a power of two, so a block wastes an eighth of itself at most.
   static constexpr std::size_t size_classes = std::size_t{64} * 8;
 
-  /// Frees the blocks that have waited longest until at most `bytes` are kept.
-  void trim(std::size_t bytes) noexcept;
+  void release(const Block& block) noexcept;
+
+  /// Frees the blocks that have waited longest until at most `bytes` are kept, and none that was freed by `time`.
+  void trim(std::size_t bytes, std::uint64_t time = 0) noexcept;
+
+  /// A thread gives idle blocks back for as long as the cache is large.
+  void start_sweeper() noexcept;
+  void sweep();
 
   Driver& driver_;
+  Mutex& mutex_;
   std::size_t capacity_;
   std::array<std::vector<Spare>, size_classes> spares_;
   std::size_t spare_bytes_ = 0;
   std::size_t used_bytes_ = 0;
   std::size_t most_used_ = 0;
-  std::uint64_t clock_ = 0;
+  std::uint64_t clock_ = 0;      // counts the blocks that are given back
+  int sweeps_after_forks_ = -1;  // the `fork_count` of the process that has the thread, if one has
 };
 
 }  // namespace weft::runtime

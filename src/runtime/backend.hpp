@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/mutex.hpp"
 #include "ir/ir.hpp"
 #include "passes/target.hpp"
 
@@ -42,7 +43,7 @@ struct Resources {
   std::optional<std::int64_t> better_group;
 };
 
-/// A kernel that is ready to run on one driver.
+/// A kernel that is ready to run on one driver. Any thread may destroy it, once its launches have ended.
 class Program : public Resources {
  public:
   virtual ~Program() = default;
@@ -86,7 +87,8 @@ class Compiler {
   virtual Resources measure(const ir::Kernel& /*kernel*/, const std::string& /*source*/) const { return {}; }
 };
 
-/// One physical device, with one queue that runs in order. The runtime holds `Hardware::mutex` around every call.
+/// One physical device, with one queue that runs in order. The runtime holds `Hardware::mutex` around every call but
+/// `load`, `interpret` and those that only describe the device.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -143,6 +145,12 @@ class Driver {
   virtual bool has_gemm() const { return false; }
   /// Queues the product on it, unless it does not take the type or the layout.
   virtual bool gemm(const Gemm& /*product*/) { return false; }
+
+  /// Whether it was opened before a fork of which this process is the child. A vendor's driver does not survive that.
+  bool is_lost() const { return opened_after_forks_ != fork_count() && !is_host(); }
+
+ private:
+  int opened_after_forks_ = fork_count();
 };
 
 /// A device that a back end has found, and not yet opened.

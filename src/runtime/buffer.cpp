@@ -23,8 +23,8 @@ void check_size(const DeviceState& device, std::int64_t bytes, std::string_view 
 
 Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operation) {
   check_size(device, bytes, operation);
-  if (bytes <= device.memory_bytes - device.live_bytes)
-    block_ = device.hardware.allocator.take(static_cast<std::size_t>(bytes));
+  if (const std::int64_t room = device.memory_bytes - device.live_bytes; bytes <= room)
+    block_ = device.hardware.allocator.take(static_cast<std::size_t>(bytes), static_cast<std::size_t>(room));
   if (block_.handle == nullptr) {
     const std::int64_t most = device.driver().block_bytes();
     fail<OutOfMemory>(
@@ -53,7 +53,7 @@ Buffer::~Buffer() {
       device_->driver().wait();
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a lost device runs nothing, and says so when next used
     }
-    if (*release_) (*release_)();
+    if (*release_) when_unlocked(std::move(*release_));
     return;
   }
   device_->hardware.allocator.give_back(block_);

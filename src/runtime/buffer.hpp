@@ -16,7 +16,8 @@ class Buffer {
   Buffer() = default;
   /// Throws OutOfMemory, naming `operation`. Even a buffer of no bytes has a block.
   Buffer(DeviceState& device, std::int64_t bytes, std::string_view operation);
-  /// Memory that is not the allocator's. `release`, if there is one, is called once queued work has ended.
+  /// Memory that is not the allocator's. `release`, if there is one, is called once queued work has ended, and
+  /// outside the lock.
   Buffer(DeviceState& device, const Block& foreign, std::function<void()> release);
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
   Buffer& operator=(Buffer&& other) noexcept {

@@ -1,13 +1,13 @@
 #include "runtime/compile.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <cstdio>
-#include <cstdlib>
 #include <optional>
 
+#include "base/own_stack.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "runtime/compiler_call.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/disk_cache.hpp"
 #include "runtime/refusal.hpp"
@@ -32,13 +32,6 @@ std::int64_t item_work(const ir::Kernel& kernel) {
   return std::max<std::int64_t>(instructions, 1) * (loops ? loop_rounds : 1);
 }
 
-/// Whether the compilers' statics may be gone. They are made as a device opens, so a user's older ones outlive them.
-bool compilers_are_gone() {
-  static std::atomic<bool> gone = false;
-  [[maybe_unused]] static const int registered = std::atexit([] { gone = true; });
-  return gone;
-}
-
 std::unique_ptr<Program> load_or_compile(Driver& driver, const ir::Kernel& kernel, const std::string& source,
                                          const Hash& key) {
   if (compilers_are_gone()) {
@@ -56,6 +49,25 @@ std::unique_ptr<Program> load_or_compile(Driver& driver, const ir::Kernel& kerne
   std::unique_ptr<Program> program = driver.load(kernel, binary);
   if (!binary.empty()) DiskCache::instance().store(key, binary);
   return program;
+}
+
+/// The program, to be unloaded once nobody has it and its launches have ended.
+std::shared_ptr<const Program> shared(std::unique_ptr<Program> program, Hardware& hardware, const Hash& key) {
+  const auto unload = [&hardware, key](const Program* unused) {
+    try {
+      {
+        const Lock lock(hardware.mutex);
+        if (hardware.programs[key].expired()) hardware.programs.erase(key);
+        if (hardware.driver->is_lost()) return;
+        hardware.driver->wait();
+      }
+      call_compiler([&] {
+        if (!compilers_are_gone()) delete unused;
+      });
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): a lost device says so when next used
+    }
+  };
+  return {program.release(), unload};
 }
 
 Block make_locks(DeviceState& device) {
@@ -101,10 +113,8 @@ struct Demand {
   }
 };
 
-}  // namespace
-
-Compiled compile_for(const Target& target, const Compiler& compiler, Build build, const ir::Kernel& kernel,
-                     const passes::Geometry& geometry) {
+Compiled build_with_retries(const Target& target, const Compiler& compiler, Build build, const ir::Kernel& kernel,
+                            const passes::Geometry& geometry) {
   if (settings().dump_ir) dump(target, kernel, "IR", ir::to_string(passes::simplify(kernel)));
   Demand demand{target, geometry};
   std::optional<Refusal> first;  // the others are of Weft's own making, and would tell the user less
@@ -145,25 +155,76 @@ Compiled compile_for(const Target& target, const Compiler& compiler, Build build
   }
 }
 
+/// Tells other threads, while it lives, that this one is compiling for a key.
+class Claim {
+ public:
+  Claim(DeviceState& device, const Hash& key) : device_(device), key_(key) { device.compiling.push_back(key); }
+  Claim(const Claim&) = delete;
+  Claim& operator=(const Claim&) = delete;
+  ~Claim() {
+    std::erase(device_.compiling, key_);
+    device_.hardware.mutex.notify_all();
+  }
+
+ private:
+  DeviceState& device_;
+  Hash key_;
+};
+
+}  // namespace
+
+Compiled compile_for(const Target& target, const Compiler& compiler, Build build, const ir::Kernel& kernel,
+                     const passes::Geometry& geometry) {
+  Compiled compiled;
+  call_compiler([&] { compiled = build_with_retries(target, compiler, build, kernel, geometry); });
+  return compiled;
+}
+
 Compiled compile_for(DeviceState& device, const ir::Kernel& kernel, const passes::Geometry& geometry) {
+  Hardware& hardware = device.hardware;
   const Compiler& compiler = device.driver().compiler();
-  const auto build = [&](const ir::Kernel& lowered, const std::string& source) -> const Program* {
+  const auto build = [&](const ir::Kernel& lowered, const std::string& source) {
     // A program depends on the group's shape even where the source does not show it.
     const ir::GroupShape& group = lowered.group;
     const Hash key = hash_text(cat(compiler.identity(), '\n', group[0], ' ', group[1], ' ', group[2], '\n', source));
-    std::unique_ptr<Program>& program = device.hardware.programs[key];
-    if (!program) program = load_or_compile(device.driver(), lowered, source, key);
-    return program.get();
+    std::shared_ptr<const Program> program;
+    {
+      const Lock lock(hardware.mutex);
+      if (const auto known = hardware.programs.find(key); known != hardware.programs.end())
+        program = known->second.lock();
+    }
+    if (program) return program;
+    program = shared(load_or_compile(device.driver(), lowered, source, key), hardware, key);
+    const Lock lock(hardware.mutex);
+    hardware.programs[key] = program;
+    return program;
   };
   return compile_for(device.target, compiler, build, kernel, geometry);
 }
 
-Executable compile(DeviceState& device, const ir::Kernel& kernel, const passes::Geometry& geometry) {
-  const Compiled compiled = compile_for(device, kernel, geometry);
-  const passes::Lowered& lowered = compiled.lowered;
-  if (lowered.lock_slot && device.hardware.locks.handle == nullptr) device.hardware.locks = make_locks(device);
-  return {compiled.program, lowered.kernel.group, !lowered.emulated.empty(), item_work(lowered.kernel),
-          lowered.lock_slot};
+const Executable& compile(DeviceState& device, const Hash& key, FunctionRef<ir::Kernel()> trace,
+                          const passes::Geometry& geometry) {
+  Mutex& mutex = device.hardware.mutex;
+  while (std::ranges::count(device.compiling, key) > 0) mutex.wait();
+  if (const Executable* const made = device.executables.find(key)) return *made;
+
+  const Claim claim(device, key);
+  std::vector<Executable> dropped = device.executables.make_room(settings().cache_kernels);
+  Executable made;
+  {
+    const Mutex::Away away(mutex);
+    dropped.clear();
+    on_own_stack([&] {
+      const ir::Kernel kernel = trace();
+      const Compiled compiled = compile_for(device, kernel, geometry);
+      const passes::Lowered& lowered = compiled.lowered;
+      made = {compiled.program,          lowered.kernel.group, !lowered.emulated.empty(),
+              item_work(lowered.kernel), lowered.lock_slot,    ir::identity(kernel)};
+    });
+  }
+  if (made.lock_slot && device.hardware.locks.handle == nullptr) device.hardware.locks = make_locks(device);
+  ++device.executables_made;
+  return device.executables.add(key, std::move(made));
 }
 
 }  // namespace weft::runtime

@@ -11,6 +11,7 @@
 #include "base/launcher.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "runtime/compiler_call.hpp"
 #include "runtime/faults.hpp"
 
 namespace weft {
@@ -43,21 +44,25 @@ class Registry {
       fail<DeviceError>("device ", quote(text), ": ", quote(spec.unit), " is not a device's number");
     }
 
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     Family& family = probe(*entry);
     if (!family.absence.empty()) fail<DeviceError>("device ", quote(text), " is unavailable: ", family.absence);
     if (index >= family.found.size()) {
       fail<DeviceError>("device ", quote(text), " does not exist: ", entry->name, " has ", family.found.size(),
                         family.found.size() == 1 ? " device" : " devices", ", numbered from 0");
     }
-    if (!family.opened[index]) family.opened[index] = std::make_unique<runtime::Hardware>(family.backend->open(index));
+    if (!family.opened[index]) {
+      if (entry->numbered && family.probed_after_forks != fork_count()) runtime::fail_after_fork(text);
+      runtime::call_compiler(
+          [&] { family.opened[index] = std::make_unique<runtime::Hardware>(family.backend->open(index)); });
+    }
     const std::string name = unit_name(*entry, index) + spec.restrictions.text();
     return devices_.try_emplace(name, *family.opened[index], name, spec.restrictions).first->second;
   }
 
   /// The spec and the preference of every device of a back end.
   std::vector<std::pair<std::string, std::int64_t>> list(const BackendEntry& entry) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     std::vector<std::pair<std::string, std::int64_t>> all;
     for (const runtime::FoundDevice& found : probe(entry).found)
       all.emplace_back(unit_name(entry, all.size()), found.preference);
@@ -65,12 +70,21 @@ class Registry {
   }
 
   std::vector<std::pair<std::string, std::string>> absent_families() {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     std::vector<std::pair<std::string, std::string>> all;
     for (const BackendEntry& entry : runtime::backend_table()) {
       if (const Family& family = probe(entry); !family.absence.empty()) all.emplace_back(entry.name, family.absence);
     }
     return all;
+  }
+
+  /// What `choose` gave, or now gives. A static would do, but a fork could leave its guard locked in the child.
+  Device once(std::atomic<DeviceState*>& chosen, Device (*choose)()) {
+    if (chosen == nullptr) {
+      const Lock lock(mutex_);
+      if (chosen == nullptr) chosen = &Access::state(choose());
+    }
+    return Access::device(*chosen);
   }
 
  private:
@@ -79,6 +93,7 @@ class Registry {
     std::vector<runtime::FoundDevice> found;
     std::vector<std::unique_ptr<runtime::Hardware>> opened;
     std::string absence;  // why it has no devices
+    int probed_after_forks = fork_count();
   };
 
   static std::string unit_name(const BackendEntry& entry, std::size_t index) {
@@ -89,8 +104,10 @@ class Registry {
     Family& family = families_[entry.name];
     if (family.backend || !family.absence.empty()) return family;
     try {
-      family.backend = entry.create();
-      family.found = family.backend->find_devices();
+      runtime::call_compiler([&] {
+        family.backend = entry.create();
+        family.found = family.backend->find_devices();
+      });
       family.opened.resize(family.found.size());
     } catch (const Error& error) {
       family.found.clear();
@@ -99,7 +116,7 @@ class Registry {
     return family;
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string_view, Family> families_;
   std::map<std::string, DeviceState> devices_;
 };
@@ -170,7 +187,7 @@ DeviceState::DeviceState(runtime::Hardware& shared, const std::string& name, con
 
 std::string Device::spec() const { return state_->spec(); }
 
-std::string Device::name() const { return state_->driver().name(); }
+std::string Device::name() const { return state_->hardware.driver->name(); }
 
 Capabilities Device::capabilities() const {
   const Target& t = state_->target;
@@ -186,19 +203,35 @@ void Device::synchronize() const {
   runtime::throw_pending_faults();
 }
 
+std::int64_t Device::cached_bytes() const {
+  const runtime::Lock lock = state_->lock();
+  return static_cast<std::int64_t>(state_->hardware.allocator.cached_bytes());
+}
+
+void Device::empty_cache() const {
+  const runtime::Lock lock = state_->lock();
+  state_->hardware.allocator.empty_cache();
+}
+
+void runtime::fail_after_fork(std::string_view spec) {
+  fail<DeviceError>("device ", quote(spec),
+                    " cannot be used after a fork, since its driver was started in the parent; ",
+                    "use cpu here, or fork before the first use of Weft");
+}
+
 std::ostream& operator<<(std::ostream& out, const Device& device) { return out << device.spec(); }
 
 Device device(std::string_view spec) { return Access::device(Registry::instance().find(spec)); }
 
 Device cpu() {
-  static const Device once = device("cpu");
-  return once;
+  static constinit std::atomic<DeviceState*> chosen = nullptr;
+  return Registry::instance().once(chosen, [] { return device("cpu"); });
 }
 
 Device default_device() {
   if (scoped_device != nullptr) return Access::device(*scoped_device);
-  static const Device once = choose_defaults(1)[0];
-  return once;
+  static constinit std::atomic<DeviceState*> chosen = nullptr;
+  return Registry::instance().once(chosen, [] { return choose_defaults(1)[0]; });
 }
 
 std::vector<Device> default_devices() { return choose_defaults(SIZE_MAX); }

@@ -2,43 +2,48 @@
 #pragma once
 
 #include <memory>
-#include <mutex>
 #include <string>
 #include <unordered_map>
 #include <weft/device.hpp>
 
 #include "base/hash.hpp"
+#include "base/lru_cache.hpp"
 #include "runtime/allocator.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/spec.hpp"
 
 namespace weft::runtime {
 
-using Lock = std::lock_guard<std::recursive_mutex>;
+using weft::Lock;
 
 /// A physical device, which all the specs that name it share.
 struct Hardware {
-  explicit Hardware(std::unique_ptr<Driver> opened) : driver(std::move(opened)), allocator(*driver) {}
+  explicit Hardware(std::unique_ptr<Driver> opened) : driver(std::move(opened)), allocator(*driver, mutex) {}
 
   /// Guards the queue, and all that belongs to this hardware's devices: caches, buffers and pending arrays.
-  std::recursive_mutex mutex;
+  /// Its holder is away from it while a kernel compiles, so any launch may let other threads in.
+  Mutex mutex;
   std::unique_ptr<Driver> driver;
   CachingAllocator allocator;
-  /// By the hash of their source.
-  std::unordered_map<Hash, std::unique_ptr<Program>, Hash::Hasher> programs;
+  /// Those that some Executable has, by the hash of their source.
+  std::unordered_map<Hash, std::weak_ptr<const Program>, Hash::Hasher> programs;
   /// For the kernels that emulate 64-bit atomics. Made for the first of them.
   Block locks;
 };
 
+[[noreturn]] void fail_after_fork(std::string_view spec);
+
 /// A kernel compiled for one device and one geometry.
 struct Executable {
-  const Program* program = nullptr;
+  std::shared_ptr<const Program> program;
   ir::GroupShape group{};
   bool emulated = false;
   /// About how many simple operations a work item does.
   std::int64_t item_work = 1;
   /// Where the hardware's locks go among the buffers, if the kernel needs them.
   std::optional<std::uint32_t> lock_slot;
+  /// The `ir::identity` of the kernel as it was traced.
+  Hash traced;
 };
 
 }  // namespace weft::runtime
@@ -53,7 +58,11 @@ class DeviceState {
   DeviceState(const DeviceState& device, Target other)
       : hardware(device.hardware), target(std::move(other)), memory_bytes(device.memory_bytes) {}
 
-  runtime::Driver& driver() const { return *hardware.driver; }
+  /// Throws DeviceError if a fork has left it behind.
+  runtime::Driver& driver() const {
+    if (hardware.driver->is_lost()) runtime::fail_after_fork(spec());
+    return *hardware.driver;
+  }
   const std::string& spec() const { return target.name; }
   [[nodiscard]] runtime::Lock lock() const { return runtime::Lock(hardware.mutex); }
 
@@ -61,10 +70,11 @@ class DeviceState {
   const Target target;
   const std::int64_t memory_bytes;
   std::int64_t live_bytes = 0;
-  /// For the array layer: the latest pending results that are much smaller than their operands.
-  std::array<std::weak_ptr<void>, 4> shrinking;
   /// By the hash of their launch's key.
-  std::unordered_map<Hash, runtime::Executable, Hash::Hasher> executables;
+  LruCache<Hash, runtime::Executable> executables;
+  /// The keys for which a thread is making one now, and how many have been made.
+  std::vector<Hash> compiling;
+  std::int64_t executables_made = 0;
 };
 
 /// The way into the public classes' private parts.

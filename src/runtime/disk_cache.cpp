@@ -60,7 +60,7 @@ void DiskCache::store(const Hash& key, std::string_view binary) {
   if (file) fs::rename(temporary, path(key), error);
   if (!file || error) fs::remove(temporary, error);
 
-  const std::lock_guard lock(mutex_);
+  const Lock lock(mutex_);
   const bool first = stored_since_eviction_ < 0;
   stored_since_eviction_ += static_cast<std::int64_t>(binary.size() + checksum_bytes);
   if (first || stored_since_eviction_ > capacity_ / 4) evict();

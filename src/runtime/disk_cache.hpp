@@ -2,13 +2,13 @@
 #pragma once
 
 #include <cstdint>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "base/hash.hpp"
+#include "base/mutex.hpp"
 
 namespace weft::runtime {
 
@@ -40,7 +40,7 @@ class DiskCache {
   std::string folder_;
   std::int64_t capacity_;
   bool usable_;
-  std::mutex mutex_;
+  Mutex mutex_;
   std::int64_t stored_since_eviction_ = -1;  // -1 until the folder has been measured
 };
 

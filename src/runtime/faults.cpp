@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/per_thread.hpp"
 #include "base/text.hpp"
 #include "runtime/buffer.hpp"
 
@@ -31,30 +32,37 @@ class Sites {
   }
 
   std::uint32_t number(const Site& site) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     const auto [entry, is_new] = numbers_.try_emplace(site.description, sites_.size() + 1);
     if (is_new) sites_.push_back(site);
     return entry->second;
   }
 
   Site at(std::uint32_t number) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     return sites_.at(number - 1);
   }
 
  private:
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::string, std::uint32_t> numbers_;
   std::vector<Site> sites_;
 };
 
 /// The records that this thread has yet to read. They are the runtime's own, so no counter or limit includes them.
 struct Unread {
+  Unread() = default;
+  Unread(const Unread&) = delete;
+  Unread& operator=(const Unread&) = delete;
+  ~Unread() {
+    for (const auto& [device, block] : records) {
+      const Lock lock = device->lock();
+      device->hardware.allocator.give_back(block);
+    }
+  }
+
   std::vector<std::pair<DeviceState*, Block>> records;
 };
-
-// A plain pointer, which stays usable while the thread's other objects are destroyed.
-thread_local Unread* unread = nullptr;
 
 Record collect(DeviceState& device, const Block& block) {
   const Lock lock = device.lock();
@@ -63,20 +71,6 @@ Record collect(DeviceState& device, const Block& block) {
   device.hardware.allocator.give_back(block);
   return record;
 }
-
-struct ThreadEnd {
-  ThreadEnd() = default;
-  ThreadEnd(const ThreadEnd&) = delete;
-  ThreadEnd& operator=(const ThreadEnd&) = delete;
-  ~ThreadEnd() {
-    const std::unique_ptr<Unread> left(std::exchange(unread, nullptr));
-    if (!left) return;
-    for (const auto& [device, block] : left->records) {
-      const Lock lock = device->lock();
-      device->hardware.allocator.give_back(block);
-    }
-  }
-};
 
 void store_wide(const trace::Memory& record, std::size_t offset, const Value& number) {
   const bool wide = itemsize(number.dtype()) == 8;
@@ -96,8 +90,7 @@ std::uint32_t fault_site(const std::string& description, void (*raise)(const Fau
 }
 
 Block fault_record(DeviceState& device) {
-  thread_local const ThreadEnd at_end;
-  if (unread == nullptr) unread = new Unread();
+  Unread* const unread = &PerThread<Unread>::get();
   for (const auto& [owner, block] : unread->records) {
     if (owner == &device) return block;
   }
@@ -120,9 +113,11 @@ void report_fault(const trace::Memory& record, const Value& site, const Value& i
 }
 
 void throw_pending_faults() {
+  Unread* const unread = PerThread<Unread>::find();
   while (unread != nullptr && !unread->records.empty()) {
     const auto [device, block] = unread->records.back();
     unread->records.pop_back();
+    if (device->hardware.driver->is_lost()) continue;  // the parent will hear of it
     const Record record = collect(*device, block);
     if (record.site == 0) continue;
     std::string item;

@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/compiler_call.hpp"
+
 namespace weft::runtime {
 
 Resources FoundTarget::measure(const ir::Kernel& kernel, const std::string& source) const {
   if (device == nullptr) return compiler->measure(kernel, source);
-  const Lock lock = device->lock();
-  return *device->driver().load(kernel, compiler->compile(kernel, source));
+  Resources used;
+  call_compiler([&] { used = *device->driver().load(kernel, compiler->compile(kernel, source)); });
+  return used;
 }
 
 FoundTarget find_target(std::string_view spec) {
@@ -21,11 +24,11 @@ FoundTarget find_target(std::string_view spec) {
     return {state.target, &state.driver().compiler(), &state};
   }
 
-  static std::mutex mutex;
+  static auto* const mutex = new Mutex();
   static auto* const known = new std::map<std::string, Architecture>();
-  const std::lock_guard lock(mutex);
+  const Lock lock(*mutex);
   const std::string name = parts.backend + ":" + parts.unit;
-  if (!known->contains(name)) known->emplace(name, entry->architecture(parts.unit));
+  if (!known->contains(name)) call_compiler([&] { known->emplace(name, entry->architecture(parts.unit)); });
   const Architecture& architecture = known->at(name);
   Target target = parts.restrictions.applied_to(architecture.target);
   target.name = name + parts.restrictions.text();

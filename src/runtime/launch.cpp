@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/float_mode.hpp"
+#include "base/own_stack.hpp"
+#include "base/text.hpp"
 #include "runtime/compile.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/profile.hpp"
@@ -26,21 +29,34 @@ passes::Geometry Extent::geometry() const {
   return out;
 }
 
-void Launch::run(const Extent& extent, FunctionRef<void()> body) {
-  run_traced(extent, [&] { return trace::trace_kernel(std::string(name_), body).kernel; });
+void Launch::run(const Extent& extent, FunctionRef<void()> body, FunctionRef<void()> prepare) {
+  const auto traced = [&] {
+    ir::Kernel kernel = trace::trace_kernel(std::string(name_), body).kernel;
+    kernel.contracts = contracts_;
+    return kernel;
+  };
+  run_traced(extent, traced, prepare);
 }
 
-void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel) {
+void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel, FunctionRef<void()> prepare) {
   if (extent.items[0] == 0 || extent.items[1] == 0 || extent.items[2] == 0) return;
   const bool wide = (extent.items[0] | extent.items[1] | extent.items[2]) > std::numeric_limits<std::int32_t>::max();
   depends_on(extent.group, arguments_);
   depends_on(extent.whole_groups, wide, extent.any_group);
-  auto found = device_.executables.find(key_);
-  if (found == device_.executables.end()) {
+  const DefaultFloatMode mode;
+  static const bool retraces = settings().retrace;
+  const Executable* found = device_.executables.find(key_);
+  if (found == nullptr || retraces) prepare();
+  if (found == nullptr) {
     profiled(device_, {Event::compile, name_, key_},
-             [&] { found = device_.executables.emplace(key_, compile(device_, kernel(), extent.geometry())).first; });
+             [&] { found = &compile(device_, key_, kernel, extent.geometry()); });
+  } else if (retraces) {
+    on_own_stack([&] {
+      if (ir::identity(kernel()) != found->traced)
+        internal_error(cat("two kernels called ", quote(name_), " differ, but have one key"));
+    });
   }
-  const Executable& executable = found->second;
+  const Executable& executable = *found;
   if (executable.lock_slot) {
     buffers_.resize(*executable.lock_slot);  // the kernel uses none of those that this may drop
     buffers_.push_back(device_.hardware.locks);

@@ -2,7 +2,9 @@
 //
 // A schedule hands over its buffers and numbers, gets back slots, and gives `run` a body that uses the slots. The body
 // is traced only if no kernel is cached under the launch's key, so all else that it depends on must go through
-// `depends_on`. On a hit nothing is allocated and no IR is built.
+// `depends_on`. On a hit nothing is allocated and no IR is built. WEFT_RETRACE=1 checks the key at each hit.
+//
+// The body runs outside the device's lock, so it may read only what its own thread holds.
 #pragma once
 
 #include <algorithm>
@@ -95,6 +97,9 @@ class Launch {
     // NOLINTEND(bugprone-sizeof-expression)
   }
 
+  /// For a kernel that computes array operations, whose results must not depend on what is fused with them.
+  void forbid_contraction() { contracts_ = false; }
+
   /// A block that is given twice with one type takes one slot.
   BufferSlot buffer(const Block& block, DType type) {
     const auto count = static_cast<std::uint32_t>(buffers_.size());
@@ -140,10 +145,11 @@ class Launch {
   /// Where the next number would go.
   std::uint64_t number_offset() const { return numbers_.size() * sizeof(Bits); }
 
-  /// Queues the kernel that `body` describes, unless the extent is empty.
-  void run(const Extent& extent, FunctionRef<void()> body);
+  /// Queues the kernel that `body` describes, unless the extent is empty. If the body has to be traced, `prepare`
+  /// is called first, while the lock is still held.
+  void run(const Extent& extent, FunctionRef<void()> body, FunctionRef<void()> prepare = [] {});
   /// The same for a kernel that is already traced, and that the key identifies.
-  void run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel);
+  void run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel, FunctionRef<void()> prepare = [] {});
 
  private:
   enum class Argument : std::uint8_t { buffer = 1, same_buffer, number, minus_one, zero, one, fixed };
@@ -179,6 +185,7 @@ class Launch {
   std::string_view name_;
   Hash key_{0x243F6A8885A308D3, 0x13198A2E03707344};
   Bits arguments_ = 0;
+  bool contracts_ = true;
   SmallVector<Block, 16> buffers_;
   SmallVector<DType, 16> buffer_types_;
   SmallVector<Bits, 64> numbers_;

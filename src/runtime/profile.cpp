@@ -43,7 +43,7 @@ class Profile {
   }
 
   void add(const std::string& device, const Event& event, double seconds) {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     Row& row = rows_[{device, std::string(event.name), event.variant.hex(), event.bytes}];
     if (row.label.empty()) {
       const bool is_kernel = event.kind != Event::transfer;
@@ -61,7 +61,7 @@ class Profile {
 
  private:
   void report() {
-    const std::lock_guard lock(mutex_);
+    const Lock lock(mutex_);
     std::vector<Row> rows;
     rows.reserve(rows_.size());
     for (const auto& [key, row] : rows_) rows.push_back(row);
@@ -81,7 +81,7 @@ class Profile {
     print("---- Weft's profile\n" + kernels + transfers);
   }
 
-  std::mutex mutex_;
+  Mutex mutex_;
   std::map<std::tuple<std::string, std::string, std::string, std::int64_t>, Row> rows_;
   std::map<std::string, int> variants_;
 };

@@ -1,5 +1,6 @@
 // Reductions: a part from each tile, and a tree of tasks over the parts.
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <weft/creation.hpp>
 #include <weft/manipulation.hpp>
@@ -119,30 +120,41 @@ TiledArray total(const Domain& domain, bool keepdims, DType type, Total reduce, 
 
 DType total_type(const TiledArray& x) { return weft::sum(stand_in(x.dtype(), 1)).dtype(); }
 
-TiledArray average(const Domain& domain, bool keepdims, DType type) {
-  const auto whole = [=](const Array& x, const Axes& axes) { return weft::mean(converted(x, type), axes, true); };
-  const auto part = [=, axes = domain.axes](const Arrays& in, const Block&) {
-    return weft::sum(in[0], axes, true, accumulator(type));
+TiledArray average(const Domain& domain, bool keepdims) {
+  const auto whole = [](const Array& x, const Axes& axes) { return weft::mean(x, axes, true); };
+  const auto part = [axes = domain.axes](const Arrays& in, const Block&) {
+    return weft::detail::sums_for_mean(in[0], axes);
   };
-  const auto divide = [count = static_cast<double>(domain.count)](const Array& sum) { return sum / count; };
-  return fold(domain, keepdims, {whole, part, weft::add, divide});
+  const auto finish = [count = domain.count, type = domain.x.type](const Array& sums) {
+    return weft::detail::mean_of_sums(sums, count, type);
+  };
+  return fold(domain, keepdims, {whole, part, weft::add, finish});
 }
 
-/// `last` of the variance. In two passes, since the mean of the squares less the square of the mean loses every digit
-/// far from 0.
+/// Some elements are described by their count, their mean and their standard deviation, stacked. This describes two
+/// such sets together: Chan, Golub and LeVeque, "Algorithms for computing the sample variance" (1983).
+Array pooled(const Array& a, const Array& b) {
+  const Array count = a(0) + b(0), first = real(a(0)) / real(count), second = real(b(0)) / real(count);
+  const Array within = hypot(real(a(2)) * sqrt(first), real(b(2)) * sqrt(second)), apart = b(1) - a(1);
+  return weft::stack({count, a(1) + apart * second, hypot(within, abs(apart) * sqrt(first * second))});
+}
+
+/// The standard deviation, or its square. Means are rounded by as much as nearly equal elements differ, so they are
+/// taken of the distances from the largest element.
 TiledArray spread(const char* name, const TiledArray& x, const Axes& axes, bool keepdims, double correction,
-                  Array (*last)(const Array&)) {
+                  bool squared) {
   const Domain domain(name, x, axes);
   const auto whole = [=](const Array& of, const Axes& over) { return weft::var(of, over, true, correction); };
   const auto part = [over = domain.axes](const Arrays& in, const Block&) {
-    const Array distance = in[0] - in[1];
-    const bool complex = is_complex(distance.dtype());
-    return weft::sum(complex ? square(real(distance)) + square(imag(distance)) : square(distance), over, true);
+    const Array halves = weft::detail::half_difference(in[0], in[1]), centre = weft::mean(halves, over, true);
+    return weft::stack({weft::full_like(centre, halves.size() / centre.size()), centre, weft::std(halves, over, true)});
   };
-  const double divisor = std::max(static_cast<double>(domain.count) - correction, 0.0);
-  const auto finish = [=](const Array& sum) { return last(sum / divisor); };
-  return fold(domain, keepdims,
-              {whole, part, weft::add, finish, average(domain, true, accumulator(inexact(x.dtype())))});
+  const auto count = static_cast<double>(domain.count);
+  const auto finish = [=, factor = 2 * std::sqrt(count / std::max(count - correction, 0.0))](const Array& all) {
+    const Array deviation = real(all(2)) * factor;
+    return squared ? square(deviation) : deviation;
+  };
+  return fold(domain, keepdims, {whole, part, pooled, finish, domain.count > 0 ? max(x, axes, true) : TiledArray()});
 }
 
 using Extreme = TiledArray (*)(const TiledArray&, const Axes&, bool);
@@ -213,16 +225,14 @@ TiledArray any(const TiledArray& x, const Axes& axes, bool keepdims) {
   return fold_alike({"any", x, axes}, keepdims, reduce, weft::logical_or);
 }
 
-TiledArray mean(const TiledArray& x, const Axes& axes, bool keepdims) {
-  return average({"mean", x, axes}, keepdims, inexact(x.dtype()));
-}
+TiledArray mean(const TiledArray& x, const Axes& axes, bool keepdims) { return average({"mean", x, axes}, keepdims); }
 
 TiledArray var(const TiledArray& x, const Axes& axes, bool keepdims, double correction) {
-  return spread("var", x, axes, keepdims, correction, weft::positive);
+  return spread("var", x, axes, keepdims, correction, true);
 }
 
 TiledArray std(const TiledArray& x, const Axes& axes, bool keepdims, double correction) {
-  return spread("std", x, axes, keepdims, correction, weft::sqrt);
+  return spread("std", x, axes, keepdims, correction, false);
 }
 
 TiledArray count_nonzero(const TiledArray& x, const Axes& axes, bool keepdims, DType type) {

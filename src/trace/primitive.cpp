@@ -1,8 +1,10 @@
 #include "trace/primitive.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/bits.hpp"
+#include "base/float_mode.hpp"
 #include "base/text.hpp"
 
 namespace weft::trace {
@@ -33,6 +35,19 @@ std::array<DType, max_operands> exact_integers(std::span<const OperandType> oper
   return {is_signed(types[0]) ? i64 : u64, is_signed(types[1]) ? i64 : u64};
 }
 
+/// The same for an integer and a float. The integer keeps its type if the float's cannot hold it.
+std::array<DType, max_operands> exact_mixed(std::span<const OperandType> operands, DType common) {
+  const std::size_t whole = operands[0].kind == Kind::integer ? 0 : 1;
+  const OperandType &integer = operands[whole], &real = operands[1 - whole];
+  if (!integer.type) return {common, common};  // a number takes the float's type, as in NumPy
+  if (real.number != nullptr && changes_side_as_f32(real.number->detail_parts().real)) common = f64;
+  std::array<DType, max_operands> types{common, common};
+  if (itemsize(*integer.type) >= std::max(itemsize(common), 4)) types[whole] = *integer.type;
+  // Integers are exact in f32 as far as a small number could tell.
+  if (real.number != nullptr && std::isless(std::abs(real.number->detail_parts().real), 0x1p24)) types[whole] = common;
+  return types;
+}
+
 DType given_type(Rule::Gives gives, DType common) {
   const std::array types{common, boolean, real_type(common), complex_type(common)};
   return types[static_cast<std::size_t>(gives)];
@@ -60,8 +75,16 @@ Signature signature(const Primitive& primitive, std::span<const OperandType> ope
   std::fill_n(out.operands.begin(), rule.conditions, boolean);
   if (rule.compares && std::max(operands[0].kind, operands[1].kind) == Kind::integer) {
     out.operands = exact_integers(operands, common);
+  } else if (rule.compares && is_float(common) && std::min(operands[0].kind, operands[1].kind) == Kind::integer) {
+    out.operands = exact_mixed(operands, common);
   }
   return out;
+}
+
+bool changes_side_as_f32(double number) {
+  const DefaultFloatMode mode;
+  const auto rounded = static_cast<double>(static_cast<float>(number));
+  return rounded != number && rounded == std::trunc(rounded) && std::abs(number) <= 0x1p65;
 }
 
 Value expand(const Primitive& primitive, std::span<const Value> operands) {

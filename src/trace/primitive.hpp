@@ -22,7 +22,7 @@ struct Rule {
   Gives gives = Gives::same;
   bool refuses_booleans = false;
   std::uint8_t conditions = 0;  // so many leading operands are truth values and take no part in the meeting
-  bool compares = false;        // integers are compared exactly, though no type holds both
+  bool compares = false;        // an integer is compared exactly, though no type holds both operands
   bool keeps_halves = false;    // it is given 16-bit floats as they are, and not as f32
 };
 
@@ -45,6 +45,9 @@ struct OperandType {
 
 /// The type of a literal in a kernel that meets no other.
 DType literal_type(const Scalar& literal);
+
+/// Whether rounding the number to f32 could change how it compares with an integer.
+bool changes_side_as_f32(double number);
 
 struct Signature {
   std::array<DType, max_operands> operands;

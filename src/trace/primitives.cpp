@@ -1,4 +1,5 @@
 // The table of elementwise operations: each one's name, type rule and expression.
+#include <cmath>
 #include <limits>
 #include <numbers>
 #include <weft/control.hpp>
@@ -89,7 +90,20 @@ Value power(In x, In y, In /*unused*/) {
   return is(is_signed, x) ? where(y < 0 && x != 1 && x != -1, 0, result) : result;
 }
 
+bool are_mixed(In x, In y) { return is(is_float, x) != is(is_float, y); }
+
+/// `x < y` for an integer and a float, in either order. Rounding keeps the order, so the floats decide unless they are
+/// equal. The float is then a whole number, which the integer's type holds unless it is the one just past its end.
+Value mixed_less(In x, In y) {
+  const DType real = (is(is_float, x) ? x : y).dtype(), whole = (is(is_float, x) ? y : x).dtype();
+  const Value a = x.astype(real), b = y.astype(real);
+  const Value past_end =
+      is(is_float, y) ? y >= std::ldexp(1.0, bit_width(whole) - int{is_signed(whole)}) : Value(false);
+  return a < b || (a == b && (x.astype(whole) < y.astype(whole) || past_end));
+}
+
 Value equals(In x, In y, In /*unused*/) {
+  if (are_mixed(x, y)) return !mixed_less(x, y) && !mixed_less(y, x) && !isnan(x) && !isnan(y);
   if (is(is_complex, x)) return real(x) == real(y) && imag(x) == imag(y);
   if (x.dtype() == y.dtype()) return emit(Op::eq, boolean, {x, y});
   return x.astype(i64) == y.astype(i64) && x.astype(i64) >= 0;
@@ -107,6 +121,7 @@ Value ordered(In x, In y, In /*unused*/) {
     return by_parts && !isnan(x) && !isnan(y);
   }
   if (x.dtype() == y.dtype()) return emit(op, boolean, {x, y});
+  if (are_mixed(x, y)) return op == Op::lt ? mixed_less(x, y) : !mixed_less(y, x) && !isnan(x) && !isnan(y);
   const Value as_unsigned = emit(op, boolean, {x.astype(u64), y.astype(u64)});
   return x.dtype() == i64 ? x < 0 || as_unsigned : y >= 0 && as_unsigned;
 }
@@ -131,8 +146,11 @@ Value magnitude(In x, In /*unused*/, In /*unused*/) {
 
 Value direction(In x, In /*unused*/, In /*unused*/) {
   if (!is(is_complex, x)) return where(x > 0, 1, is(is_unsigned, x) ? x : where(x < 0, -1, where(x == 0, 0, x)));
-  const Value length = abs(x);
-  return where(length == 0, 0, make_complex(real(x) / length, imag(x) / length));
+  // The length itself may overflow, or have few digits.
+  const Value size = abs(real(x)) + abs(imag(x)),
+              scale = where(size > 0x1p60, like(size, 0x1p-60), where(size < 0x1p-60, 0x1p60, like(size, 1)));
+  const Value re = real(x) * scale, im = imag(x) * scale, length = hypot(re, im);
+  return where(length == 0, 0, make_complex(re / length, im / length));
 }
 
 Value bits_of(In x) { return x.reinterpret(signed_type(itemsize(x.dtype()))); }
@@ -150,9 +168,15 @@ Value neighbour(In x, In y, In /*unused*/) {
   return where(isnan(x) || x == y || isnan(y), where(isnan(x), x, y), moving);
 }
 
-/// Equal operands have a case of their own, for two infinities, and so that each gets half of the derivative.
+/// `x` if it `wins` or is NaN. Equal operands share the derivative.
+Value extreme(In wins, In x, In y) {
+  return emit(Op::select, x.dtype(), {wins || isnan(x), x, y}, is(is_inexact, x) ? 1 : 0);
+}
+
+/// Each side of the seam has a formula that holds on the other too, so derivatives of every order are right on it.
 Value log_of_sum(In x, In y, In /*unused*/) {
-  return where(x == y, 0.5 * x + 0.5 * y + std::numbers::ln2, maximum(x, y) + log1p(exp(-abs(x - y))));
+  const Value larger = where(x > y, x, y), smaller = where(x > y, y, x);
+  return where(x == y && isinf(x), extreme(x > y, x, y), larger + log1p(exp(smaller - larger)));
 }
 
 template <Op op>
@@ -197,8 +221,8 @@ WEFT_PRIMITIVE(remainder, 2, real_numeric, floored_remainder);
 WEFT_PRIMITIVE(fmod, 2, real_numeric,
                WEFT_EXPRESSION(is(is_integer, x) ? truncating(Op::rem, x, y) : binary<Op::fmod>(x, y, z)));
 WEFT_PRIMITIVE(pow, 2, numeric, power);
-WEFT_PRIMITIVE(maximum, 2, anything, WEFT_EXPRESSION(weft::where(x > y || weft::isnan(x), x, y)));
-WEFT_PRIMITIVE(minimum, 2, anything, WEFT_EXPRESSION(weft::where(x < y || weft::isnan(x), x, y)));
+WEFT_PRIMITIVE(maximum, 2, anything, WEFT_EXPRESSION(extreme(x > y, x, y)));
+WEFT_PRIMITIVE(minimum, 2, anything, WEFT_EXPRESSION(extreme(x < y, x, y)));
 WEFT_PRIMITIVE(copysign, 2, real_inexact, with_sign);
 WEFT_PRIMITIVE(nextafter, 2, (Rule{.lowest = Kind::real, .highest = Kind::real, .keeps_halves = true}), neighbour);
 WEFT_PRIMITIVE(fma, 3, numeric, WEFT_EXPRESSION(is(is_integer, x) ? x* y + z : emit(Op::fma, x.dtype(), {x, y, z})));
@@ -265,6 +289,7 @@ WEFT_MATH(asinh, inexact);
 WEFT_MATH(acosh, inexact);
 WEFT_MATH(atanh, inexact);
 WEFT_MATH(erf, real_inexact);
+WEFT_MATH(erfc, real_inexact);
 WEFT_PRIMITIVE(atan2, 2, real_inexact, binary<Op::atan2>);
 WEFT_PRIMITIVE(hypot, 2, real_inexact, binary<Op::hypot>);
 WEFT_PRIMITIVE(logaddexp, 2, real_inexact, log_of_sum);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/float_mode.hpp"
 #include "trace/tracer.hpp"
 
 namespace weft::trace {
@@ -37,6 +38,7 @@ Value access(const Memory& memory, Op op, const Value& index, std::initializer_l
 }  // namespace
 
 Traced trace_kernel(std::string name, FunctionRef<void()> body, std::uint64_t weak_offset) {
+  const DefaultFloatMode mode;  // in which literals are folded
   detail::KernelContext context;
   context.kernel.name = name;
   context.weak_offset = weak_offset;

@@ -232,6 +232,7 @@ Operations rounding_operations() {
           WEFT_AS_IN_C(acosh),
           WEFT_AS_IN_C(atanh),
           WEFT_AS_IN_C(erf),
+          WEFT_AS_IN_C(erfc),
           WEFT_AS_IN_C(signbit),
           WEFT_OF_ONE(reciprocal, 1 / x),
           WEFT_OF_TWO(divide, x / y),

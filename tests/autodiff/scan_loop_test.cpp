@@ -12,12 +12,12 @@ bool is_cpu() { return runtime::state_of(default_device()).target.is_cpu; }
 
 /// What a call does once its arguments are made. Kernels from the disk's cache count as compiled.
 Stats cost_of(const ArrayFunction& f, const Arrays& arguments) {
-  const auto& kernels = runtime::state_of(default_device()).executables;
-  const auto before = std::ssize(kernels);
+  const std::int64_t& kernels = runtime::state_of(default_device()).executables_made;
+  const std::int64_t before = kernels;
   reset_stats();
   for (const Array& each : f(arguments)) each.eval();
   Stats cost = stats();
-  cost.compiles = std::ssize(kernels) - before;
+  cost.compiles = kernels - before;
   return cost;
 }
 

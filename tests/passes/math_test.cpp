@@ -27,11 +27,11 @@ struct Function {
   Function {                                                               \
     #f, f, [](long double x, long double y) { return std::f(x, y); }, true \
   }
-const std::array functions{UNARY(exp),   UNARY(exp2),  UNARY(expm1),  UNARY(log),    UNARY(log2),
-                           UNARY(log10), UNARY(log1p), UNARY(sin),    UNARY(cos),    UNARY(tan),
-                           UNARY(asin),  UNARY(acos),  UNARY(atan),   UNARY(sinh),   UNARY(cosh),
-                           UNARY(tanh),  UNARY(asinh), UNARY(acosh),  UNARY(atanh),  UNARY(cbrt),
-                           UNARY(erf),   BINARY(pow),  BINARY(atan2), BINARY(hypot), BINARY(fmod)};
+const std::array functions{UNARY(exp),    UNARY(exp2), UNARY(expm1), UNARY(log),  UNARY(log2),  UNARY(log10),
+                           UNARY(log1p),  UNARY(sin),  UNARY(cos),   UNARY(tan),  UNARY(asin),  UNARY(acos),
+                           UNARY(atan),   UNARY(sinh), UNARY(cosh),  UNARY(tanh), UNARY(asinh), UNARY(acosh),
+                           UNARY(atanh),  UNARY(cbrt), UNARY(erf),   UNARY(erfc), BINARY(pow),  BINARY(atan2),
+                           BINARY(hypot), BINARY(fmod)};
 #undef UNARY
 #undef BINARY
 
@@ -63,7 +63,7 @@ struct Cases {
 /// Results that the type can hold, and that people count on getting.
 template <class T>
 void add_exact_cases(Cases<T>& cases) {
-  for (const char* name : {"exp", "cos", "cosh"}) cases.add(name, 0, 0, true);
+  for (const char* name : {"exp", "cos", "cosh", "erfc"}) cases.add(name, 0, 0, true);
   for (const char* name : {"log", "acos", "acosh"}) cases.add(name, 1, 0, true);
   for (const char* name : {"tanh", "erf"}) cases.add(name, std::numeric_limits<T>::infinity(), 0, true);
   for (int n = -149; n < 128; ++n) cases.add("exp2", n, 0, true);
@@ -95,6 +95,8 @@ Cases<T> make_cases(int count) {
     const double exponent = std::uniform_real_distribution(-1.1, 1.0)(random) * Limits::max_exponent;
     cases.add("pow", x, exponent / std::log2(x));
   }
+  for (int i = 0; i < count; ++i)
+    cases.add("erfc", std::uniform_real_distribution(-3.0, sizeof(T) == 4 ? 11.0 : 28.0)(random));
   for (int step = -40; step < 40; ++step) {
     const long double edge = std::log(static_cast<long double>(Limits::max())) + step / 32.0L;
     for (const char* name : {"exp", "expm1", "sinh", "cosh"}) cases.add(name, edge);

@@ -36,7 +36,7 @@ TEST(JvpRules, AgreeWithCentralDifferences) {
   };
   for (const auto f : std::initializer_list<Value (*)(const Value&)>{
            abs, negative, sqrt, cbrt, exp,  exp2, expm1, log,  log2,  log10, log1p, sin,
-           cos, tan,      asin, acos, atan, sinh, cosh,  tanh, asinh, atanh, erf}) {
+           cos, tan,      asin, acos, atan, sinh, cosh,  tanh, asinh, atanh, erf,   erfc}) {
     functions.emplace_back(f);
   }
   const Doubles at{0.3, 0.7};

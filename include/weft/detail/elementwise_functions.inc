@@ -81,6 +81,7 @@ WEFT_UNARY(asinh)
 WEFT_UNARY(acosh)
 WEFT_UNARY(atanh)
 WEFT_UNARY(erf)
+WEFT_UNARY(erfc)  // 1 - erf, with all its digits
 WEFT_BINARY(atan2)
 WEFT_BINARY(hypot)
 WEFT_BINARY(logaddexp)

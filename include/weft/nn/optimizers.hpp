@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <string>
 #include <vector>
 #include <weft/tree.hpp>
@@ -14,13 +15,15 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   /// The new parameters; the old ones are left as they are. Each needs a gradient of its shape, type and device, or the
-  /// error names it and the optimizer is unchanged.
+  /// error names it and the optimizer is unchanged. Parameters may join and leave from one step to the next. As in
+  /// PyTorch, one that has moments counts only the steps that it has taken part in.
   Tree step(const Tree& parameters, const Tree& gradients);
 
   double rate() const { return rate_; }
   void set_rate(double rate);
 
-  /// "steps", "rate", and each moment of each parameter, as in "first_moment.0.weight". It can be saved as any Tree.
+  /// "steps", "rate", and each moment of each parameter, as in "first_moment.0.weight". A parameter that has missed
+  /// steps has its own count, as in "steps.0.weight". It can be saved as any Tree.
   Tree state() const;
   /// Goes on from there bit for bit, if the options are the same. Throws ValueError for a state with other moments.
   void restore(const Tree& state);
@@ -36,6 +39,7 @@ class Optimizer {
                        std::int64_t step) const = 0;
 
  private:
+  bool has_moments(const std::string& name) const;
   std::vector<Array> moments_of(const std::string& name, const Array& like) const;
 
   std::string name_;
@@ -43,6 +47,7 @@ class Optimizer {
   std::vector<std::string> moment_names_;
   std::int64_t steps_ = 0;
   Tree moments_;
+  std::map<std::string, std::int64_t> missed_steps_;  // of the parameters that have moments and have missed any
 };
 
 struct SGDOptions {

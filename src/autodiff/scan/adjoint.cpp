@@ -45,7 +45,7 @@ class Differentiation {
   }
 
  private:
-  const Partial& partial_of(const Term& term, std::size_t argument) const {
+  std::shared_ptr<const Partial> partial_of(const Term& term, std::size_t argument) const {
     SmallVector<DType, 8> types;
     for (const Term::Argument& each : term.arguments) types.push_back(each.type);
     return partial(term.formula, {types.data(), types.size()}, term.type, argument);
@@ -60,7 +60,7 @@ class Differentiation {
     for (std::size_t i = 0; i < term.arguments.size(); ++i) {
       const TermId argument = term.arguments[i].term;
       if (!moves_[argument]) continue;
-      const Partial::Form form = term.form == Form::product ? Partial::Form::formula : partial_of(term, i).form;
+      const Partial::Form form = term.form == Form::product ? Partial::Form::formula : partial_of(term, i)->form;
       if (form != Partial::Form::zero) moves_[id] = true;
       if (form == Partial::Form::cotangent && is_gate_[argument]) is_gate_[id] = true;
     }
@@ -148,11 +148,11 @@ class Differentiation {
             back_.add({Form::product, type, given.width, term.index, term.row, term.column, {{cotangent, type}}}));
         continue;
       }
-      const Partial& slope = partial_of(term, i);
-      if (slope.form == Partial::Form::cotangent) add_cotangent(argument, cotangent);
-      if (slope.form != Partial::Form::formula) continue;
-      Term gradient{Form::formula, type, term.width, 0, 0, 0, {{cotangent, term.type}}, slope.formula};
-      for (const std::size_t used : slope.uses)
+      const std::shared_ptr<const Partial> slope = partial_of(term, i);
+      if (slope->form == Partial::Form::cotangent) add_cotangent(argument, cotangent);
+      if (slope->form != Partial::Form::formula) continue;
+      Term gradient{Form::formula, type, term.width, 0, 0, 0, {{cotangent, term.type}}, slope->formula};
+      for (const std::size_t used : slope->uses)
         gradient.arguments.push_back({value(term.arguments[used].term), term.arguments[used].type});
       add_cotangent(argument, back_.add(std::move(gradient)));
     }

@@ -80,36 +80,53 @@ void Capture::add_use(const Array& array, DType type) {
   }
 }
 
-void Capture::add_node(Node::Form form, const Array& result, const array::Formula& formula) {
-  const array::View& view = view_of(result);
-  if (&view.device() != &device_ || view.layout.size() == 0 || step_.nodes.size() == most_nodes) give_up();
-  if (!is_whole_) return;
+void Capture::add_use(const array::Input& input) {
+  if (input.array != nullptr) return add_use(*input.array, input.type);
+  step_.uses.push_back({Use::Of::number, input.type, step_.numbers.size()});
+  step_.numbers.push_back(input.number);
+}
+
+Use Capture::add_node(Node::Form form, DType type, const Shape& shape, const array::Formula& formula) {
   const std::size_t first = std::exchange(step_.first_result, step_.uses.size());
   const bool is_carried =
       form == Node::Form::carry || std::ranges::any_of(std::span(step_.uses).subspan(first), [&](const Use& use) {
         return use.of == Use::Of::node && step_.nodes[use.index].is_carried;
       });
-  track(result, step_.nodes.size());
-  step_.nodes.push_back({form, view.type, view.shape(), first, step_.uses.size() - first, formula, is_carried});
+  if (formula.is_defined) step_.definitions.push_back(formula.definition());
+  step_.nodes.push_back({form, type, shape, first, step_.uses.size() - first, formula, is_carried});
+  return {Use::Of::node, type, step_.nodes.size() - 1, array::Layout::row_major(shape)};
+}
+
+void Capture::add_node(Node::Form form, const Array& result, const array::Formula& formula) {
+  const array::View& view = view_of(result);
+  if (&view.device() != &device_ || view.layout.size() == 0 || step_.nodes.size() >= most_nodes) give_up();
+  if (is_whole_) track(result, add_node(form, view.type, view.shape(), formula).index);
+}
+
+/// Adds a sum for each of the reducer's parts, and leaves them as the next node's first operands.
+void Capture::add_sums(const array::Reducer& reducer, const array::Input& source, DType type, const Shape& shape) {
+  std::vector<Use> sums;
+  for (const array::Formula& part : reducer.parts) {
+    add_use(source);
+    if (!is_whole_) return;
+    step_.uses.push_back(add_node(Node::Form::formula, type, view_of(*source.array).shape(), part));
+    sums.push_back(add_node(Node::Form::sum, type, shape, array::identity));
+  }
+  step_.uses.insert(step_.uses.end(), sums.begin(), sums.end());
 }
 
 void Capture::deferred(const array::Deferred& what, std::span<const array::Input> inputs, const Array& result) {
-  const bool reduces = what.reducer != nullptr;
-  if (reduces) {
-    const std::size_t rank = view_of(*inputs[0].array).layout.rank();
-    if (what.reducer != &ops::sum_reducer || !is_float(inputs[0].type) || 2 * what.reduced != AxisSet{1} << rank)
-      give_up();
+  if (what.reducer == nullptr) {
+    for (const array::Input& input : inputs) add_use(input);
+    return add_node(Node::Form::formula, result, what.formula);
   }
-  for (const array::Input& input : inputs) {
-    if (reduces && &input == &inputs[1]) continue;  // the neutral element
-    if (input.array != nullptr) {
-      add_use(*input.array, input.type);
-    } else {
-      step_.uses.push_back({Use::Of::number, input.type, step_.numbers.size()});
-      step_.numbers.push_back(input.number);
-    }
-  }
-  add_node(reduces ? Node::Form::sum : Node::Form::formula, result, what.formula);
+  const DType type = inputs[1].type;
+  const std::size_t rank = view_of(*inputs[0].array).layout.rank();
+  if (what.reducer->combine != ops::add_totals || !is_float(type) || 2 * what.reduced != AxisSet{1} << rank) give_up();
+  const bool has_parts = !what.reducer->parts.empty();
+  has_parts ? add_sums(*what.reducer, inputs[0], type, view_of(result).shape()) : add_use(inputs[0]);
+  for (const array::Input& input : inputs.subspan(2)) add_use(input);
+  add_node(has_parts ? Node::Form::formula : Node::Form::sum, result, what.formula);
 }
 
 void Capture::add_product(const Array& a, const Array& b, const Array& result) {

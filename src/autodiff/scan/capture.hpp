@@ -35,6 +35,7 @@ struct Step {
   std::vector<Use> uses;
   Arrays constants;
   std::vector<Number> numbers;
+  std::vector<std::shared_ptr<const array::Definition>> definitions;  // of the nodes' formulas
   std::size_t carries = 0, first_result = 0;
 
   /// Adds all to the key but the numbers, and the elements and strides of the constants.
@@ -62,7 +63,10 @@ class Capture final : public array::Recorder {
  private:
   void give_up() { is_whole_ = false; }
   void add_use(const Array& array, DType type);
+  void add_use(const array::Input& input);
+  void add_sums(const array::Reducer& reducer, const array::Input& source, DType type, const Shape& shape);
   /// Its operands are the uses since the last node.
+  Use add_node(Node::Form form, DType type, const Shape& shape, const array::Formula& formula);
   void add_node(Node::Form form, const Array& result, const array::Formula& formula = array::identity);
   void add_product(const Array& a, const Array& b, const Array& result);
 

@@ -2,8 +2,6 @@
 #include "autodiff/scan/fused.hpp"
 
 #include <map>
-#include <mutex>
-#include <unordered_map>
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/gradient.hpp>
@@ -13,6 +11,7 @@
 #include "autodiff/scan/loop.hpp"
 #include "autodiff/scan/lower.hpp"
 #include "autodiff/scan/products.hpp"
+#include "base/lru_cache.hpp"
 
 namespace weft::autodiff::fused {
 namespace {
@@ -34,13 +33,8 @@ struct GradientPlan {
 template <class T>
 std::shared_ptr<const T> cached(const Key& words, FunctionRef<std::shared_ptr<const T>()> make) {
   constexpr std::size_t most_plans = 256;  // there is one for each size of batch
-  static std::mutex mutex;
-  static auto* const known = new std::unordered_map<Hash, std::shared_ptr<const T>, Hash::Hasher>();
-  const Hash key = words.hash();
-  const std::lock_guard lock(mutex);
-  if (const auto found = known->find(key); found != known->end()) return found->second;
-  if (known->size() == most_plans) known->clear();
-  return known->emplace(key, make()).first->second;
+  static auto* const known = new SharedCache<T>(most_plans);
+  return known->get(words.hash(), make);
 }
 
 std::shared_ptr<const Plan> make_plan(const Step& step, const Target& target) {

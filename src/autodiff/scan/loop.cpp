@@ -68,6 +68,7 @@ ScanResult run(const Schedule& schedule, const Arrays& operands, const Course& c
 
 LoopCode::LoopCode(Launch& launch, const Loop& loop, std::span<const std::size_t> tracks, DType index)
     : schedule_(loop.schedule), target_(launch.target()), index_(index), slots_(schedule_.tracks.size()) {
+  launch.forbid_contraction();
   launch.depends_on(schedule_.key.low, schedule_.key.high);
   for (const std::size_t i : tracks) {
     const Binding& binding = loop.bindings[i];
@@ -128,7 +129,7 @@ void LoopCode::finish(const Stage& stage, const Point& point, const Values& prod
     Values arguments;
     for (const Term::Argument& argument : each.arguments)
       arguments.push_back(known.at(argument.term).astype(argument.type));
-    known.emplace(id, each.formula.expression(each.formula.context, arguments, each.type).astype(each.type));
+    known.emplace(id, each.formula(arguments, each.type));
   }
   for (const auto& [id, place] : stage.stores)
     (*slots_[place.track].buffer).store(position(place, point), known.at(id), point.present);

@@ -49,6 +49,7 @@ Arrays assembled(const std::vector<Sheet>& sheets, const Arrays& terms) {
 }  // namespace
 
 TermId Program::add(Term term) {
+  if (term.formula.is_defined) definitions.push_back(term.formula.definition());
   terms.push_back(std::move(term));
   return terms.size() - 1;
 }

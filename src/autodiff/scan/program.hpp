@@ -64,6 +64,7 @@ struct Program {
   /// For each carry, the operand that it starts from.
   std::vector<std::size_t> starts;
   std::size_t operand_count = 0;
+  std::vector<std::shared_ptr<const array::Definition>> definitions;  // of the terms' formulas
 
   TermId add(Term term);
   TermId zero(DType type, std::int64_t width);
@@ -104,7 +105,7 @@ class Key {
   void add(const Shape& shape) { words_.insert(words_.end(), shape.begin(), shape.end()); }
   void add(const array::Formula& formula) {
     add(reinterpret_cast<std::uintptr_t>(formula.expression));
-    add(reinterpret_cast<std::uintptr_t>(formula.context));
+    add(formula.identity());
   }
   Hash hash() const { return hash_bytes(words_.data(), words_.size() * sizeof(Bits)); }
 

@@ -29,6 +29,8 @@ Array pending_copy(const Array& x) { return x.astype(view_of(x, "scan").type); }
 
 }  // namespace
 
+void note_side_effect() { array::record_lasting_effect(); }
+
 ScanResult scan(const ScanStep& step, const Arrays& carry, const Arrays& inputs, const ScanOptions& options) {
   if (!step) fail<ValueError>("scan: the step is empty");
   const std::int64_t steps = count_steps(inputs);

@@ -23,6 +23,23 @@ void collect(void* context, const char* text, std::size_t size) {
 /// A binary starts with its entry's name, which is made of its source's hash since all share one name space.
 constexpr std::size_t symbol_length = symbol_placeholder.size() + 32;
 
+/// The objects in the process, by their entries' names. Two threads or two devices may link the same one.
+struct Objects {
+  struct Object {
+    const void* address = nullptr;
+    void* unit = nullptr;
+    int users = 0;
+  };
+
+  static Objects& instance() {
+    static auto* const once = new Objects();
+    return *once;
+  }
+
+  std::mutex mutex;  // taken only within `call_compiler`, which a fork waits for
+  std::map<std::string, Object> linked;
+};
+
 }  // namespace
 
 const WeftLlvmPlugin* llvm() {
@@ -63,19 +80,30 @@ runtime::Resources LlvmCompiler::measure(const ir::Kernel& /*kernel*/, const std
   return {};
 }
 
-const Entry& load_entry(const std::string& binary) {
-  static std::mutex mutex;
-  static auto* const loaded = new std::map<std::string, const void*>();
+Linked::Linked(const std::string& binary) : symbol_(binary.substr(0, symbol_length)) {
   if (binary.size() <= symbol_length) throw CompileError("the object file is cut short");
-  const std::string symbol = binary.substr(0, symbol_length);
-  const std::lock_guard lock(mutex);
-  const void*& address = (*loaded)[symbol];
-  std::string reason;
-  if (address == nullptr)
-    address =
-        llvm()->load(binary.data() + symbol_length, binary.size() - symbol_length, symbol.c_str(), collect, &reason);
-  if (address == nullptr) throw CompileError(reason);
-  return *static_cast<const Entry*>(address);
+  Objects& all = Objects::instance();
+  const std::lock_guard lock(all.mutex);
+  if (!all.linked.contains(symbol_)) {
+    Objects::Object object;
+    std::string reason;
+    object.address = llvm()->load(binary.data() + symbol_length, binary.size() - symbol_length, symbol_.c_str(),
+                                  &object.unit, collect, &reason);
+    if (object.address == nullptr) throw CompileError(reason);
+    all.linked.emplace(symbol_, object);
+  }
+  Objects::Object& object = all.linked.at(symbol_);
+  ++object.users;
+  entry_ = static_cast<const Entry*>(object.address);
+}
+
+Linked::~Linked() {
+  Objects& all = Objects::instance();
+  const std::lock_guard lock(all.mutex);
+  const auto object = all.linked.find(symbol_);
+  if (--object->second.users > 0) return;
+  llvm()->unload(object->second.unit);
+  all.linked.erase(object);
 }
 
 }  // namespace weft::backends::cpu

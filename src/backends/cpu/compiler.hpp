@@ -29,7 +29,20 @@ class LlvmCompiler : public runtime::Compiler {
   Target target_;
 };
 
-/// Links what `compile` gave into the process. Throws CompileError.
-const Entry& load_entry(const std::string& binary);
+/// What `compile` gave, linked into the process while this lives.
+class Linked {
+ public:
+  /// Throws CompileError.
+  explicit Linked(const std::string& binary);
+  Linked(const Linked&) = delete;
+  Linked& operator=(const Linked&) = delete;
+  ~Linked();
+
+  const Entry& entry() const { return *entry_; }
+
+ private:
+  std::string symbol_;
+  const Entry* entry_;
+};
 
 }  // namespace weft::backends::cpu

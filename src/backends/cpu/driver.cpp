@@ -16,8 +16,8 @@ namespace {
 using cpu::Processor;
 
 struct CpuProgram : runtime::Program {
-  explicit CpuProgram(const cpu::Entry& loaded) : entry(loaded) {}
-  const cpu::Entry& entry;
+  explicit CpuProgram(const std::string& binary) : linked(binary) {}
+  cpu::Linked linked;
 };
 
 /// The host's processor, or the lesser kind of it that WEFT_CPU names.
@@ -50,7 +50,7 @@ class CpuDriver : public HostDriver {
   runtime::Versions versions() const override { return {{"LLVM", cpu::llvm()->version}}; }
 
   std::unique_ptr<runtime::Program> load(const ir::Kernel& /*kernel*/, const std::string& binary) override {
-    return std::make_unique<CpuProgram>(cpu::load_entry(binary));
+    return std::make_unique<CpuProgram>(binary);
   }
 
   void launch(const runtime::Program& program, const runtime::Arguments& arguments) override {
@@ -58,7 +58,7 @@ class CpuDriver : public HostDriver {
       static_cast<const Interpreter&>(program).run(arguments);
       return;
     }
-    const cpu::Entry& entry = static_cast<const CpuProgram&>(program).entry;
+    const cpu::Entry& entry = static_cast<const CpuProgram&>(program).linked.entry();
     const auto [width, height, depth] = arguments.groups;
     const std::int64_t count = width * height * depth;
     // Handing a thread its share takes as long as a vector unit needs for about this many operations.

@@ -23,9 +23,11 @@ struct WeftLlvmPlugin {
   bool (*compile)(const WeftLlvmMachine* machine, const char* source, std::size_t size, bool assembly,
                   WeftTextSink sink, void* context);
 
-  /// Links an object into the process for good, and returns the symbol's address. If it returns null, `sink` got the
-  /// reason. One thread at a time may call it.
-  const void* (*load)(const char* object, std::size_t size, const char* symbol, WeftTextSink sink, void* context);
+  /// Links an object into the process, and returns the symbol's address and in `unit` what `unload` takes. If it
+  /// returns null, `sink` got the reason. One thread at a time may call these two.
+  const void* (*load)(const char* object, std::size_t size, const char* symbol, void** unit, WeftTextSink sink,
+                      void* context);
+  void (*unload)(void* unit);
 };
 
 /// The plug-in's one export.

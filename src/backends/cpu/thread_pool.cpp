@@ -34,7 +34,7 @@ void ThreadPool::start(int threads) {
   process_ = os::process_id();
   try {
     for (int next = static_cast<int>(workers_.size()) + 1; next < threads; ++next)
-      workers_.emplace_back([this, next] { serve(next); });
+      workers_.push_back(os::start_thread([this, next] { serve(next); }));
   } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the threads that did start take over
   }
 }

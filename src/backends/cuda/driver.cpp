@@ -20,10 +20,25 @@ constexpr std::uintptr_t extra_buffer = 1, extra_size = 2;
 using Owner = std::unique_ptr<void, Status (*)(Handle)>;
 
 struct GpuProgram : runtime::Program {
-  explicit GpuProgram(const ir::Kernel& kernel) : signature(kernel) {}
+  GpuProgram(const Vendor& maker, const Unit& device, const ir::Kernel& kernel)
+      : vendor(maker), unit(device), signature(kernel) {}
+
+  GpuProgram(const GpuProgram&) = delete;
+  GpuProgram& operator=(const GpuProgram&) = delete;
+
+  /// A failure means that the device is lost, and the module with it.
+  ~GpuProgram() override {
+    Unit outer;
+    if (module == nullptr || vendor.enter(unit, outer) != 0) return;
+    static_cast<void>(vendor.api.unload_module(module));
+    vendor.leave(outer);
+  }
+
+  const Vendor& vendor;
+  const Unit& unit;
 
   source::Signature signature;
-  Owner module{nullptr, nullptr};
+  Handle module = nullptr;
   Handle function = nullptr;
 };
 
@@ -145,11 +160,11 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
 
   std::unique_ptr<runtime::Program> load(const ir::Kernel& kernel, const std::string& binary) override {
     const Current current(vendor_, unit_);
-    auto program = std::make_unique<GpuProgram>(kernel);
+    auto program = std::make_unique<GpuProgram>(vendor_, unit_, kernel);
     Handle module = nullptr;
     Status status = api_.load_module(&module, binary.c_str());
     if (status == 0) {
-      program->module = Owner(module, api_.unload_module);
+      program->module = module;
       status = api_.find_function(&program->function, module, program->signature.entry.c_str());
     }
     if (status == out_of_memory) check(status, "loading a kernel");

@@ -8,6 +8,7 @@
 #include "backends/source/signature.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "runtime/compiler_call.hpp"
 
 namespace weft::backends::opencl {
 namespace {
@@ -17,9 +18,9 @@ namespace {
 class ExitGuard {
  public:
   static void watch(cl_command_queue queue) {
+    runtime::before_exit(finish);  // for the work of threads that outlive `main`
     const std::lock_guard lock(state().mutex);
     state().queues.push_back(queue);
-    static_cast<void>(std::atexit(finish));  // for the work of threads that outlive `main`
   }
 
   static void arm() { thread_local const ExitGuard guard; }

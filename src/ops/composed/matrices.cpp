@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 #include <weft/creation.hpp>
+#include <weft/gradient.hpp>
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/matrices.hpp>
@@ -10,6 +11,7 @@
 #include "base/text.hpp"
 #include "ops/composed/parts.hpp"
 #include "ops/linalg/operands.hpp"
+#include "ops/moments.hpp"
 
 namespace weft {
 namespace {
@@ -52,13 +54,26 @@ Array extreme(const Array& magnitudes, const Axes& axes, bool keepdims, bool lar
   return magnitudes.size() == 0 ? sum(magnitudes, axes, keepdims) : max(magnitudes, axes, keepdims);
 }
 
+/// Powers beyond the first could leave the range, so they are taken of the magnitudes over the one that matters most.
+Array norm_by_powers(const Array& x, const Axes& axes, bool keepdims, double ord) {
+  Array unit = ones({}, real_type(x.dtype()), x.device());
+  if (std::abs(ord) >= 1 && x.size() > 0) {
+    const Array dominant = stop_gradient(extreme(abs(x), axes, true, ord > 0));
+    unit = where(dominant > 0 && isfinite(dominant), dominant, 1);
+  }
+  const Array total = sum(pow(abs(x) / unit, ord), axes, true);
+  // The derivative of a norm that is 0 is 0, and not NaN.
+  const Array is_zero = total == (ord > 0 ? 0 : INFINITY);
+  const Array norm = where(is_zero, 0, pow(where(is_zero, 1, total), 1 / ord)) * unit;
+  return keepdims ? norm : squeeze(norm, axes);
+}
+
 Array wide_norm(const Array& x, const Axes& axes, bool keepdims, double ord) {
   if (std::isinf(ord)) return extreme(abs(x), axes, keepdims, ord > 0);
   if (ord == 0) return sum(x != 0, axes, keepdims, real_type(x.dtype()));
   if (ord == 1) return sum(abs(x), axes, keepdims);
-  if (ord < 0) return pow(sum(pow(abs(x), ord), axes, keepdims), 1 / ord);
-  if (ord != 2) return ops::safe_root(sum(pow(abs(x), ord), axes, keepdims), ord);
-  return ops::safe_root(sum(is_complex(x.dtype()) ? square(real(x)) + square(imag(x)) : square(x), axes, keepdims), 2);
+  if (ord != 2) return norm_by_powers(x, axes, keepdims, ord);
+  return ops::root_of_squares("vector_norm", x, check_axes("vector_norm", axes, x.shape().size()), keepdims);
 }
 
 /// As a matrix of one row. The derivative of one that is 0 is 0.
@@ -129,10 +144,11 @@ Array linalg::vecdot(const Array& a, const Array& b, int axis) {
 
 Array linalg::cross(const Array& a, const Array& b, int axis) {
   const std::pair<Array, Array> both = vectors_last("cross", a, b, axis);
-  const Array &u = both.first, &v = both.second;
+  const DType type = result_type(a, b), wide = is_half(type) ? f32 : type;
+  const Array u = astype(both.first, wide, false), v = astype(both.second, wide, false);
   if (u.shape().back() != 3) fail<ShapeError>("cross: axis ", axis, " of shape ", a.shape(), " is not of extent 3");
   const auto minor_of = [&](int i, int j) { return u(ellipsis, i) * v(ellipsis, j) - u(ellipsis, j) * v(ellipsis, i); };
-  return stack({minor_of(1, 2), minor_of(2, 0), minor_of(0, 1)}, axis);
+  return astype(stack({minor_of(1, 2), minor_of(2, 0), minor_of(0, 1)}, axis), type, false);
 }
 
 Array linalg::outer(const Array& a, const Array& b) {

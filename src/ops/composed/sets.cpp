@@ -54,11 +54,8 @@ Array isin(const Array& x, const Array& set, bool invert) {
   const array::View &sought = view_of(x, "isin"), &members = view_of(set, "isin");
   array::check_device("isin", sought.device(), members);
   if (set.size() == 0) return full_like(x, invert, boolean);
-  // No type holds both i64 and u64, so integers are sought as the set's own, and the comparison rejects what wrapped.
-  const bool integers = is_integer(sought.type) && is_integer(members.type);
-  const DType common = integers ? members.type : result_type(sought.type, members.type);
-  const Array sorted = sort(set.reshape({-1}).astype(common));
-  const Array places = searchsorted(sorted, x.astype(common), Side::left, {}, array::index_type(set.size()));
+  const Array sorted = sort(set.reshape({-1}));
+  const Array places = searchsorted(sorted, x, Side::left, {}, array::index_type(set.size()));
   const Array nearest = take(sorted, minimum(places, set.size() - 1));
   return invert ? nearest != x : nearest == x;
 }

@@ -36,13 +36,6 @@ Array in_every_axis(const Array& x, const Array& position, bool keepdims) {
 
 }  // namespace
 
-Array std(const Array& x) { return std(x, detail::every_axis(x)); }
-
-Array std(const Array& x, const Axes& axes, bool keepdims, double correction) {
-  if (!is_half(view_of(x, "std").type)) return ops::safe_root(var(x, axes, keepdims, correction), 2);
-  return std(x.astype(f32), axes, keepdims, correction).astype(x.dtype());  // the variance could overflow
-}
-
 Array count_nonzero(const Array& x) { return count_nonzero(x, detail::every_axis(x)); }
 
 Array count_nonzero(const Array& x, const Axes& axes, bool keepdims, DType type) {

@@ -58,9 +58,14 @@ class Runner {
   Runner(const Job& job, DeviceState& device) : job_(job), device_(device) {}
 
   /// Neighbouring stages that leave the outermost axis alone are done together, a few slabs at a time.
-  void run(const Operand& out, const Operand& x, const Operand& middle) const {
+  void run(const Operand& out, const Operand& x, const Operand& middle) {
     const Stages all(job_.along.data(), job_.along.size());
     const std::optional<std::size_t> outer = slab_axis(middle);
+    // Slabs depend on the number of threads, so how each stage rounds is settled for the whole array.
+    for (std::size_t i = 0; all.size() > 1 && i < all.size(); ++i) {
+      const Lines whole = lines_of(all[i], i + 1 == all.size() ? out : middle, i == 0 ? x : middle, false);
+      methods_.push_back(Method::choose(whole.merged(), all[i].transform));
+    }
     const auto crosses = [&](const AxisTransform& stage) { return !outer || stage.axis == *outer; };
     for (auto first = all.begin(); first != all.end();) {
       const auto end = crosses(*first) ? first + 1 : std::find_if(first, all.end(), crosses);
@@ -133,6 +138,12 @@ class Runner {
   }
 
   void stage(const AxisTransform& stage, const Operand& to, const Operand& from, bool in_place) const {
+    const auto place = static_cast<std::size_t>(&stage - job_.along.data());
+    transform_lines(lines_of(stage, to, from, in_place), stage.transform, Use::often,
+                    methods_.empty() ? std::nullopt : std::optional(methods_[place]));
+  }
+
+  Lines lines_of(const AxisTransform& stage, const Operand& to, const Operand& from, bool in_place) const {
     const Family family = stage.transform.family;
     const bool fourier = !stage.transform.is_trigonometric();
     Lines lines{&device_, real_type(to.view.type), from.side(stage.axis, fourier), to.side(stage.axis, fourier), {},
@@ -147,11 +158,12 @@ class Runner {
     lines.conjugate_in = family == Family::to_real ? !job_.backward : family == Family::complex && job_.backward;
     lines.conjugate_out = (family == Family::complex || family == Family::from_real) && job_.backward;
     if (&stage == &job_.along.back()) lines.scale = job_.scale;
-    transform_lines(lines, stage.transform);
+    return lines;
   }
 
   const Job& job_;
   DeviceState& device_;
+  SmallVector<Method, 4> methods_;  // of each stage, if there are several
 };
 
 }  // namespace

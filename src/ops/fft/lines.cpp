@@ -212,10 +212,15 @@ Lines Lines::merged() const {
   return result;
 }
 
-void transform_lines(const Lines& lines, const Transform& transform, Use use) {
+Method Method::choose(const Lines& lines, const Transform& transform, Use use) {
+  const bool general = is_general(lines, transform, use);
+  return {general, is_long(lines, transform, general)};
+}
+
+void transform_lines(const Lines& lines, const Transform& transform, Use use, std::optional<Method> method) {
   const Lines merged = lines.merged();
-  const bool general = is_general(merged, transform, use);
-  if (is_long(merged, transform, general)) {
+  const auto [general, cuts] = method ? *method : Method::choose(merged, transform, use);
+  if (cuts) {
     if (!by_vendor_and_scale(merged, transform)) LongLines(merged, transform, general).run(merged);
   } else if (use == Use::once || merged.scale != 1 ||
              !transform_by_vendor(merged, transform, kept_workspace_limit(*lines.device))) {

@@ -46,7 +46,16 @@ struct Lines {
 /// Whether a transform is likely to be repeated, and so to repay a kernel of its own.
 enum class Use : std::uint8_t { often, once };
 
-/// The caller holds the device's lock.
-void transform_lines(const Lines& lines, const Transform& transform, Use use = Use::often);
+/// The choices that decide how a transform of merged lines rounds.
+struct Method {
+  static Method choose(const Lines& lines, const Transform& transform, Use use = Use::often);
+
+  bool general;  // one kernel serves every length
+  bool cuts;     // each line is cut into short ones
+};
+
+/// The caller holds the device's lock. `method` is for lines that are a piece of others, and must round as those would.
+void transform_lines(const Lines& lines, const Transform& transform, Use use = Use::often,
+                     std::optional<Method> method = {});
 
 }  // namespace weft::ops::fourier

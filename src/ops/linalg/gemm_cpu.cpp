@@ -213,8 +213,9 @@ class Block {
     constexpr std::int64_t unroll = 4;
     const std::int64_t rows = blocking_.rows, lanes = blocking_.lanes;
     const auto count = static_cast<std::size_t>(rows * vectors);
-    // A small tile keeps several sums of each element, which take turns so that none waits for another.
-    const std::int64_t ways = count <= 2 ? 4 : count <= 4 ? 2 : 1;
+    // A small tile keeps several sums of each element, which take turns so that none waits for another. A lone
+    // vector keeps as many as a full tile, since the threads decide which of the two an element falls in.
+    const std::int64_t full = rows * blocking_.vectors, ways = full <= 2 ? 4 : full <= 4 ? 2 : 1;
     const Value present = vectors == 1 ? team_.is_among(width_ - column) : Value(true);
     const Matrix &a = strip.a, &b = stretch.b;
     const Value b_top = b.offset + column * stretch.b_pitch;

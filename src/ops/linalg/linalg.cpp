@@ -85,22 +85,6 @@ Array solve_by_lu(std::string_view operation, const Array& a, const Array& b, st
   return system.finish(x, false);
 }
 
-/// The diagonal of u, with a change of sign for each exchange of rows.
-Array signed_pivots(std::string_view operation, const Array& x) {
-  const Matrices given = checked_squares(operation, x);
-  const Working working(given.device());
-  const Workspace space = space_for(operation, given, x.dtype());
-  const Matrices factors = space.copy(x);
-  const Array swaps = squeeze(ops::factor_lu(space, factors).swaps.array(), -2);
-  const Array pivots = diagonal(factors.array());
-  return where(swaps == arange(given.rows(), i32, x.device()), pivots, -pivots);
-}
-
-SlogdetResult sign_and_logarithm(const Array& pivots) {
-  const Array unit = sign(prod(sign(pivots), -1));
-  return {where(unit == 0, 0, unit), sum(log(abs(pivots)), -1)};
-}
-
 }  // namespace
 
 Array cholesky(const Array& x, bool upper) {
@@ -169,22 +153,6 @@ Array inv(const Array& x) {
   const std::int64_t n = checked_squares("inv", x).rows();
   if (array::is_recorded(x)) return ops::recorded_inv(x);
   return solve_by_lu("inv", x, eye(n, inexact(x.dtype()), x.device()), singular);
-}
-
-Array det(const Array& x) {
-  if (array::is_recorded(x)) return ops::recorded_det(x);
-  const Array pivots = signed_pivots("det", x), product = prod(pivots, -1);
-  // A part of the product may leave the range that the whole lies in.
-  const SlogdetResult parts = sign_and_logarithm(pivots);
-  return where(isfinite(product) && product != 0, product, parts.sign * exp(parts.logabsdet))
-      .astype(inexact(x.dtype()));
-}
-
-SlogdetResult slogdet(const Array& x) {
-  if (array::is_recorded(x)) return ops::recorded_slogdet(x);
-  const SlogdetResult parts = sign_and_logarithm(signed_pivots("slogdet", x));
-  const DType type = inexact(x.dtype());
-  return {parts.sign.astype(type), parts.logabsdet.astype(real_type(type))};
 }
 
 }  // namespace weft::linalg

@@ -9,6 +9,7 @@
 #include <weft/sorting.hpp>
 
 #include "base/types.hpp"
+#include "ops/elementwise.hpp"
 
 namespace weft::ops {
 namespace {
@@ -56,10 +57,9 @@ bool are_matrices_that_fit(const array::View& a, const array::View& b) {
 void compute_product(array::Storage& storage) {
   const array::Pause pause;
   const std::span<const array::Operand> operands = storage.pending->operands();
-  // New nodes may have a watched result computed, and one that reads this product would compute it, and free it, again.
-  const auto watched = std::exchange(storage.device.shrinking, {});
+  // New nodes may have a watched result computed, and one that reads this product would wait for it for ever.
+  const array::ShrinkingPause unwatched;
   const Array product = array::owned(matmul(operands[0].array, operands[1].array)).eval();
-  storage.device.shrinking = watched;
   storage.buffer = std::move(view_of(product).storage->buffer);
 }
 
@@ -113,10 +113,13 @@ Array recorded_join(const Arrays& arrays, std::size_t axis, FunctionRef<Array()>
 }
 
 Array recorded_take(const Array& x, const Array& indices, int axis) {
-  const auto pull = [axis](const Backward& back) {
-    return Arrays{scatter_add(zeros_like(back.inputs[0]), back.inputs[1], back.cotangents[0], axis), Array()};
+  const std::size_t along = check_axis("take", axis, view_of(x, "take").layout.rank());
+  view_of(indices, "take");
+  const auto pull = [along, kept = snapshot(indices)](const Backward& back) {
+    back.scatter({kept, back.cotangents[0], along});
+    return Arrays(2);
   };
-  return array::record({"take", {x, indices}, pull, Keep::inputs}, [&] { return take(x, indices, axis); });
+  return array::record({"take", {x, indices}, pull, Keep::nothing}, [&] { return take(x, indices, axis); });
 }
 
 Array recorded_scatter_add(const Array& x, const Array& indices, const Array& updates, int axis) {

@@ -76,6 +76,17 @@ inline constexpr Table<7, 18> erfc_series{
      -0x1.1e24d08b1b1e6p-19, 0x1.b7d3b1ecebacp-23, 0x1.f252424a8993ap-25, -0x1.1ed47897b9cbp-25, 0x1.24b3f4267a751p-27,
      -0x1.6a972ffd38a94p-30, 0x1.0665af13775d8p-33, -0x1.5656723a23227p-38}};
 
+/// erfc(x) = exp(-x^2) (1 + P(t)) / (1 + 2 x) for x >= 0.5, where t = (x - 3) / (x + 3). Error 2^-28.3 and 2^-57.7.
+inline constexpr Table<10, 22> erfc_tail{
+    {0x1.03148cp-2, -0x1.15c07cp-3, -0x1.85a15cp-5, 0x1.09820ap-3, -0x1.e88bf4p-4, 0x1.17e9e6p-4, -0x1.854d34p-6,
+     0x1.39752ep-9, 0x1.e002f8p-10, -0x1.16d918p-11},
+    {0x1.03148b5f9261dp-2,  -0x1.15c084bb9e8f8p-3,  -0x1.85a15c58aa569p-5,  0x1.098366a5b494fp-3,
+     -0x1.e88b803a4a13ep-4, 0x1.17ca2877e3e9ep-4,   -0x1.8574c40b67f55p-6,  0x1.4b884e6302065p-9,
+     0x1.ef1bdce4b4b91p-10, -0x1.98db56105aff1p-11, -0x1.b9123b60ab26p-14,  0x1.065ab2ee38538p-13,
+     0x1.4c0fe3ded05b1p-18, -0x1.514a4ed280103p-16, -0x1.85d7afc15caap-21,  0x1.d32bd1522f5fdp-19,
+     0x1.70a4e75de58fcp-22, -0x1.515741b2a4ea9p-21, -0x1.026ea4bbe4863p-23, 0x1.da1237a6519cfp-24,
+     0x1.80ee3bcd9c70bp-26, -0x1.ff13a19daa0c1p-27}};
+
 /// log(2). An exponent times the first part is exact.
 inline constexpr Table<2, 2> ln2_parts{{0x1.62e4p-1, 0x1.7f7d1cp-20}, {0x1.62e42fefa38p-1, 0x1.ef35793c7673p-45}};
 

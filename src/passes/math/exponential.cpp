@@ -39,6 +39,8 @@ Value quarter_expm1(const Format& f, const Value& x) {
   return f.mad(scale, small_expm1(f, reduced(f, within, n)), scale - 0.25);
 }
 
+Value small_erf(const Format& f, const Value& x) { return f.mad(x, f.polynomial(x * x, f[erf_series]), x); }
+
 /// Whether x^2 is lost beside x.
 Value is_tiny(const Value& x) { return abs(x) < 0x1p-60; }
 
@@ -84,9 +86,19 @@ Value tanh(const Format& f, const Value& x) {
 
 Value erf(const Format& f, const Value& x) {
   const Value size = at_most(abs(x), f.pick(4, 6));
-  const Value near = f.mad(size, f.polynomial(size * size, f[erf_series]), size);
+  const Value near = small_erf(f, size);
   const Value far = 1 - shifted_exp(f, f.polynomial(size - 1, f[erfc_series]), 0);
   return f.flip_sign(where(size > 1, far, near), f.bits(x));
+}
+
+Value erfc(const Format& f, const Value& x) {
+  const Value size = at_most(abs(x), f.pick(10.25, 27.5));  // past these the result is 0
+  const Value half = 0.5 / (size + 0.5),
+              scaled_tail = f.mad(f.polynomial((size - 3) / (size + 3), f[erfc_tail]), half, half);
+  // The square's rounding error would be multiplied by the square itself, so it is put back.
+  const Sum square = f.exact_product(size, size);
+  const Value tail = f.mad(scaled_tail, -square.low, scaled_tail) * shifted_exp(f, -square.high, 0);
+  return where(size < 0.5, 1 - small_erf(f, x), where(x < 0, 2 - tail, tail));
 }
 
 }  // namespace weft::passes::math

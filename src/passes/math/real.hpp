@@ -13,6 +13,7 @@ Value sinh(const Format& f, const Value& x);
 Value cosh(const Format& f, const Value& x);
 Value tanh(const Format& f, const Value& x);
 Value erf(const Format& f, const Value& x);
+Value erfc(const Format& f, const Value& x);
 /// exp of a sum, so closely that a result which the type can hold comes out exactly.
 Value precise_exp(const Format& f, const Sum& x);
 

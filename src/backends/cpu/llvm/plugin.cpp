@@ -9,6 +9,8 @@
 #include <llvm-c/Target.h>
 #include <llvm-c/TargetMachine.h>
 #include <llvm-c/Transforms/PassBuilder.h>
+#include <llvm/ExecutionEngine/Orc/LLJIT.h>
+#include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Target/TargetMachine.h>
@@ -132,14 +134,58 @@ bool compile(const WeftLlvmMachine* machine, const char* source, std::size_t siz
   });
 }
 
-const void* load(const char* object, std::size_t size, const char* symbol, WeftTextSink sink, void* context) {
-  static LLVMOrcLLJITRef jit = nullptr;  // never disposed of: kernels may run while the process ends
+/// Puts a kernel's constants on the pages of its code, since it writes none of them. Neighbouring kernels then share
+/// one of the mappings that the system allows a process, where each would take three.
+class OneSegment : public llvm::orc::ObjectLinkingLayer::Plugin {
+ public:
+  void modifyPassConfig(llvm::orc::MaterializationResponsibility& /*unit*/, llvm::jitlink::LinkGraph& /*graph*/,
+                        llvm::jitlink::PassConfiguration& config) override {
+    config.PostPrunePasses.emplace_back([](llvm::jitlink::LinkGraph& graph) {
+      using namespace llvm;  // for its operators on flags
+      for (llvm::jitlink::Section& section : graph.sections())
+        section.setMemProt(llvm::orc::MemProt::Read | llvm::orc::MemProt::Exec);
+      return llvm::Error::success();
+    });
+  }
+
+  llvm::Error notifyFailed(llvm::orc::MaterializationResponsibility& /*unit*/) override {
+    return llvm::Error::success();
+  }
+  llvm::Error notifyRemovingResources(llvm::orc::JITDylib& /*library*/, llvm::orc::ResourceKey /*key*/) override {
+    return llvm::Error::success();
+  }
+  void notifyTransferringResources(llvm::orc::JITDylib& /*library*/, llvm::orc::ResourceKey /*to*/,
+                                   llvm::orc::ResourceKey /*from*/) override {}
+};
+
+LLVMOrcLLJITRef jit() {
+  static LLVMOrcLLJITRef made = nullptr;  // never disposed of: kernels may run while the process ends
+  if (made != nullptr) return made;
+  check(LLVMOrcCreateLLJIT(&made, nullptr));
+  llvm::orc::ObjectLayer& layer = reinterpret_cast<llvm::orc::LLJIT*>(made)->getObjLinkingLayer();
+  if (auto* const linker = llvm::dyn_cast<llvm::orc::ObjectLinkingLayer>(&layer))
+    linker->addPlugin(std::make_unique<OneSegment>());
+  return made;
+}
+
+void unload(void* unit) {
+  auto* const tracker = static_cast<LLVMOrcResourceTrackerRef>(unit);
+  if (LLVMErrorRef error = LLVMOrcResourceTrackerRemove(tracker)) LLVMConsumeError(error);  // then its pages stay
+  LLVMOrcReleaseResourceTracker(tracker);
+  LLVMOrcSymbolStringPoolClearDeadEntries(
+      LLVMOrcExecutionSessionGetSymbolStringPool(LLVMOrcLLJITGetExecutionSession(jit())));
+}
+
+const void* load(const char* object, std::size_t size, const char* symbol, void** unit, WeftTextSink sink,
+                 void* context) {
   LLVMOrcExecutorAddress address = 0;
   reporting(sink, context, [&] {
-    if (jit == nullptr) check(LLVMOrcCreateLLJIT(&jit, nullptr));
+    std::unique_ptr<void, void (*)(void*)> tracker(
+        LLVMOrcJITDylibCreateResourceTracker(LLVMOrcLLJITGetMainJITDylib(jit())), unload);
     LLVMMemoryBufferRef copy = LLVMCreateMemoryBufferWithMemoryRangeCopy(object, size, symbol);
-    check(LLVMOrcLLJITAddObjectFile(jit, LLVMOrcLLJITGetMainJITDylib(jit), copy));
-    check(LLVMOrcLLJITLookup(jit, &address, symbol));
+    check(LLVMOrcLLJITAddObjectFileWithRT(jit(), static_cast<LLVMOrcResourceTrackerRef>(tracker.get()), copy));
+    check(LLVMOrcLLJITLookup(jit(), &address, symbol));
+    *unit = tracker.release();
   });
   return reinterpret_cast<const void*>(address);  // NOLINT(performance-no-int-to-ptr): that is how ORC gives it
 }
@@ -151,7 +197,7 @@ const void* load(const char* object, std::size_t size, const char* symbol, WeftT
     LLVMInitializeNativeTarget();
     LLVMInitializeNativeAsmPrinter();
     const WeftLlvmMachine host{LLVMGetDefaultTargetTriple(), LLVMGetHostCPUName(), LLVMGetHostCPUFeatures()};
-    return WeftLlvmPlugin{LLVM_VERSION_STRING, host, compile, load};
+    return WeftLlvmPlugin{LLVM_VERSION_STRING, host, compile, load, unload};
   }();
   return &plugin;
 }
