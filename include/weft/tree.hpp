@@ -10,6 +10,10 @@
 
 namespace weft {
 
+namespace detail {
+struct TreeAccess;
+}
+
 /// Named arrays: a model's parameters or state, or a file's content. Nested names are joined by dots.
 /// It iterates over (name, array) in the order of the names' bytes. A copy holds the same handles.
 class Tree {
@@ -26,7 +30,8 @@ class Tree {
 
   /// The handle under `name`, which is added if it is missing.
   Array& operator[](const std::string& name) { return entries_[name]; }
-  /// Throws IndexError, listing the names that there are, if `name` is missing.
+  /// Throws IndexError, listing the names that there are, if `name` is missing. For a member that
+  /// `load_tree` left out, it says why.
   const Array& at(const std::string& name) const;
   bool contains(const std::string& name) const { return entries_.contains(name); }
   /// Removes `name`, and tells whether it was there.
@@ -45,7 +50,10 @@ class Tree {
   const_iterator end() const { return entries_.end(); }
 
  private:
+  friend struct detail::TreeAccess;
+
   Entries entries_;
+  std::map<std::string, std::string> left_out_;  // with the reasons
 };
 
 }  // namespace weft

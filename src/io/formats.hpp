@@ -1,4 +1,4 @@
-// The three formats. A writer checks what it is given before it touches the disk.
+// The formats. A writer checks what it is given before it touches the disk.
 #pragma once
 
 #include <string_view>
@@ -6,38 +6,39 @@
 
 #include "io/elements.hpp"
 #include "io/file.hpp"
+#include "io/members.hpp"
+#include "io/npy_header.hpp"
 
 namespace weft::io {
 
-inline constexpr std::string_view npy_magic = "\x93NUMPY";
-
-/// What an npy header says of the elements after it.
-struct NpyHeader {
-  Shape shape;
-  DType type = f32;
-  bool big_endian = false;
-  bool fortran_order = false;
-};
-
-NpyHeader read_npy_header(Source& source);
-Array read_npy_elements(Source& source, const NpyHeader& header, Device device);
+/// Offers the array under `name`, or each of its fields under that and its own. Gives those that are to be read.
+std::vector<NpyPart> offer_npy(const std::string& name, const NpyHeader& header, Members& members);
+void read_npy_parts(Source& source, const NpyHeader& header, std::span<const NpyPart> parts, Members& members);
 /// Throws FileError unless what follows the elements may.
 void check_npy_end(Source& source, const NpyHeader& header);
 /// The view that turns an array in Fortran order into one in row-major order, and back.
 Array with_axes_reversed(const Array& array);
-std::string npy_header(const Shape& shape, DType type);
 /// Throw FileError if the file's first bytes, or its name, belong to another format.
 void check_npy_signature(const Path& path);
 void check_npy_name(const Path& path);
 
 Array read_npy(const Path& path, Device device);
+void read_npy_fields(const Path& path, Members& members);
 Content npy_content(const Array& array);
 
-Tree read_npz(const Path& path, Device device);
+void read_npz(const Path& path, Members& members);
 void write_npz(const Path& path, const Tree& tree);
 
-Tree read_safetensors(const Path& path, Device device);
+/// With `only`, the file is a shard, which must have those names and is read for no other.
+void read_safetensors(const Path& path, Members& members, const std::set<std::string>* only = nullptr);
 Metadata read_safetensors_metadata(const Path& path);
 Content safetensors_content(const Tree& tree, const Metadata& metadata);
+
+/// The index of a model whose tensors are spread over several safetensors files.
+void read_shards(const Path& index, Members& members);
+Metadata read_shards_metadata(const Path& index);
+
+/// Throws FileError if the file is evidently no safetensors file.
+void check_safetensors_signature(const Path& path);
 
 }  // namespace weft::io

@@ -10,7 +10,7 @@ namespace {
 using io::call;
 using io::Path;
 
-enum class Format { npy, npz, safetensors, unknown };
+enum class Format { npy, npz, safetensors, index, unknown };
 
 /// By the first bytes. Throws FileError for the kinds of file that people mistake for these formats.
 Format format_of_content(const Path& path) {
@@ -26,6 +26,8 @@ Format format_of_content(const Path& path) {
   }
   if (start.starts_with("version https://git-lfs")) fail<FileError>("it is a Git LFS pointer; run `git lfs pull`");
   if (start.starts_with("\x1f\x8b\x08")) fail<FileError>("it is compressed with gzip; unpack it first");
+  const std::size_t first = start.find_first_not_of(" \t\r\n", start.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+  if (first != std::string::npos && start[first] == '{') return Format::index;
   return Format::unknown;
 }
 
@@ -40,7 +42,30 @@ Format format_of_name(const Path& path) {
 /// Where the content does not tell, the reader that the name suggests can best say what is wrong.
 Format format_to_read(const Path& path) {
   const Format format = format_of_content(path);
-  return format == Format::unknown && format_of_name(path) == Format::safetensors ? Format::safetensors : format;
+  const bool is_unsure = format == Format::unknown || format == Format::index;
+  return is_unsure && format_of_name(path) == Format::safetensors ? Format::safetensors : format;
+}
+
+void read_members(const Path& path, io::Members& members) {
+  switch (format_to_read(path)) {
+    case Format::npy:
+      return io::read_npy_fields(path, members);
+    case Format::npz:
+      return io::read_npz(path, members);
+    case Format::safetensors:
+      return io::read_safetensors(path, members);
+    case Format::index:
+      return io::read_shards(path, members);
+    case Format::unknown:
+      fail<FileError>("it is neither an npz nor a safetensors file");
+  }
+}
+
+Tree read_tree(std::string_view operation, const Path& path, io::Members members) {
+  return io::within(call(operation, path), [&] {
+    read_members(path, members);
+    return std::move(members).tree();
+  });
 }
 
 void check_text(std::string_view text) {
@@ -58,6 +83,10 @@ void io::check_npy_signature(const Path& path) {
   if (format == Format::npz || format == Format::safetensors) fail<FileError>("it holds named arrays; use load_tree");
 }
 
+void io::check_safetensors_signature(const Path& path) {
+  if (format_to_read(path) != Format::safetensors) fail<FileError>("it is not a safetensors file");
+}
+
 void io::check_npy_name(const Path& path) {
   const Format format = format_of_name(path);
   if (format == Format::npz || format == Format::safetensors) {
@@ -72,18 +101,22 @@ Array load(const Path& path, Device device) {
   });
 }
 
-Tree load_tree(const Path& path, Device device) {
-  return io::within(call("load_tree", path), [&] {
-    const Format format = format_to_read(path);
-    if (format == Format::npy) fail<FileError>("it is an npy file, with one array and no name; use load");
-    if (format == Format::unknown) fail<FileError>("it is neither an npz nor a safetensors file");
-    return format == Format::npz ? io::read_npz(path, device) : io::read_safetensors(path, device);
-  });
+Tree load_tree(const Path& path, Device device) { return read_tree("load_tree", path, io::Members(device)); }
+
+Tree load_members(const Path& path, const std::vector<std::string>& names, Device device) {
+  return read_tree("load_members", path, io::Members(device, std::set(names.begin(), names.end())));
+}
+
+std::vector<FileMember> list_members(const Path& path) {
+  io::Members members;
+  io::within(call("list_members", path), [&] { read_members(path, members); });
+  return members.list();
 }
 
 Metadata load_metadata(const Path& path) {
   return io::within(call("load_metadata", path), [&] {
-    if (format_to_read(path) != Format::safetensors) fail<FileError>("it is not a safetensors file");
+    if (format_to_read(path) == Format::index) return io::read_shards_metadata(path);
+    io::check_safetensors_signature(path);
     return io::read_safetensors_metadata(path);
   });
 }

@@ -66,11 +66,13 @@ NpyFile::NpyFile(Path path) : path_(std::move(path)) {
     const std::uint64_t size = file.left();
     const io::NpyHeader header = io::read_npy_header(file);
     header_bytes_ = static_cast<std::int64_t>(size - file.left());
-    file.skip(io::stored_bytes(header.shape, header.type), io::describe(header.shape, header.type));
+    const io::Encoding& encoding = header.encoding();
+    if (encoding.float8 != nullptr) fail<FileError>("its 8-bit floats cannot be reached in blocks; use load");
+    file.skip(io::stored_bytes(header.shape, encoding.type), io::describe(header.shape, encoding.type));
     io::check_npy_end(file, header);
     shape_ = header.shape;
-    type_ = header.type;
-    big_endian_ = header.big_endian;
+    type_ = encoding.type;
+    big_endian_ = encoding.big_endian;
     fortran_order_ = header.fortran_order;
   });
 }

@@ -9,7 +9,6 @@
 #include <cstring>
 #include <deque>
 #include <exception>
-#include <map>
 #include <utility>
 
 namespace weft::io {
@@ -74,11 +73,16 @@ bool is_archivers(std::string_view name) {
   return name.ends_with('/') || (name.starts_with("__MACOSX/") && name.find("/._") != std::string_view::npos);
 }
 
-/// The members by their arrays' names, if they fit in the file and on the device.
-std::map<std::string, zip_stat_t> list_members(zip_t* archive, std::uint64_t file_bytes, Device device) {
-  std::map<std::string, zip_stat_t> members;
-  const std::uint64_t memory = device.capabilities().memory_bytes;
-  std::uint64_t inflated = 0;
+/// A member, with its array's name.
+struct Entry {
+  std::string name;
+  zip_stat_t member;
+  bool is_named_npy;
+};
+
+/// The members, if they fit in the file.
+std::vector<Entry> list_entries(zip_t* archive, std::uint64_t file_bytes) {
+  std::vector<Entry> entries;
   for (zip_int64_t i = 0; i < zip_get_num_entries(archive, 0); ++i) {
     zip_stat_t member;
     if (zip_stat_index(archive, i, 0, &member) != 0) fail<FileError>("it is damaged: ", zip_strerror(archive));
@@ -91,30 +95,34 @@ std::map<std::string, zip_stat_t> list_members(zip_t* archive, std::uint64_t fil
     }
     if (member.comp_size > file_bytes) fail<FileError>("its members overlap or claim more bytes than the file has");
     file_bytes -= member.comp_size;
-    if (is_swollen(member)) {
-      if (member.size > memory - inflated) {
-        fail<FileError>(quote(name), " inflates from ", member.comp_size, " to ", member.size, " bytes, and ", device,
-                        " has room for ", memory - inflated);
-      }
-      inflated += member.size;
-    }
-    if (name.ends_with(member_extension)) name.resize(name.size() - member_extension.size());
-    if (!members.emplace(name, member).second) fail<FileError>("it holds ", quote(name), " twice");
+    const bool is_named_npy = name.ends_with(member_extension);
+    if (is_named_npy) name.resize(name.size() - member_extension.size());
+    entries.push_back({std::move(name), member, is_named_npy});
   }
-  return members;
+  return entries;
 }
 
-Array read_member(zip_t* archive, const zip_stat_t& member, Device device) {
-  MemberReader reader(archive, member);
-  const NpyHeader header = read_npy_header(reader);
-  if (const std::uint64_t bytes = stored_bytes(header.shape, header.type); bytes != reader.left()) {
-    fail<FileError>("the shape ", header.shape, " of ", header.type, " takes ", bytes, " bytes, and it has ",
-                    reader.left());
+/// Nothing if the member is no npy file, and is not named as one.
+std::optional<NpyHeader> read_header(zip_t* archive, const Entry& entry) {
+  if (!entry.is_named_npy &&
+      (entry.member.size < npy_magic.size() ||
+       MemberReader(archive, entry.member).read_text(npy_magic.size(), "the start") != npy_magic))
+    return std::nullopt;
+  MemberReader reader(archive, entry.member);
+  NpyHeader header = read_npy_header(reader);
+  if (!header.record_bytes) return header;
+  if (const std::uint64_t bytes = records_bytes(header.shape, *header.record_bytes); bytes != reader.left()) {
+    fail<FileError>("the shape ", header.shape, " of ", header.is_structured ? "records" : quote(header.parts[0].code),
+                    " takes ", bytes, " bytes, and it has ", reader.left());
   }
+  return header;
+}
+
+void read_member(zip_t* archive, const zip_stat_t& member, std::span<const NpyPart> parts, Members& members) {
   if (is_swollen(member)) MemberReader(archive, member).finish();
-  Array array = read_npy_elements(reader, header, device);
+  MemberReader reader(archive, member);
+  read_npy_parts(reader, read_npy_header(reader), parts, members);
   reader.finish();
-  return array;
 }
 
 /// Hands an array's bytes to libzip when it asks for them.
@@ -204,13 +212,29 @@ void write_archive(const Path& path, std::deque<MemberWriter>& members) {
 
 }  // namespace
 
-Tree read_npz(const Path& path, Device device) {
+void read_npz(const Path& path, Members& members) {
   const Archive archive = open_archive(path, ZIP_RDONLY, "its zip directory is damaged or cut off");
-  Tree tree;
-  for (const auto& member : list_members(archive.get(), InputFile(path).left(), device)) {
-    tree[member.first] = within(quote(member.first), [&] { return read_member(archive.get(), member.second, device); });
+  std::vector<std::pair<Entry, std::vector<NpyPart>>> wanted;
+  std::uint64_t inflated = 0;
+  for (const Entry& entry : list_entries(archive.get(), InputFile(path).left())) {
+    if (!members.may_want(entry.name)) continue;
+    const std::optional<NpyHeader> header =
+        within(quote(entry.name), [&] { return read_header(archive.get(), entry); });
+    if (!header) members.offer({entry.name, {}, std::nullopt, ""}, "it is not in npy format");
+    std::vector<NpyPart> parts = header ? offer_npy(entry.name, *header, members) : std::vector<NpyPart>();
+    if (parts.empty()) continue;
+    if (is_swollen(entry.member)) {
+      const std::uint64_t room = members.device().capabilities().memory_bytes - inflated;
+      if (entry.member.size > room) {
+        fail<FileError>(quote(entry.name), " inflates from ", entry.member.comp_size, " to ", entry.member.size,
+                        " bytes, and ", members.device(), " has room for ", room);
+      }
+      inflated += entry.member.size;
+    }
+    wanted.emplace_back(entry, std::move(parts));
   }
-  return tree;
+  for (const auto& each : wanted)
+    within(quote(each.first.name), [&] { read_member(archive.get(), each.first.member, each.second, members); });
 }
 
 void write_npz(const Path& path, const Tree& tree) {
@@ -227,7 +251,7 @@ namespace weft::io {
 
 constexpr std::string_view no_libzip = "npz needs libzip, which this Weft was built without; use safetensors or npy";
 
-Tree read_npz(const Path&, Device) { fail<FileError>(no_libzip); }
+void read_npz(const Path&, Members&) { fail<FileError>(no_libzip); }
 void write_npz(const Path&, const Tree&) { fail<FileError>(no_libzip); }
 
 }  // namespace weft::io

@@ -20,9 +20,23 @@ constexpr std::string_view metadata_key = "__metadata__";
 constexpr std::array<std::string_view, 14> type_names{"BOOL", "I8",  "I16", "I32",  "I64", "U8",  "U16",
                                                       "U32",  "U64", "F16", "BF16", "F32", "F64", "C64"};
 
+/// Nothing for a type that Weft lacks, such as those of 4 and 6 bits.
+std::optional<Encoding> encoding_of(std::string_view type) {
+  constexpr std::pair<std::string_view, const Float8*> small_floats[]{{"F8_E4M3", &float8::e4m3},
+                                                                      {"F8_E5M2", &float8::e5m2},
+                                                                      {"F8_E4M3FNUZ", &float8::e4m3_fnuz},
+                                                                      {"F8_E5M2FNUZ", &float8::e5m2_fnuz},
+                                                                      {"F8_E8M0", &float8::e8m0}};
+  for (const auto& [name, values] : small_floats) {
+    if (name == type) return Encoding::of(*values);
+  }
+  const auto* const found = std::ranges::find(type_names, type);
+  return found == type_names.end() ? std::nullopt : std::optional(Encoding{all_dtypes[found - type_names.begin()]});
+}
+
 struct Tensor {
   std::string name;
-  std::optional<DType> type;
+  std::optional<std::string> type;
   std::optional<Shape> shape;
   std::optional<Shape> offsets;
 };
@@ -67,9 +81,7 @@ class HeaderReader final : public nlohmann::json_sax<Json> {
     if (depth_ == 2 && in_metadata()) {
       header_.metadata[field_] = text;
     } else if (in_field("dtype", 2)) {
-      const auto* const found = std::ranges::find(type_names, text);
-      if (found == type_names.end()) fail<FileError>(quote(name_), ": Weft has no element type for ", quote(text));
-      header_.tensors.back().type = all_dtypes[found - type_names.begin()];
+      header_.tensors.back().type = text;
     } else {
       skip("text");
     }
@@ -129,7 +141,12 @@ void check_tensor(const Tensor& tensor) {
   if (!tensor.type || !tensor.shape || !tensor.offsets || tensor.offsets->size() != 2) {
     fail<FileError>("it needs a dtype, a shape and two data_offsets");
   }
-  const auto bytes = static_cast<std::int64_t>(stored_bytes(*tensor.shape, *tensor.type));
+  if (tensor.offsets->back() < tensor.offsets->front())
+    fail<FileError>("its data_offsets ", *tensor.offsets, " run backwards");
+  const std::optional<Encoding> encoding = encoding_of(*tensor.type);
+  stored_bytes(*tensor.shape, encoding ? encoding->type : u8);
+  if (!encoding) return;
+  const auto bytes = static_cast<std::int64_t>(stored_bytes(*tensor.shape, encoding->stored()));
   if (tensor.offsets->back() - tensor.offsets->front() != bytes) {
     fail<FileError>("the shape ", *tensor.shape, " of ", *tensor.type, " takes ", bytes,
                     " bytes, and its data_offsets are ", *tensor.offsets);
@@ -164,14 +181,26 @@ Header read_header(Source& source) {
 
 }  // namespace
 
-Tree read_safetensors(const Path& path, Device device) {
+void read_safetensors(const Path& path, Members& members, const std::set<std::string>* only) {
   InputFile file(path);
-  Tree tree;
-  for (const Tensor& tensor : read_header(file).tensors) {
-    tree[tensor.name] =
-        within(quote(tensor.name), [&] { return read_elements(file, *tensor.shape, *tensor.type, false, device); });
+  const std::vector<Tensor> tensors = read_header(file).tensors;
+  if (only != nullptr) {
+    std::set<std::string> missing = *only;
+    for (const Tensor& tensor : tensors) missing.erase(tensor.name);
+    if (!missing.empty()) fail<FileError>("it lacks ", quote(*missing.begin()), ", which the index puts there");
   }
-  return tree;
+  for (const Tensor& tensor : tensors) {
+    const std::optional<Encoding> encoding = encoding_of(*tensor.type);
+    const FileMember member{tensor.name, *tensor.shape, encoding ? std::optional(encoding->type) : std::nullopt,
+                            *tensor.type};
+    if ((only == nullptr || only->contains(tensor.name)) &&
+        members.offer(member, encoding ? "" : "Weft has no element type for " + quote(*tensor.type))) {
+      members.add(tensor.name, within(quote(tensor.name),
+                                      [&] { return read_elements(file, *tensor.shape, *encoding, members.device()); }));
+    } else {
+      file.skip(tensor.offsets->back() - tensor.offsets->front(), "a tensor");
+    }
+  }
 }
 
 Metadata read_safetensors_metadata(const Path& path) {

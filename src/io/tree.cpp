@@ -12,6 +12,8 @@ Tree::Tree(std::initializer_list<value_type> entries) {
 
 const Array& Tree::at(const std::string& name) const {
   if (const auto found = entries_.find(name); found != entries_.end()) return found->second;
+  if (const auto reason = left_out_.find(name); reason != left_out_.end())
+    fail<IndexError>("Tree::at: ", quote(name), " was left out when its file was loaded: ", reason->second);
   constexpr std::size_t most_listed = 12;
   std::string listed;
   std::size_t count = 0;
@@ -31,6 +33,7 @@ std::vector<std::string> Tree::names() const {
 
 Tree Tree::to(Device target) const {
   Tree moved;
+  moved.left_out_ = left_out_;
   for (const auto& [name, array] : entries_) {
     if (!array.has_value()) fail<ValueError>("Tree::to: ", quote(name), " holds no array");
     moved[name] = array.to(target);

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <weft/io.hpp>
 
 #include "fuzz.hpp"
@@ -6,13 +7,19 @@ namespace weft::test {
 namespace {
 
 void check(const std::string& content) {
-  if (content.starts_with("PK")) return;  // it would be read as npz
+  if (content.starts_with("PK") || content.starts_with("\x93NUMPY")) return;  // it would be read as another format
   const std::filesystem::path path = folder().write("input.safetensors", content);
   Tree tree;
   const bool loads = accepts<FileError>([&] { tree = load_tree(path, small_device()); });
-  require(loads == accepts<FileError>([&] { load_metadata(path); }), "both readers take the same files");
+  std::vector<FileMember> members;
+  const bool lists = accepts<FileError>([&] { members = list_members(path); });
+  require(lists == accepts<FileError>([&] { load_metadata(path); }), "both readers of the header take the same files");
+  const auto has_type = [](const FileMember& member) { return member.dtype.has_value(); };
+  require(loads == (lists && (members.empty() || std::ranges::any_of(members, has_type))), "what is listed is loaded");
   std::size_t bytes = 0;
-  for (const auto& [name, array] : tree) bytes += bytes_in(array);
+  for (const FileMember& member : members) {
+    if (has_type(member)) bytes += bytes_in(tree.at(member.name)) / (member.stored_type.starts_with("F8") ? 4 : 1);
+  }
   require(bytes <= content.size(), "the elements are in the file");
 }
 

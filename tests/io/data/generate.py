@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import ml_dtypes
 import numpy as np
@@ -26,6 +27,35 @@ def counting(name: str) -> np.ndarray:
     return (values - 1j * values if name.startswith("complex") else values).astype(getattr(ml_dtypes, name, name))
 
 
+def write_unusual_members() -> None:
+    """Members that are no plain arrays of Weft's types."""
+    np.savez(
+        HERE / "mixed.npz",
+        x=np.array([1, 2], np.float32),
+        again=counting("bfloat16").view("V2"),
+        e5m2=np.array([0.5, -3, np.inf], ml_dtypes.float8_e5m2),
+        labels=np.array(["cat", "dog"]),
+        when=np.array(["2020-01-01"], "M8[D]"),
+        note=np.array(None),
+        table=np.array([(b"ab", 7), (b"c", 8)], [("name", "S2"), ("id", "<i4")]),
+    )
+    with ZipFile(HERE / "mixed.npz", "a") as archive:
+        archive.writestr("about.json", '{"version": 1}')
+
+    inner = [("flag", "?"), ("point", ">f8", (3,)), ("text", "U2")]
+    kind = np.dtype([(("a title", "größe's"), "u1"), ("inner", inner, (2,)), ("last", "<f4")], align=True)
+    records = np.zeros((2, 3), kind, order="F")
+    records["größe's"] = records["last"] = counting("uint8")
+    records["inner"]["point"] = np.arange(36).reshape(2, 3, 2, 3)
+    np.save(HERE / "fields.npy", records)
+
+    tensors = {}
+    for name in ("e4m3fn", "e5m2", "e4m3fnuz", "e5m2fnuz", "e8m0fnu"):
+        tensors[name] = torch.arange(256).to(torch.uint8).view(getattr(torch, f"float8_{name}"))
+        tensors[f"{name}.wide"] = tensors[name].float()
+    save_file(tensors, HERE / "float8.safetensors")
+
+
 def main() -> None:
     arrays: dict[str, Any] = {key: counting(name) for key, name in TYPES.items()}
     swapped = {f"big.{key}": x.astype(x.dtype.newbyteorder(">")) for key, x in arrays.items() if key != "bf16"}
@@ -47,6 +77,7 @@ def main() -> None:
     tensors |= {key: torch.tensor(x) for key, x in others.items()}
     save_file(tensors, HERE / "torch.safetensors", {"format": "pt"})
     torch.save({"x": tensors["f32"]}, HERE / "torch.pt")
+    write_unusual_members()
 
 
 if __name__ == "__main__":
