@@ -32,6 +32,7 @@ std::vector<T> run_on(Device device, std::string_view name, std::vector<T> data,
 }
 
 template <class T, class Body>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the data is moved
 std::vector<T> run_body(Device device, std::string_view name, std::vector<T> data, const Extent& extent, Body body) {
   return run_on(device, name, std::move(data), [&](Launch& launch, const runtime::Block& block) {
     const runtime::BufferSlot slot = launch.buffer(block, dtype_of<T>);

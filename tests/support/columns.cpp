@@ -4,6 +4,7 @@
 
 namespace weft::test {
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the columns are overwritten and returned
 Columns run_on_columns(const Device& device, const runtime::Extent& extent, Columns columns,
                        const std::function<void()>& body) {
   static std::atomic<std::uint64_t> calls{0};
