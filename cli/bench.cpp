@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "commands.hpp"
-#include "ops/linalg/gemm.hpp"
+#include "ops/matmul/gemm.hpp"
 
 namespace weft::cli {
 namespace {

@@ -9,7 +9,8 @@ import sys
 from pathlib import Path
 
 # The folders of src/, lowest first. docs/architecture.md says what each does.
-LAYERS = ["base", "ir", "trace", "passes", "runtime", "backends", "array", "kernel", "ops", "autodiff", "io"]
+LAYERS = ["base", "ir", "trace", "passes", "runtime", "backends"]
+LAYERS += ["array", "graph", "schedule", "kernel", "ops", "transforms", "io"]
 # These use the public API alone, which shows that a user could have written them.
 LIBRARIES = ["ode", "nn", "pencil", "tiles"]
 # These may see all of src/.

@@ -2,9 +2,9 @@
 #include <limits>
 #include <weft/weft.hpp>
 
-#include "autodiff/differences.hpp"
 #include "fft/direct_sum.hpp"
 #include "support/arrays.hpp"
+#include "transforms/differences.hpp"
 
 namespace weft::test {
 namespace {

@@ -1,5 +1,5 @@
 // The derivatives of the factorisations and solves, against differences.
-#include "autodiff/differences.hpp"
+#include "transforms/differences.hpp"
 
 namespace weft::test {
 namespace {

@@ -3,8 +3,8 @@
 
 #include <weft/nn.hpp>
 
-#include "autodiff/differences.hpp"
 #include "support/quick_devices.hpp"
+#include "transforms/differences.hpp"
 
 namespace weft::test {
 

@@ -1,6 +1,6 @@
 // Subscripts with new axes, an ellipsis, masks and arrays of indices. The expected values are NumPy's.
-#include "autodiff/differences.hpp"
 #include "support/quick_devices.hpp"
+#include "transforms/differences.hpp"
 
 namespace weft::test {
 namespace {

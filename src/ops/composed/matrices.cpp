@@ -11,7 +11,7 @@
 #include "base/text.hpp"
 #include "ops/composed/parts.hpp"
 #include "ops/linalg/operands.hpp"
-#include "ops/moments.hpp"
+#include "ops/reduce/moments.hpp"
 
 namespace weft {
 namespace {

@@ -6,8 +6,8 @@
 #include <weft/sets.hpp>
 #include <weft/sorting.hpp>
 
-#include "ops/places.hpp"
-#include "ops/put.hpp"
+#include "ops/index/places.hpp"
+#include "ops/index/put.hpp"
 
 namespace weft {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "ops/composed/parts.hpp"
-#include "ops/places.hpp"
+#include "ops/index/places.hpp"
 
 namespace weft {
 namespace {

@@ -1,6 +1,6 @@
 #include "ops/fft/packet.hpp"
 
-#include "ops/subgroup.hpp"
+#include "schedule/subgroup.hpp"
 
 namespace weft::ops::fourier {
 namespace {

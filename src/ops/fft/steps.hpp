@@ -5,7 +5,7 @@
 
 #include "ops/fft/butterfly.hpp"
 #include "ops/fft/plan.hpp"
-#include "ops/indexing.hpp"
+#include "schedule/indexing.hpp"
 
 namespace weft::ops::fourier {
 

@@ -1,7 +1,7 @@
 // Gustavson, "Recursion leads to automatic variable blocking for dense linear-algebra algorithms" (1997).
 #include "ops/linalg/factor.hpp"
-#include "ops/linalg/gemm.hpp"
 #include "ops/linalg/team_launch.hpp"
+#include "ops/matmul/gemm.hpp"
 
 namespace weft::ops {
 namespace {

@@ -9,7 +9,7 @@
 #include <weft/reduction.hpp>
 #include <weft/type_info.hpp>
 
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 #include "ops/linalg/derivatives.hpp"
 #include "ops/linalg/operands.hpp"
 #include "trace/trace.hpp"

@@ -3,8 +3,8 @@
 #include <weft/creation.hpp>
 
 #include "ops/linalg/factor.hpp"
-#include "ops/linalg/gemm.hpp"
 #include "ops/linalg/team_launch.hpp"
+#include "ops/matmul/gemm.hpp"
 
 namespace weft::ops {
 namespace {

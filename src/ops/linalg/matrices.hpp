@@ -4,7 +4,7 @@
 #include <initializer_list>
 
 #include "array/storage.hpp"
-#include "ops/indexing.hpp"
+#include "schedule/indexing.hpp"
 
 namespace weft::ops {
 

@@ -4,10 +4,10 @@
 #include <weft/elementwise.hpp>
 
 #include "ops/linalg/factor.hpp"
-#include "ops/linalg/gemm.hpp"
 #include "ops/linalg/operands.hpp"
 #include "ops/linalg/squares.hpp"
 #include "ops/linalg/team_launch.hpp"
+#include "ops/matmul/gemm.hpp"
 
 namespace weft::ops {
 namespace {

@@ -1,7 +1,7 @@
 // Triangular systems, by substitution with a work item for each column.
 #include "ops/linalg/factor.hpp"
-#include "ops/linalg/gemm.hpp"
 #include "ops/linalg/team_launch.hpp"
+#include "ops/matmul/gemm.hpp"
 
 namespace weft::ops {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/linalg/matrices.hpp"
-#include "ops/subgroup.hpp"
+#include "schedule/subgroup.hpp"
 
 namespace weft::ops {
 

@@ -9,7 +9,7 @@
 #include <weft/sorting.hpp>
 
 #include "base/types.hpp"
-#include "ops/elementwise.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace weft::ops {
 namespace {

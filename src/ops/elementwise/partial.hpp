@@ -1,0 +1,24 @@
+// The reverse derivatives of elementwise formulas, made from the IR's forward ones, so that no operation needs a rule.
+#pragma once
+
+#include <vector>
+
+#include "array/node.hpp"
+
+namespace weft::ops {
+
+/// The gradient for one operand of a formula.
+struct Partial {
+  enum class Form : std::uint8_t { zero, cotangent, formula };
+  Form form;
+  /// Takes the result's cotangent and then the operands that `uses` lists. It gives the operand's type.
+  array::Formula formula;
+  std::vector<std::size_t> uses;
+};
+
+/// That for operand `index`, where the operands have `types` and the result is converted to `result`.
+/// Those that were used last are kept. Throws ValueError for a user's function that `jvp` would refuse.
+std::shared_ptr<const Partial> partial(const array::Formula& formula, std::span<const DType> types, DType result,
+                                       std::size_t index);
+
+}  // namespace weft::ops

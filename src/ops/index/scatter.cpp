@@ -1,0 +1,253 @@
+// Scatter-add without atomics. A stable sort brings the updates of each place together as a run, and each element of
+// the result then sums its own run. So that no run is long, aligned chunks that lie within one run are summed first,
+// and chunks of those chunks, and so on: a run is then a few entries at each end of each level.
+#include <weft/elementwise.hpp>
+#include <weft/indexing.hpp>
+#include <weft/manipulation.hpp>
+#include <weft/sorting.hpp>
+
+#include "base/text.hpp"
+#include "ops/index/places.hpp"
+#include "ops/pullbacks/pullbacks.hpp"
+#include "schedule/map.hpp"
+
+namespace weft {
+namespace {
+
+using array::View;
+using array::view_of;
+using array::Walk;
+using ops::BufferSlot;
+using ops::Fusion;
+using ops::Launch;
+using ops::NumberSlot;
+using Point = ops::FusedCode::Point;
+
+/// A chunk has 2^5 entries. This fixes the order of the additions, so it is the same on every device.
+constexpr int chunk_bits = 5;
+constexpr std::int64_t chunk = std::int64_t{1} << chunk_bits;
+
+/// What the last kernel takes. A device with fewer has the updates sorted before it, and `x` added after it.
+constexpr int most_buffers = 6;
+
+/// The narrowest type that holds `value`, since a sort's time goes by the width of its keys.
+DType narrowest_for(std::int64_t value) {
+  for (const DType type : {u8, u16, u32}) {
+    if (fits(value, type)) return type;
+  }
+  return u64;
+}
+
+/// Every array in it is seen as [before the axis, along it, after it].
+class Scatter {
+ public:
+  /// `keys` are the places, with `extent` for a bad one, which then belongs to no element's run.
+  Scatter(const Array& updates, const Array& keys, const Shape& shape, DType type)
+      : device_(view_of(updates).device()),
+        shape_(shape),
+        type_(type),
+        count_(keys.size()),
+        index_(std::max({array::index_type(view_of(updates)), array::index_type(element_count(shape), type),
+                         array::index_type(view_of(updates).layout.size(), accumulator_type(type))})),
+        updates_(updates),
+        keys_(keys),
+        order_(argsort(keys, 0, index_)),
+        sums_(array::allocate("scatter_add", {shape[0], count_ / (chunk - 1), shape[2]}, accumulator_type(type),
+                              device_)) {
+    if (device_.target.max_buffers >= most_buffers) return;
+    updates_ = take(updates_, order_, 1);
+    keys_ = take(keys_, order_, 0);
+    order_ = Array();
+  }
+
+  Array onto(const Array& x) const {
+    const Array starts = find_runs();
+    std::int64_t below = 0, first = 0;
+    for (int bits = chunk_bits; count_ >> bits > 0; bits += chunk_bits) {
+      sum_chunks(bits, below, first);
+      below = std::exchange(first, first + (count_ >> bits));
+    }
+    if (order_.has_value()) return sum_runs(x, starts, type_);
+    return (x + sum_runs({}, starts, sums_.dtype())).astype(type_);
+  }
+
+ private:
+  /// How a kernel finds where a sorted update came from.
+  class Order {
+   public:
+    Order(const Scatter& scatter, Launch& launch) {
+      launch.depends_on(scatter.order_.has_value());
+      if (scatter.order_.has_value()) slot_ = slot(launch, scatter.order_);
+    }
+    Value operator()(const Value& sorted) const { return slot_ ? (**slot_).load(sorted) : sorted; }
+
+   private:
+    std::optional<BufferSlot> slot_;
+  };
+
+  /// How a kernel over [before, any extent, after] reads the sorted updates and the chunks' sums in its own column.
+  class Column {
+   public:
+    Column(const Scatter& scatter, Launch& launch, Fusion& fusion)
+        : order_(scatter, launch),
+          updates_(scatter.slot(launch, scatter.updates_)),
+          sums_(scatter.slot(launch, scatter.sums_)),
+          update_step_(launch.stride(view_of(scatter.updates_).layout.strides[1], scatter.index_)),
+          sum_step_(launch.stride(scatter.shape_[2], scatter.index_)),
+          update_start_(start_of(fusion, scatter.updates_)),
+          sum_start_(start_of(fusion, scatter.sums_)),
+          row_(fusion.add_stream({0, {0, 1, 0}}, nullptr, u8)) {}
+
+    Value row(const Point& point) const { return point.offset(row_); }
+    Value origin(const Value& sorted) const { return order_(sorted); }
+    Value update(const Point& point, const Value& sorted) const {
+      return (*updates_).load(point.offset(update_start_) + origin(sorted) * *update_step_).astype(sums_.type);
+    }
+    Value sum(const Point& point, const Value& entry) const {
+      return (*sums_).load(point.offset(sum_start_) + entry * *sum_step_);
+    }
+
+   private:
+    static std::size_t start_of(Fusion& fusion, const Array& array) {
+      Walk walk = Walk::of(view_of(array).layout, 3);
+      walk.strides[1] = 0;
+      return fusion.add_stream(walk, nullptr, u8);
+    }
+
+    Order order_;
+    BufferSlot updates_, sums_;
+    NumberSlot update_step_, sum_step_;
+    std::size_t update_start_, sum_start_, row_;
+  };
+
+  static BufferSlot slot(Launch& launch, const Array& array) {
+    return launch.buffer(array::for_reading(array), array.dtype());
+  }
+
+  static std::size_t add_output(Fusion& fusion, const Array& array) {
+    const View& view = view_of(array);
+    return fusion.add_stream(Walk::of(view.layout, view.layout.rank()), view.storage.get(), view.type);
+  }
+
+  /// Where each place's run starts among the sorted updates, and last where the good ones end.
+  Array find_runs() const {
+    Array starts = array::allocate("scatter_add", {shape_[1] + 1}, index_, device_);
+    Fusion fusion(starts.shape());
+    const std::size_t output = add_output(fusion, starts);
+    Launch launch(device_, "scatter_runs");
+    const BufferSlot keys = slot(launch, keys_);
+    const Order order(*this, launch);
+    const NumberSlot count = launch.integer(count_, index_);
+    const auto search = [&](Point& point) {
+      return ops::partition_point(trace::constant(0, index_), *count, [&](const Value& i) {
+        return (*keys).load(order(i)).astype(index_) < point.offset(output);
+      });
+    };
+    ops::run_map(launch, fusion, output, search, index_);
+    return starts;
+  }
+
+  /// The level whose entries each cover 2^bits updates. It starts at `first` among the sums, and the last at `below`.
+  void sum_chunks(int bits, std::int64_t below, std::int64_t first) const {
+    const Array level = sums_(all(), slice(first, first + (count_ >> bits)));
+    Fusion fusion(level.shape());
+    const std::size_t output = add_output(fusion, level);
+    Launch launch(device_, "scatter_chunks");
+    const bool lowest = bits == chunk_bits;
+    launch.depends_on(lowest);
+    const Column column(*this, launch, fusion);
+    const BufferSlot keys = slot(launch, keys_);
+    const NumberSlot span = launch.integer(std::int64_t{1} << bits, index_), lower = launch.integer(below, index_);
+    const auto add_up = [&](Point& point) {
+      const Value row = column.row(point);
+      const auto key = [&](const Value& sorted) { return (*keys).load(column.origin(sorted)); };
+      Value total = trace::constant(std::complex(-0.0, -0.0), sums_.dtype());
+      if_(key(row * *span) == key(row * *span + *span - 1), [&] {
+        ops::loop(row * chunk, row * chunk + chunk, 1,
+                  [&](const Value& i) { total += lowest ? column.update(point, i) : column.sum(point, *lower + i); });
+      });
+      return total;
+    };
+    ops::run_map(launch, fusion, output, add_up, index_);
+  }
+
+  /// Added to `x`, if there is one.
+  Array sum_runs(const Array& x, const Array& starts, DType type) const {
+    Array result = array::allocate("scatter_add", shape_, type, device_);
+    Fusion fusion(shape_);
+    Fusion::Use old{0, sums_.dtype()};
+    if (x.has_value())
+      fusion.plan(device_, {.reserved_buffers = most_buffers - 1}, [&] { old.step = fusion.add(view_of(x)); });
+    const std::size_t output = add_output(fusion, result);
+    Launch launch(device_, "scatter_add");
+    launch.depends_on(old.step, x.has_value());
+    const Column column(*this, launch, fusion);
+    const BufferSlot runs = slot(launch, starts);
+    const NumberSlot count = launch.integer(count_, index_);
+    const auto add_up = [&](Point& point) {
+      Value total = trace::constant(std::complex(-0.0, -0.0), old.type);
+      Value begin = (*runs).load(column.row(point)), end = (*runs).load(column.row(point) + 1);
+      // Adds the entries that fill no whole chunk, and leaves the whole chunks as the range on the next level.
+      const auto add_ends = [&](FunctionRef<Value(const Value&)> entry) {
+        const Value head = minimum((begin + (chunk - 1)) & -chunk, end), tail = maximum(end & -chunk, head);
+        ops::loop(begin, head, 1, [&](const Value& i) { total += entry(i); });
+        ops::loop(tail, end, 1, [&](const Value& i) { total += entry(i); });
+        begin = head >> chunk_bits;
+        end = tail >> chunk_bits;
+      };
+      add_ends([&](const Value& i) { return column.update(point, i); });
+      Value first = trace::constant(0, index_), entries = *count >> chunk_bits;
+      while_([&] { return begin < end; },
+             [&] {
+               add_ends([&](const Value& i) { return column.sum(point, first + i); });
+               first += entries;
+               entries >>= chunk_bits;
+             });
+      return x.has_value() ? point[old] + total : total;
+    };
+    ops::run_map(launch, fusion, output, add_up, index_);
+    return result;
+  }
+
+  runtime::DeviceState& device_;
+  Shape shape_;
+  DType type_;
+  std::int64_t count_;
+  DType index_;
+  Array updates_, keys_, order_, sums_;
+};
+
+}  // namespace
+
+Array scatter_add(const Array& x, const Array& indices, const Array& updates, int axis) {
+  if (array::is_recorded(x, indices, updates)) return ops::recorded_scatter_add(x, indices, updates, axis);
+  constexpr std::string_view name = "scatter_add";
+  const View &target = view_of(x, name), &picks = view_of(indices, name), &added = view_of(updates, name);
+  ops::check_indices(name, target.device(), picks);
+  array::check_device(name, target.device(), added);
+  const std::size_t along = check_axis(name, axis, target.layout.rank());
+  const DType type = result_type(target.type, added.type);
+
+  Shape taken = target.shape();
+  const std::int64_t extent = taken[along];
+  taken.erase(taken.begin() + along);
+  const std::int64_t before = element_count(Shape(taken.begin(), taken.begin() + along));
+  const std::int64_t after = element_count(Shape(taken.begin() + along, taken.end()));
+  taken.insert(taken.begin() + along, picks.shape().begin(), picks.shape().end());
+  check_shape(name, taken, type);
+  if (!broadcasts_to(added.shape(), taken)) {
+    fail<ShapeError>(name, ": updates of shape ", added.shape(), " do not broadcast to ", taken,
+                     ", which indices of shape ", picks.shape(), " take from axis ", along, " of ", target.shape());
+  }
+  if (element_count(taken) == 0) return x.astype(type);
+
+  const runtime::Lock lock = target.device().lock();
+  const Array keys = ops::checked_places("scatter_add: along axis " + std::to_string(along), indices, extent,
+                                         narrowest_for(extent), extent);
+  if (extent == 0) return x.astype(type);
+  const Shape shape{before, extent, after};
+  const Array rows = broadcast_to(updates, taken).reshape({before, keys.size(), after}).eval();
+  return Scatter(rows, keys.reshape({-1}), shape, type).onto(x.reshape(shape)).reshape(target.shape());
+}
+
+}  // namespace weft

@@ -1,0 +1,87 @@
+#include <weft/manipulation.hpp>
+
+#include "ops/index/places.hpp"
+#include "ops/pullbacks/pullbacks.hpp"
+#include "schedule/map.hpp"
+#include "schedule/narrow_lines.hpp"
+
+namespace weft {
+namespace {
+
+using Point = ops::FusedCode::Point;
+
+/// Whether the indices, which are all that the fusion computes, are the same along each line.
+bool has_whole_rows(const ops::Fusion& fusion) {
+  using Form = ops::Fusion::Step::Form;
+  return std::ranges::none_of(fusion.steps(), [&](const ops::Fusion::Step& step) {
+    return (step.form == Form::load || step.form == Form::position) &&
+           fusion.streams()[step.index].walk.strides[fusion.rank() - 1] != 0;
+  });
+}
+
+}  // namespace
+
+Array take(const Array& x, const Array& indices, int axis) {
+  if (array::is_recorded(x, indices)) return ops::recorded_take(x, indices, axis);
+  using array::Layout;
+  const array::View &source = array::view_of(x, "take"), &picks = array::view_of(indices, "take");
+  runtime::DeviceState& device = source.device();
+  ops::check_indices("take", device, picks);
+  const std::size_t along = check_axis("take", axis, source.layout.rank());
+
+  // Over the result's shape: where each line along the axis starts, and which index belongs there.
+  Layout starts = source.layout;
+  starts.shape.erase(starts.shape.begin() + along);
+  starts.strides.erase(starts.strides.begin() + along);
+  starts.shape.insert(starts.shape.begin() + along, picks.shape().begin(), picks.shape().end());
+  for (std::size_t i = 0; i < picks.layout.rank(); ++i) starts.strides.insert(starts.strides.begin() + along, 0);
+  Array result = array::allocate("take", starts.shape, source.type, device);
+  if (result.size() == 0) return result;
+  Shape spread = picks.shape();
+  spread.resize(starts.rank() - along, 1);
+  const Array chosen = indices.reshape(spread);
+
+  const runtime::Lock lock = device.lock();
+  const runtime::Block elements = array::for_reading(x);
+  ops::Fusion fusion(starts.shape);
+  ops::Fusion::StepId pick = 0;
+  fusion.plan(device, {.reserved_buffers = 3}, [&] { pick = fusion.add(array::view_of(chosen)); });
+  const std::size_t start = fusion.add_stream(array::Walk::of(starts, starts.rank()), nullptr, source.type);
+  const std::size_t output =
+      fusion.add_stream(array::Walk::row_major(starts.shape), array::view_of(result).storage.get(), source.type);
+
+  ops::Launch launch(device, "take");
+  launch.depends_on(pick);
+  const DType index = std::max(array::index_type(source), array::index_type(source.shape()[along]));
+  const ops::BufferSlot from = launch.buffer(elements, source.type);
+  const ops::IndexCheck check(launch, "take: along axis " + std::to_string(along), source.shape()[along], index);
+  const ops::NumberSlot stride = launch.stride(source.layout.strides[along], index);
+  fusion.simplify_axes(output);
+  const auto element = [&](Point& point, const ops::IndexCheck::Place& place) {
+    return (*from).load(point.offset(start) + place.position * *stride, place.valid);
+  };
+  const std::int64_t lanes = ops::group_size(device.target, device.target.vector_bytes / itemsize(source.type));
+  if (!has_whole_rows(fusion) || !ops::NarrowLines::suit(device.target, fusion, 64 * lanes)) {
+    ops::run_map(launch, fusion, output, [&](Point& point) { return element(point, check(point[pick])); }, index);
+    return result;
+  }
+
+  const ops::FusedCode code(launch, fusion, index);
+  ops::NarrowLines rows(launch, code, lanes);
+  const bool prefetches = source.layout.size() * itemsize(source.type) > device.target.cache_bytes[1];
+  launch.depends_on(prefetches);
+  rows.for_each([&](Point& row) {
+    if (prefetches) {
+      // The processor cannot foresee which row comes next. A wild index does no harm to a prefetch.
+      Point later = rows.ahead(row, 8);
+      const Value first = later.offset(start) + later[pick].astype(index) * *stride;
+      ops::loop(0, rows.width(), 64 / itemsize(source.type), [&](const Value& i) { (*from).prefetch(first + i, 1); });
+      (*from).prefetch(first + rows.width() - 1, 1);
+    }
+    const ops::IndexCheck::Place place = check(row[pick]);
+    rows.along(row, [&](Point& point) { point.store(output, element(point, place)); });
+  });
+  return result;
+}
+
+}  // namespace weft

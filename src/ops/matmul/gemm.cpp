@@ -1,0 +1,161 @@
+// Chooses how to compute a product.
+#include <weft/elementwise.hpp>
+
+#include "ops/matmul/gemm_code.hpp"
+#include "runtime/counters.hpp"
+#include "runtime/profile.hpp"
+
+namespace weft::ops {
+namespace {
+
+using array::Layout;
+
+/// Makes a batch that shares its b one taller product, if the strides allow.
+bool stack_rows(Product& product) {
+  if (product.c.batch_axes() == 0 || product.lower) return false;
+  const std::size_t axis = product.c.batch_axes() - 1;
+  const auto stacks = [&](const Matrices& x) {
+    return x.rows() == 1 || x.view.layout.strides[axis] == x.rows() * x.row_stride();
+  };
+  if (product.b.view.layout.strides[axis] != 0 || !stacks(product.a) || !stacks(product.c)) return false;
+  for (Matrices* x : {&product.a, &product.b, &product.c}) {
+    Layout& layout = x->view.layout;
+    if (x != &product.b) {
+      if (x->rows() == 1) layout.strides[axis + 1] = layout.strides[axis];
+      layout.shape[axis + 1] *= layout.shape[axis];
+    }
+    layout.shape.erase(layout.shape.begin() + axis);
+    layout.strides.erase(layout.strides.begin() + axis);
+  }
+  return true;
+}
+
+/// The results of a batch of dot products are interleaved too, but a CPU reads their operands faster one by one.
+bool suits_interleaving(const Product& product) {
+  const bool are_dots = product.m() == 1 && product.n() == 1 && product.k() > 8 && product.a.has_dense_rows() &&
+                        product.b.has_dense_columns() && product.c.device().target.is_cpu;
+  return product.c.is_interleaved() && product.c.count() >= product.k() && !are_dots;
+}
+
+void gemm_on_cpu(Product& product) {
+  const Target& target = product.c.device().target;
+  const std::int64_t lanes = register_lanes(target, product.c.view.type), k = product.k();
+  const std::int64_t shorter = std::min(product.m(), product.n());
+  // A dot product pays for folding its lanes, which takes a longer k the more columns tiles would have to fill theirs.
+  const bool dots = product.a.has_dense_rows() && product.b.has_dense_columns() &&
+                    (shorter == 1 ? k > 8 : shorter <= std::max<std::int64_t>(lanes * 3 / 4, 4) && k >= 16 * shorter);
+  if (dots) {
+    if (product.n() > product.m()) product.transpose();
+    gemm_by_dots(product);
+    return;
+  }
+  // Lanes run along c's dense axis, unless that is too short to fill them and a's columns can.
+  const bool narrow = product.n() <= lanes / 4 && product.m() >= lanes && product.a.has_dense_columns() &&
+                      (product.n() == 1 || k >= 64);
+  if (narrow || (!product.c.has_dense_rows() && product.c.has_dense_columns())) product.transpose();
+  const bool fits_registers = product.n() <= lanes && k <= target.vector_registers / 2 && product.whole_k == 0;
+  // The rows' kernel is compiled anew for each k, so it must have much to do.
+  if (fits_registers && product.c.count() * product.m() >= 256) {
+    gemm_by_rows(product);
+  } else {
+    gemm_in_tiles(product);
+  }
+}
+
+void generate(Product& product) {
+  if (!product.c.device().target.is_cpu) {
+    gemm_on_gpu(product);
+  } else if (product.open != Product::Open::none) {
+    gemm_in_tiles(product);
+  } else {
+    gemm_on_cpu(product);
+  }
+}
+
+/// One long inner axis under a small result is cut into parts, so that all threads have one to sum. Their number does
+/// not depend on the device, and so neither do the roundings.
+std::int64_t inner_parts(const Product& product) {
+  constexpr std::int64_t least_part = 2048, least_loads = 1 << 15, most_elements = 1 << 20, most_parts = 256;
+  const std::int64_t size = product.c.view.layout.size();
+  if (product.planned_k() < 4 * least_part || size > 1 << 16 || product.c.view.layout.rank() == max_rank) return 1;
+  const std::int64_t part = std::max(least_part, least_loads / (product.m() + product.n()));
+  const std::int64_t parts = floor_power_of_two(std::min({product.k() / part, most_elements / size, most_parts}));
+  return product.open == Product::Open::k ? std::max<std::int64_t>(parts, 2) : parts;
+}
+
+void multiply_in_parts(const Product& product, std::int64_t wanted) {
+  const std::int64_t k = product.k(), part = round_up(ceil_div(k, wanted), k > 64 ? 64 : 1), parts = ceil_div(k, part);
+  const auto layered = [&](Matrices x, std::int64_t stride) {
+    Layout& layout = x.view.layout;
+    layout.shape.insert(layout.shape.begin(), parts);
+    layout.strides.insert(layout.strides.begin(), part * stride);
+    return x;
+  };
+  const Matrices sums = Matrices::of(
+      array::allocate("matmul", layered(product.c, 0).view.shape(), product.c.view.type, product.c.device()));
+  Product each{.c = sums,
+               .a = layered(product.a.columns(0, part), product.a.column_stride()),
+               .b = layered(product.b.rows(0, part), product.b.row_stride()),
+               .meeting = product.meeting,
+               .whole_k = k,
+               .open = product.open};
+  generate(each);
+  add_parts(product, sums);
+}
+
+}  // namespace
+
+void Product::transpose() {
+  std::swap(a, b);
+  for (Matrices* x : {&c, &a, &b}) x->transpose();
+  lower = false;
+}
+
+void multiply(Product product) {
+  if (product.c.view.layout.size() == 0) return;
+  if (product.c.batch_axes() > 0) merge_batches({&product.c, &product.a, &product.b});
+  if (suits_interleaving(product)) {
+    gemm_interleaved(product);
+    return;
+  }
+  if (!stack_rows(product) && product.c.batch_axes() > 0 && product.n() == 1) {
+    Product turned = product;
+    turned.transpose();
+    if (stack_rows(turned)) product = std::move(turned);
+  }
+  if (!multiply_by_vendor(product)) multiply_by_kernels(std::move(product));
+}
+
+bool multiply_by_vendor(const Product& product) {
+  runtime::DeviceState& device = product.c.device();
+  const DType type = product.meeting;
+  if (!is_inexact(type) || product.a.view.type != type || product.b.view.type != type ||
+      (real_type(type) == f64 && !device.target.f64) || product.c.batch_axes() > 1 || !device.driver().has_gemm())
+    return false;
+  const auto number = [](const Scalar& x) { return std::array{x.detail_parts().real, x.detail_parts().imag}; };
+  const auto matrices = [](const Matrices& x) {
+    const Layout& layout = x.view.layout;
+    return runtime::Gemm::Matrices{x.view.storage->buffer.block(), layout.offset,
+                                   x.batch_axes() == 1 ? layout.strides[0] : 0, x.row_stride(), x.column_stride()};
+  };
+  // BLAS conjugates only what it also transposes.
+  const auto plain = [](const Matrices& x) { return x.conjugated ? Matrices::of(conj(x.array()).eval()) : x; };
+  const Matrices a = plain(product.a), b = plain(product.b);
+  const auto queue = [&] {
+    return device.driver().gemm({type, product.c.count(), product.m(), product.n(), product.k(), matrices(a),
+                                 matrices(b), matrices(product.c), number(product.alpha), number(product.beta)});
+  };
+  if (!runtime::profiled_attempt(device, {runtime::Event::launch, "vendor's product"}, queue)) return false;
+  ++runtime::counters.launches;
+  return true;
+}
+
+void multiply_by_kernels(Product product) {
+  if (const std::int64_t parts = inner_parts(product); parts > 1) {
+    multiply_in_parts(product, parts);
+  } else {
+    generate(product);
+  }
+}
+
+}  // namespace weft::ops

@@ -1,0 +1,171 @@
+// Philox 4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3" (2011).
+// docs/arrays.md says which words make which element. That must never change.
+#include <cmath>
+#include <numbers>
+#include <weft/manipulation.hpp>
+#include <weft/random.hpp>
+#include <weft/sorting.hpp>
+
+#include "array/record.hpp"
+#include "base/blocks.hpp"
+#include "base/text.hpp"
+#include "ops/elementwise/elementwise.hpp"
+
+namespace weft {
+namespace {
+
+using array::Input;
+using array::Layout;
+
+/// The block of four words that holds the element. `in` is its position, then the draw's and the seed's halves.
+Values philox(const Values& in, int elements_shift) {
+  const Value block = in[0] >> elements_shift;
+  Values x{block.astype(u32), block.dtype() == i64 ? (block >> 32).astype(u32) : Value(0, u32), in[1], in[2]};
+  Value key0 = in[3], key1 = in[4];
+  const Value m0(0xD2511F53U, u32), m1(0xCD9E8D57U, u32);
+  for (int round = 0; round < 10; ++round) {
+    x = Values{multiply_high(x[2], m1) ^ x[1] ^ key0, x[2] * m1, multiply_high(x[0], m0) ^ x[3] ^ key1, x[0] * m0};
+    key0 += 0x9E3779B9U;
+    key1 += 0xBB67AE85U;
+  }
+  return x;
+}
+
+/// The word's top `bits` as a fraction in [0, 1), exactly.
+Value fraction(const Value& word, int bits) {
+  return (word >> (32 - bits)).astype(i32).astype(f32) * std::ldexp(1.0, -bits);
+}
+
+Value fraction(const Value& high, const Value& low) {
+  return (high >> 5).astype(i32).astype(f64) * 0x1p-27 + (low >> 6).astype(i32).astype(f64) * 0x1p-53;
+}
+
+Value uniform_element(const void* /*context*/, const Values& in, DType type) {
+  const Values x = philox(in, type == f64 ? 1 : 2);
+  const Value odd = (in[0] & 1) != 0;
+  if (type == f64) return fraction(where(odd, x[2], x[0]), where(odd, x[3], x[1]));
+  const Value word = where((in[0] & 2) != 0, where(odd, x[3], x[2]), where(odd, x[1], x[0]));
+  if (type == f32) return fraction(word, 24);
+  return fraction(word, type == f16 ? 11 : 8);  // as many bits as the type has, so that nothing rounds up to 1
+}
+
+// Box and Muller (1958). Two neighbours share a radius and take angles a quarter turn apart.
+Value normal_element(const void* /*context*/, const Values& in, DType type) {
+  const Values x = philox(in, type == f64 ? 1 : 2);
+  const Value upper = (in[0] & 2) != 0;
+  const Value u = type == f64 ? fraction(x[0], x[1]) : fraction(where(upper, x[2], x[0]), 24);
+  const Value turn = type == f64 ? fraction(x[2], x[3]) : fraction(where(upper, x[3], x[1]), 24);
+  return sqrt(-2 * log(1 - u)) * cos((turn - where((in[0] & 1) != 0, 0.25, 0)) * (2 * std::numbers::pi));
+}
+
+/// The block, as a fraction of 128 bits, times the count of the choices: Lemire, "Fast random integer generation in an
+/// interval" (2019), with so many bits that none need be rejected. `in` ends with that count's halves and the least.
+Value integer_element(const void* /*context*/, const Values& in, DType type) {
+  Value low(0, u32), high(0, u32);
+  const auto add_carrying = [](Value& total, const Value& term) {
+    total += term;
+    return (total < term).astype(u32);
+  };
+  for (const Value& word : philox(in, 0)) {
+    const Value middle = multiply_high(word, in[5]) + add_carrying(low, word * in[5]);
+    low = high;
+    high = multiply_high(word, in[6]) + add_carrying(low, middle);
+    high += add_carrying(low, word * in[6]);
+  }
+  return in[7] + (itemsize(type) == 8 ? high.astype(u64) << 32 | low.astype(u64) : low).astype(type);
+}
+
+constexpr array::Formula uniform_formula{uniform_element, nullptr, array::Formula::Cost::large},
+    normal_formula{normal_element, nullptr, array::Formula::Cost::large},
+    integer_formula{integer_element, nullptr, array::Formula::Cost::large};
+
+using Inputs = SmallVector<Input, 8>;
+
+/// The words that stand for a generator's next draw.
+Inputs next_words(std::uint64_t& draws, std::uint64_t seed) {
+  array::record_lasting_effect();
+  const std::uint64_t draw = draws++;
+  return {Input::of(draw, u32), Input::of(draw >> 32, u32), Input::of(seed, u32), Input::of(seed >> 32, u32)};
+}
+
+/// The elements of a draw that `part` picks. `inputs` are those that follow the position.
+Array draw(std::string_view name, const array::Formula& formula, Inputs inputs, const Layout& part, DType type,
+           const Device& device) {
+  const Array position = array::positions(runtime::state_of(device), part);
+  inputs.insert(inputs.begin(), Input::of(position));
+  return ops::elementwise(name, formula, {inputs.data(), inputs.size()}, part.shape, type, runtime::state_of(device));
+}
+
+void check_floats(std::string_view name, const Shape& shape, DType type) {
+  check_shape(name, shape, type);
+  if (!is_float(type)) fail<TypeError>(name, ": the type must be f16, bf16, f32 or f64, not ", type);
+}
+
+/// Where a block lies in a draw of floats.
+Layout checked_block(std::string_view name, const Shape& whole, const Shape& start, const Shape& shape, DType type) {
+  check_floats(name, whole, type);
+  check_block(name, whole, start, shape);
+  Layout block{shape, Layout::row_major(whole).strides};
+  for (std::size_t axis = 0; axis < start.size(); ++axis) block.offset += start[axis] * block.strides[axis];
+  return block;
+}
+
+void check_integers(std::string_view name, const Shape& shape, DType type, std::int64_t least, std::int64_t most) {
+  check_shape(name, shape, type);
+  if (!is_integer(type)) fail<TypeError>(name, ": the type must be an integer one, not ", type);
+  check_fits(name, least, type);
+  check_fits(name, most, type);
+}
+
+}  // namespace
+
+Array Rng::uniform(const Shape& shape, DType type, Device device) {
+  check_floats("uniform", shape, type);
+  return draw("uniform", uniform_formula, next_words(draws_, seed_), Layout::row_major(shape), type, device);
+}
+
+Array Rng::normal(const Shape& shape, DType type, Device device) {
+  check_floats("normal", shape, type);
+  return draw("normal", normal_formula, next_words(draws_, seed_), Layout::row_major(shape), type, device);
+}
+
+Array Rng::uniform_block(const Shape& whole, const Shape& start, const Shape& shape, DType type, Device device) {
+  const Layout block = checked_block("uniform_block", whole, start, shape, type);
+  return draw("uniform", uniform_formula, next_words(draws_, seed_), block, type, device);
+}
+
+Array Rng::normal_block(const Shape& whole, const Shape& start, const Shape& shape, DType type, Device device) {
+  const Layout block = checked_block("normal_block", whole, start, shape, type);
+  return draw("normal", normal_formula, next_words(draws_, seed_), block, type, device);
+}
+
+Array Rng::integers(std::int64_t low, std::int64_t high, const Shape& shape, DType type, Device device) {
+  if (low >= high) fail<ValueError>("integers: there are none from ", low, " up to but without ", high);
+  check_integers("integers", shape, type, low, high - 1);
+  const std::uint64_t count = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
+  Inputs inputs = next_words(draws_, seed_);
+  for (const Input& each : {Input::of(count, u32), Input::of(count >> 32, u32), Input::of(low, type)})
+    inputs.push_back(each);
+  return draw("integers", integer_formula, inputs, Layout::row_major(shape), type, device);
+}
+
+// Sorting random keys leaves equal ones in their order. After an earlier shuffle that order is random too.
+Array Rng::permutation(std::int64_t count, DType type, Device device) {
+  check_integers("permutation", {count}, type, 0, count > 0 ? count - 1 : 0);
+  const auto shuffled = [&] { return argsort(integers(0, std::int64_t{1} << 32, {count}, u32, device), 0, type); };
+  const Array first = shuffled();
+  return take(first, shuffled(), 0);
+}
+
+Array keyed_uniform(const Array& key, const Shape& shape, DType type) {
+  constexpr std::string_view name = "keyed_uniform";
+  check_floats(name, shape, type);
+  if (array::view_of(key, name).type != u32) fail<TypeError>(name, ": the key must be u32, not ", key.dtype());
+  if (key.shape() != Shape{4}) fail<ShapeError>(name, ": the key must have shape [4], not ", key.shape());
+  const std::array words{key(0), key(1), key(2), key(3)};
+  Inputs inputs;
+  for (const Array& word : words) inputs.push_back(Input::of(word));
+  return draw(name, uniform_formula, inputs, Layout::row_major(shape), type, key.device());
+}
+
+}  // namespace weft

@@ -1,0 +1,189 @@
+// Running totals. Where lines are few and long, each chunk is first folded, and starts from the running total of the
+// chunks before it.
+#include <weft/reduction.hpp>
+
+#include "ops/pullbacks/pullbacks.hpp"
+#include "ops/reduce/reduce.hpp"
+#include "schedule/short_rows.hpp"
+#include "schedule/subgroup.hpp"
+#include "schedule/sweep.hpp"
+
+namespace weft {
+namespace {
+
+using array::view_of;
+using array::Walk;
+using ops::Fusion;
+using ops::Sweep;
+using ops::SweepCode;
+using Point = ops::FusedCode::Point;
+
+struct Scan {
+  std::string_view name;
+  const array::Reducer& reducer;
+  Scalar neutral;
+};
+
+/// `width` is the product of the extents after the axis.
+Sweep choose_sweep(const Target& target, const Fusion& fusion, std::size_t axis, std::int64_t width, DType type) {
+  Sweep sweep = Sweep::choose(target, fusion, axis, width, type, is_inexact(type));
+  const std::int64_t lines = element_count(fusion.shape()) / fusion.shape()[axis];
+  if (axis + 1 == fusion.rank() && fusion.shape()[axis] < 32) {
+    // A processor overlaps short lines by itself, sooner than vectors could be filled with them.
+    const std::int64_t together = !target.is_cpu       ? ops::group_size(target, 128)
+                                  : fusion.is_costly() ? ops::fusion_lanes(target, fusion)
+                                                       : 1;
+    sweep = {Sweep::Style::flat, axis, {1, together}, fusion.shape()[axis]};
+  } else if (sweep.style == Sweep::Style::along) {
+    sweep.team = {target.is_cpu ? std::min<std::int64_t>(ops::register_lanes(target, type), 16)
+                                : ops::group_size(target, target.max_subgroup)};
+    sweep.chunk = target.is_cpu ? 8192 : 2048;
+  }
+  const std::int64_t enough = (sweep.style == Sweep::Style::along ? 64 : 4096) * (target.is_cpu ? 1 : 16);
+  if (lines >= enough) sweep.chunk = fusion.shape()[axis];
+  return sweep;
+}
+
+void scan_chunks(runtime::DeviceState& device, const Scan& scan, const Fusion& fusion, const Sweep& sweep,
+                 Fusion::Use element, std::size_t output, std::optional<std::size_t> before) {
+  ops::Launch launch(device, "scan");
+  const DType type = element.type;
+  const ir::StoreHint hint = ops::store_hint_by_lines(device.target, fusion, output);
+  launch.depends_on(&scan.reducer, element.step, type, output, before.has_value(), hint);
+  SweepCode kernel(launch, fusion, sweep);
+  const auto combine = [&](const Values& a, const Values& b) { return scan.reducer.combine(scan.reducer, a, b); };
+  kernel.run([&](const SweepCode::Share& share) {
+    const Value neutral = trace::constant(scan.neutral, type);
+    const auto carried_to = [&](const Point& line) {
+      return before ? where(share.chunk > 0, line.moved(sweep.axis, share.chunk - 1).load(*before, share.chunk > 0),
+                            neutral)
+                    : neutral;
+    };
+    const auto advance = [&](const Point& line, const Value& position, const Value& total) {
+      Point point = line.moved(sweep.axis, position);
+      Value next = combine({total}, {point[element]})[0];
+      point.store(output, next, hint);
+      return next;
+    };
+
+    if (sweep.style == Sweep::Style::flat) {
+      Value total = carried_to(share.start);
+      ops::loop(share.begin, share.end, 1,
+                [&](const Value& position) { total = advance(share.start, position, total); });
+    } else if (sweep.style == Sweep::Style::strips) {
+      const trace::Memory totals = trace::Memory::local(SweepCode::strip_width, type);
+      kernel.for_each_line(share,
+                           [&](const Value& line, const Point& point) { totals.store(line, carried_to(point)); });
+      ops::loop(share.begin, share.end, 1, [&](const Value& position) {
+        kernel.for_each_line(share, [&](const Value& line, const Point& point) {
+          totals.store(line, advance(point, position, totals.load(line)));
+        });
+      });
+    } else {
+      // A GPU needs several loads in flight, and cannot move one past the store before it.
+      const std::int64_t lanes = sweep.team.items,
+                         batch = device.target.is_cpu || fusion.is_costly() || !device.target.shuffles ? 1 : 8;
+      Value carried = carried_to(share.start);
+      const auto take_batch = [&](const Value& first, bool is_whole) {
+        const auto position = [&](std::int64_t k) { return first + ops::local_id(kernel.code().index()) + k * lanes; };
+        const auto exists = [&](std::int64_t k) { return is_whole ? Value(true) : position(k) < share.end; };
+        share.start.moved(sweep.axis, position(0)).prefetch(lanes);
+        Values mine;
+        for (std::int64_t k = 0; k < batch; ++k) {
+          mine.push_back(neutral);
+          if_(exists(k), [&] { mine.back() = share.start.moved(sweep.axis, position(k))[element]; });
+        }
+        for (std::int64_t k = 0; k < batch; ++k) {
+          const Value within = ops::scan_subgroup(lanes, mine[static_cast<std::size_t>(k)], combine);
+          if_(exists(k),
+              [&] { share.start.moved(sweep.axis, position(k)).store(output, combine({carried}, {within})[0], hint); });
+          carried = combine({carried}, {trace::shuffle(within, lanes - 1)})[0];
+        }
+      };
+      Value rest = share.begin;
+      if (device.target.is_cpu) {  // where masks are dear
+        rest = share.end - ((share.end - share.begin) & (lanes - 1));
+        ops::loop(share.begin, rest, lanes, [&](const Value& first) { take_batch(first, true); });
+      }
+      ops::loop(rest, share.end, batch * lanes, [&](const Value& first) { take_batch(first, false); });
+    }
+  });
+}
+
+void scan_short_rows(runtime::DeviceState& device, const Scan& scan, const Fusion& fusion, Fusion::Use element,
+                     std::size_t output) {
+  ops::Launch launch(device, "scan_rows");
+  launch.depends_on(&scan.reducer, element.step, element.type, output);
+  const ops::FusedCode code(launch, fusion);
+  Values total;
+  ops::ShortRows(launch, code).fill(output, ir::StoreHint::none, [&](Point& column) {
+    if (total.empty()) total.push_back(trace::constant(scan.neutral, element.type));
+    total = scan.reducer.combine(scan.reducer, total, {column[element]});
+    return total[0];
+  });
+}
+
+Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
+  const array::View& view = view_of(x);
+  runtime::DeviceState& device = view.device();
+  const runtime::Lock lock = device.lock();
+  Array result = array::allocate(scan.name, view.shape(), type, device);
+  if (result.size() == 0) return result;
+  Fusion fusion(view.shape());
+  Fusion::Use element{0, accumulator_type(type)};
+  fusion.plan(device, {.reserved_buffers = 2}, [&] { element.step = fusion.add(view); });
+
+  // A stream that moves along the axis alone keeps it from being merged, and shows where it has gone.
+  Walk marker{};
+  marker.strides[axis] = 1;
+  const std::size_t marked = fusion.add_stream(marker, nullptr, u8);
+  const std::size_t output = fusion.add_stream(Walk::row_major(view.shape()), view_of(result).storage.get(), type);
+  fusion.simplify_axes(output);
+  std::size_t along = 0;
+  while (along < fusion.rank() && fusion.walk(marked).strides[along] == 0) ++along;
+  if (along == fusion.rank()) fusion.add_axis();
+
+  if (along + 1 == fusion.rank() && ops::ShortRows::suit(device.target, fusion)) {
+    scan_short_rows(device, scan, fusion, element, output);
+    return result;
+  }
+  const std::int64_t width = element_count(Shape(view.shape().begin() + axis + 1, view.shape().end()));
+  const Sweep sweep = choose_sweep(device.target, fusion, along, width, element.type);
+  const Shape chunks = ops::chunked_shape(fusion, sweep);
+  if (chunks[along] == 1) {
+    scan_chunks(device, scan, fusion, sweep, element, output, std::nullopt);
+    return result;
+  }
+  Array totals = array::allocate(scan.name, chunks, element.type, device);
+  Fusion folding = fusion;
+  const std::size_t total = folding.add_stream(Walk::row_major(chunks), view_of(totals).storage.get(), element.type);
+  const Fusion::Use neutral{folding.add_number(encode(scan.neutral, element.type), element.type), element.type};
+  ops::Launch launch(device, "scan_totals");
+  ops::fold_chunks(launch, folding, sweep, {scan.reducer, {element}, {neutral}, [&](Point& point, const Values& sum) {
+                                              point.store(total, sum[0]);
+                                            }});
+  totals = run_scan(scan, totals, along, element.type);
+  const std::size_t before = fusion.add_stream(Walk::row_major(chunks), view_of(totals).storage.get(), element.type);
+  scan_chunks(device, scan, fusion, sweep, element, output, before);
+  return result;
+}
+
+Array cumulative(const Scan& scan, const Array& x, int axis, std::optional<DType> asked) {
+  const std::size_t along = check_axis(scan.name, axis, view_of(x, scan.name).layout.rank());
+  const DType type = asked.value_or(ops::total_type(x.dtype()));
+  return run_scan(scan, is_half(type) && type != x.dtype() ? x.astype(type) : x, along, type);
+}
+
+}  // namespace
+
+Array cumulative_sum(const Array& x, int axis, std::optional<DType> type) {
+  if (array::is_recorded(x)) return ops::recorded_cumulative_sum(x, axis, type);
+  return cumulative({"cumulative_sum", ops::sum_reducer, std::complex(-0.0, -0.0)}, x, axis, type);  // x + -0 is x
+}
+
+Array cumulative_prod(const Array& x, int axis, std::optional<DType> type) {
+  if (array::is_recorded(x)) return ops::recorded_cumulative_prod(x, axis, type);
+  return cumulative({"cumulative_prod", ops::product_reducer, 1}, x, axis, type);
+}
+
+}  // namespace weft

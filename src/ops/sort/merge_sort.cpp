@@ -1,0 +1,285 @@
+// A CPU's sort, by vector minima and maxima. A network sorts as many keys as its registers hold, and runs are then
+// merged in pairs: within a block that fits a core's cache, and from there on by a launch for each doubling. For the
+// division of a merge among cores see Odeh and others, "Merge path: parallel merging made simple" (2012).
+//
+// A network is not stable. Places are therefore sorted as the low half of their keys, and equal elements that can be
+// told apart, zeros and NaNs, are put back in their order afterwards.
+#include "ops/index/places.hpp"
+#include "ops/sort/sort.hpp"
+#include "ops/sort/sorting_network.hpp"
+#include "schedule/subgroup.hpp"
+
+namespace weft::ops {
+namespace {
+
+/// Where `present` is false a load may give anything, and a store must leave the row alone.
+using Load = FunctionRef<Value(const Value& i, const Value& present)>;
+using Store = FunctionRef<void(const Value& i, const Value& key, const Value& present)>;
+
+/// Signed, since more processors can compare those.
+DType key_type(const SortJob& job) { return job.places || itemsize(job.type) == 8 ? i64 : i32; }
+
+/// Turns the bits of a number of `type`, with their sign extended, into an integer in the same order, or back.
+Value flipped(const Value& bits, DType type) {
+  const DType same_size = signed_type(itemsize(type));
+  if (is_float(type)) return bits ^ ((bits >> (bit_width(bits.dtype()) - 1)) & highest_integer(same_size));
+  return is_unsigned(type) ? bits ^ lowest_integer(same_size) : bits;
+}
+
+/// All NaNs are last, and -0 comes before 0.
+Value key_of(const Value& element, DType key) {
+  const DType type = element.dtype();
+  if (type == boolean) return element.astype(key);
+  const Value bits = flipped(element.reinterpret(signed_type(itemsize(type))).astype(key), type);
+  return is_float(type) ? where(isnan(element), highest_integer(key), bits) : bits;
+}
+
+Value element_of(const Value& key, DType type) {
+  if (type == boolean) return key.astype(type);
+  return flipped(key, type).astype(signed_type(itemsize(type))).reinterpret(type);
+}
+
+/// Whether this lane's place from `first` on is below `end`, which is within a block. It compares narrow numbers.
+Value is_below(const Value& first, const Value& end) { return local_id() < (end - first).astype(i32); }
+
+/// Traces `body` without masks for when all is `whole`, and with them.
+void masked_unless(const Value& whole, FunctionRef<void(bool masked)> body) {
+  if_(whole, [&] { body(false); }, [&] { body(true); });
+}
+
+/// What is left of a sorted run.
+struct Run {
+  Value next, end;
+};
+
+class MergeSort {
+ public:
+  explicit MergeSort(const SortJob& job)
+      : job_(job),
+        target_(job.device.target),
+        index_(target_.i64 ? i64 : job.index()),  // which an address takes as it is
+        key_(key_type(job)),
+        lanes_(register_lanes(target_, key_)),
+        vectors_(std::min<std::int64_t>(8, floor_power_of_two(2 * ceil_div(job.length, lanes_) - 1))),
+        batch_(vectors_ * lanes_),
+        capacity_(floor_power_of_two(std::clamp<std::int64_t>(target_.cache_bytes[1], 128 << 10, 2 << 20) / 4 /
+                                     itemsize(key_))) {
+    const std::int64_t least_shared = std::min<std::int64_t>(capacity_, 1 << 13);
+    while (ceil_div(job.length, blocks_) > (job.rows * blocks_ < target_.cores ? least_shared : capacity_))
+      blocks_ *= 2;
+    block_ = round_up(ceil_div(job.length, blocks_), batch_);
+    blocks_ = ceil_div(job.length, block_);
+  }
+
+  void sort() const {
+    if (blocks_ == 1) {
+      sort_blocks(std::nullopt);
+      return;
+    }
+    // The keys alternate between two buffers, of which the result can be one if it is as wide.
+    const bool reuses = itemsize(job_.places.value_or(job_.type)) == itemsize(key_);
+    const std::int64_t bytes = job_.rows * job_.length * itemsize(key_);
+    const runtime::Buffer odd(job_.device, bytes, "sort"),
+        even(job_.device, reuses || blocks_ == 2 ? 0 : bytes, "sort");
+    const auto keys = [&](int passes_left) -> Keys {
+      if (passes_left == 0) return std::nullopt;
+      return passes_left % 2 != 0 ? odd.block() : reuses ? job_.result : even.block();
+    };
+    auto left = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(blocks_ - 1)));
+    sort_blocks(keys(left));
+    for (std::int64_t blocks = 1; left > 0; blocks *= 2, --left) merge_runs(*keys(left), keys(left - 1), blocks);
+    if (!has_distinct_equals()) return;
+    Launch launch(job_.device, "sort_equals");
+    const Row row(launch, *this, std::nullopt);
+    launch.run(extent(1), [&] { restore_equals(row); });
+  }
+
+ private:
+  /// Where a launch leaves its keys. The last has none, and writes the result.
+  using Keys = std::optional<runtime::Block>;
+
+  /// A group's row, as a kernel is given it.
+  struct Row {
+    Row(Launch& launch, const MergeSort& sort, const Keys& keys)
+        : job(sort.job_),
+          index(sort.index_),
+          is_last(!keys),
+          source(launch.buffer(job.source, job.type)),
+          out(keys ? launch.buffer(*keys, sort.key_) : launch.buffer(job.result, job.places.value_or(job.type))),
+          offset(launch.integer(job.offset, index)),
+          length(launch.integer(job.length, index)),
+          block(launch.integer(sort.block_, index)) {
+      launch.depends_on(is_last, job.places.has_value(), static_cast<std::uint8_t>(sort.vectors_));
+    }
+
+    Value start() const { return group_id(1, index) * *length; }
+    Value block_begin() const { return group_id(0, index) * *block; }
+    Value block_size() const { return minimum(*length - block_begin(), *block); }
+    Value element(const Value& i, const Value& present = true) const {
+      return (*source).load(*offset + start() + i, present);
+    }
+
+    Value key(const Value& i, const Value& present) const {
+      if (!job.places) return key_of(element(i, present), key_type(job));
+      return (ordered_bits(element(i, present)) ^ sign_bit(i32)).astype(i64) << 32 | i;
+    }
+
+    void store(const Value& i, const Value& key, const Value& present) const {
+      (*out).store(start() + i, !is_last ? key : job.places ? key.astype(u32) : element_of(key, job.type), present);
+    }
+
+    const SortJob& job;
+    DType index;
+    bool is_last;
+    BufferSlot source, out;
+    NumberSlot offset, length, block;
+  };
+
+  bool has_distinct_equals() const { return !job_.places && is_float(job_.type); }
+  Value highest() const { return trace::constant(highest_integer(key_), key_); }
+  Extent extent(std::int64_t blocks) const {
+    return Extent::of_groups({blocks, job_.rows, 1}, lanes_, 4 * job_.rows * job_.length);
+  }
+
+  void sort_blocks(const Keys& to) const {
+    Launch launch(job_.device, "sort_blocks");
+    const Row row(launch, *this, to);
+    const bool merges = job_.length > batch_;
+    launch.depends_on(merges);
+    launch.run(extent(blocks_), [&] {
+      // With room to read a batch past the end, and so that like places of the halves fall in different sets.
+      const std::int64_t half = capacity_ + 2048 / itemsize(key_);
+      const trace::Memory keys = trace::Memory::local(merges ? 2 * half : batch_, key_);
+      const Value lane = local_id(index_), begin = row.block_begin(), size = row.block_size();
+      const Value padded = (size + (batch_ - 1)) & -batch_;
+      loop(0, padded, lanes_, [&](const Value& first) {
+        const Value present = is_below(first, size);
+        keys.store(first + lane, where(present, row.key(begin + first + lane, present), highest()));
+      });
+      loop(0, padded, batch_, [&](const Value& first) {
+        std::vector<Value> batch;
+        for (std::int64_t k = 0; k < batch_; k += lanes_) batch.push_back(keys.load(first + lane + k));
+        sort_vectors(batch, lanes_);
+        for (std::size_t k = 0; k < batch.size(); ++k) keys.store(first + lane + k * lanes_, batch[k]);
+      });
+      trace::group_barrier();
+      const Value sorted = merges ? merge_block(keys, half, padded) : Value(0);
+      loop(0, size, lanes_, [&](const Value& first) {
+        row.store(begin + first + lane, keys.load(sorted + first + lane), is_below(first, size));
+      });
+      if (row.is_last && has_distinct_equals()) restore_equals(row);
+    });
+  }
+
+  /// Merges sorted batches from one half of `keys` to the other and back, and returns where they end up.
+  Value merge_block(const trace::Memory& keys, std::int64_t half, const Value& size) const {
+    Value from = trace::constant(0, index_), run = trace::constant(batch_, index_);
+    while_([&] { return run < size; },
+           [&] {
+             const Value to = half - from;
+             Value begin = trace::constant(0, index_);
+             while_([&] { return begin < size; },
+                    [&] {
+                      const Value middle = minimum(begin + run, size), end = minimum(middle + run, size);
+                      merge([&](const Value& i, const Value&) { return keys.load(i); }, {from + begin, from + middle},
+                            {from + middle, from + end}, to + begin, to + end, true,
+                            [&](const Value& i, const Value& key, const Value&) { keys.store(i, key); });
+                      begin = end;
+                    });
+             trace::group_barrier();
+             from = to;
+             run *= 2;
+           });
+    return from;
+  }
+
+  /// Each group writes one block of the merger of two runs of so many `blocks`.
+  void merge_runs(const runtime::Block& from, const Keys& to, std::int64_t blocks) const {
+    Launch launch(job_.device, "merge_runs");
+    const Row row(launch, *this, to);
+    const BufferSlot keys = launch.buffer(from, key_);
+    const NumberSlot each = launch.integer(blocks, index_);
+    launch.run(extent(blocks_), [&] {
+      const auto load = [&](const Value& i, const Value& present) { return (*keys).load(row.start() + i, present); };
+      const Value run = *each * *row.block, begin = (group_id(0, index_) & -(2 * *each)) * *row.block;
+      const Value middle = minimum(begin + run, *row.length), end = minimum(middle + run, *row.length);
+      const Value first = row.block_begin(), sum = middle + first;  // of the two places where this block starts
+      const Value left = partition_point(maximum(begin, sum - end), minimum(middle, first),
+                                         [&](const Value& i) { return load(i, true) <= load(sum - 1 - i, true); });
+      merge(load, {left, middle}, {sum - left, end}, first, first + row.block_size(), false,
+            [&](const Value& i, const Value& key, const Value& present) { row.store(i, key, present); });
+    });
+  }
+
+  /// Stores the least keys of two runs at [begin, end). The lesser of a batch of the one and a reversed batch of the
+  /// other are the next of all, and rise and then fall; so where to go on is known before they are sorted.
+  void merge(Load load, Run a, Run b, const Value& begin, const Value& end, bool whole_batches, Store store) const {
+    const Value lane = local_id(index_);
+    loop(begin, end, batch_, [&](const Value& first) {
+      std::vector<Value> batch(static_cast<std::size_t>(vectors_), highest());
+      Value taken = trace::constant(0, key_);
+      masked_unless(a.next + batch_ <= a.end && b.next + batch_ <= b.end, [&](bool masked) {
+        const auto key = [&](const Run& run, const Value& i) {
+          const Value present = masked ? i.astype(i32) < minimum(run.end - run.next, batch_).astype(i32) : Value(true);
+          return where(present, load(run.next + i, present), highest());
+        };
+        for (std::size_t k = 0; k < batch.size(); ++k) {
+          const Value i = lane + static_cast<std::int64_t>(k) * lanes_, x = key(a, i), y = key(b, batch_ - 1 - i);
+          batch[k] = minimum(x, y);
+          taken += (y < x).astype(key_);
+        }
+      });
+      const Value from_b =
+          fold_group(target_, lanes_, {taken}, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; })[0]
+              .astype(index_);
+      a.next = minimum(a.next + batch_ - from_b, a.end);
+      b.next += from_b;
+      sort_bitonic_vectors(batch, lanes_);
+      masked_unless(whole_batches ? Value(true) : first + batch_ <= end, [&](bool masked) {
+        for (std::size_t k = 0; k < batch.size(); ++k) {
+          const Value start = first + static_cast<std::int64_t>(k) * lanes_;
+          store(start + lane, batch[k], masked ? is_below(start, end) : Value(true));
+        }
+      });
+    });
+  }
+
+  /// Overwrites the sorted row's zeros and NaNs with the source's own, if it has a -0 or a NaN.
+  void restore_equals(const Row& row) const {
+    trace::group_barrier();
+    const Value origin = trace::constant(0, index_), last = *row.length - 1;
+    const auto sorted = [&](const Value& i) { return (*row.out).load(row.start() + i); };
+    Value zero = partition_point(origin, last, [&](const Value& i) { return sorted(i) < 0; });
+    if_((sorted(zero) == 0 && signbit(sorted(zero))) || isnan(sorted(last)), [&] {
+      Value nan = partition_point(origin, last, [&](const Value& i) { return !isnan(sorted(i)); });
+      loop(0, *row.length, 1, [&](const Value& i) {
+        const Value x = row.element(i);
+        (*row.out).store(row.start() + where(x == 0, zero, nan), x, x == 0 || isnan(x));
+        zero += (x == 0).astype(index_);
+        nan += isnan(x).astype(index_);
+      });
+    });
+  }
+
+  const SortJob& job_;
+  const Target& target_;
+  DType index_, key_;
+  std::int64_t lanes_, vectors_, batch_;  // the keys that a network takes
+  std::int64_t capacity_, blocks_ = 1, block_ = 0;
+};
+
+}  // namespace
+
+bool suits_merge_sort(const SortJob& job) {
+  const Target& target = job.device.target;
+  const DType key = key_type(job);
+  const bool has_key = !is_complex(job.type) && (key == i32 || target.i64) &&
+                       !(job.places && (itemsize(job.type) == 8 || job.length >> 31 != 0));
+  // A radix sort overtakes it on long rows where that has few digits, or this has few lanes.
+  const bool is_quicker = job.length <= 1 << 15 || (itemsize(job.type) >= 4 && register_lanes(target, key) >= 4);
+  return target.is_cpu && has_key && job.length > 16 && is_quicker;
+}
+
+void merge_sort(const SortJob& job) { MergeSort(job).sort(); }
+
+}  // namespace weft::ops

@@ -1,0 +1,188 @@
+#include "ops/sort/sort.hpp"
+
+#include <cstring>
+#include <numeric>
+#include <weft/elementwise.hpp>
+#include <weft/indexing.hpp>
+#include <weft/manipulation.hpp>
+#include <weft/reduction.hpp>
+#include <weft/sorting.hpp>
+
+#include "ops/elementwise/elementwise.hpp"
+#include "ops/index/places.hpp"
+#include "ops/pullbacks/pullbacks.hpp"
+
+namespace weft {
+namespace ops {
+
+Value ordered_bits(const Value& x) {
+  const DType type = x.dtype(), bits_type = itemsize(type) == 8 ? u64 : u32;
+  if (type == boolean || is_unsigned(type)) return x.astype(bits_type);
+  const Value bits = x.reinterpret(unsigned_type(itemsize(type))).astype(bits_type), sign = sign_bit(type);
+  if (is_signed(type)) return bits ^ sign;
+  const Value magnitude = bits & (sign_bit(type) - 1);
+  const Value infinity = encode_float(std::numeric_limits<double>::infinity(), type);
+  return where(magnitude > infinity, bit_mask(type), where(bits != magnitude, sign - magnitude, sign + magnitude));
+}
+
+namespace {
+
+/// Each element counts those that come before it. Quadratic, but with no passes, and so the quickest for short rows.
+void rank_sort(const SortJob& job) {
+  const Target& target = job.device.target;
+  const DType index = job.index();
+  Launch launch(job.device, "rank_sort");
+  const BufferSlot source = launch.buffer(job.source, job.type),
+                   result = launch.buffer(job.result, job.places.value_or(job.type));
+  const NumberSlot offset = launch.integer(job.offset, index), length = launch.integer(job.length, index);
+  const Divisor by_length(launch, job.length, index);
+  // With a row to a group, a CPU reads each rival once for all lanes.
+  const bool by_rows = target.is_cpu && job.length >= 8;
+  launch.depends_on(job.places.has_value(), by_rows);
+  Extent extent{{job.rows * job.length, 1, 1},
+                {target.is_cpu ? register_lanes(target, f32) : group_size(target, 128), 1, 1}};
+  if (by_rows) extent.items = {job.length, job.rows, 1};
+  extent.elements = job.rows * job.length * job.length;
+  launch.run(extent, [&] {
+    Value row = by_rows ? group_id(1, index) : global_id(index);
+    const Value place = by_rows ? global_id(index) : by_length.take_from(row), start = row * *length;
+    const Value element = (*source).load(*offset + start + place);
+    const Values key = sort_key(element);
+    Value rank = trace::constant(0, i32);
+    loop(0, *length, 1, [&](const Value& rival) {
+      const Values other = sort_key((*source).load(*offset + start + rival));
+      Value before = rival < place;
+      for (std::size_t i = 0; i < key.size(); ++i) before = other[i] < key[i] || (other[i] == key[i] && before);
+      rank += before.astype(i32);
+    });
+    (*result).store(start + rank, job.places ? place : element);
+  });
+}
+
+/// Integers as their distances from the least of them.
+struct Distances {
+  Array least, each;
+};
+
+/// Wide integers often lie close together, and are then sorted much sooner in a narrower type. Only the host can look
+/// without waiting, and only long rows repay the look.
+std::optional<Distances> narrowed(const Array& rows) {
+  const array::View& view = array::view_of(rows);
+  const runtime::DeviceState& device = view.device();
+  if (!device.driver().is_host() || !device.target.i64 || !is_integer(view.type) || itemsize(view.type) < 4 ||
+      view.layout.size() == 0 || view.shape().back() <= 1 << 15) {
+    return std::nullopt;
+  }
+  const Array least = min(rows.eval()).eval(), span = (max(rows) - least).astype(unsigned_type(itemsize(view.type)));
+  const Array wide = span.astype(u64);
+  std::uint64_t most = 0;
+  std::memcpy(&most, array::for_reading(wide).handle, sizeof most);
+  const DType type = unsigned_type(static_cast<int>(ceil_div(static_cast<std::int64_t>(std::bit_width(most)), 8)));
+  if (itemsize(type) >= itemsize(view.type)) return std::nullopt;
+  return Distances{least, (rows - least).astype(type)};
+}
+
+Array sort_rows(std::string_view name, const Array& rows, std::optional<DType> places);
+
+/// Keys too wide to be merged with their places are sorted a word at a time, from the least significant.
+Array order_by_words(std::string_view name, const Array& rows) {
+  static constexpr std::array<std::size_t, 5> numbers{0, 1, 2, 3, 4};
+  const auto word_of = [](const void* number, const Values& in, DType) {
+    return sort_key(in[0])[*static_cast<const std::size_t*>(number)];
+  };
+  const array::View& view = array::view_of(rows);
+  Array order;
+  for (const std::size_t& number : std::span(numbers).first(sort_key_bits(view.type).size())) {
+    const Array word = elementwise(name, {word_of, &number, array::Formula::Cost::small}, {array::Input::of(rows)},
+                                   view.shape(), u32, view.device());
+    order = number == 0 ? sort_rows(name, word, i32)
+                        : take_along_axis(order, sort_rows(name, take_along_axis(word, order, -1), i32), -1);
+  }
+  return order;
+}
+
+/// Of dense rows. The caller holds the device's lock.
+Array sort_rows(std::string_view name, const Array& rows, std::optional<DType> places) {
+  const array::View& view = array::view_of(rows);
+  if (const std::optional<Distances> distances = narrowed(rows)) {
+    const Array sorted = sort_rows(name, distances->each, places);
+    return places ? sorted : (sorted.astype(view.type) + distances->least).eval();
+  }
+  const Target& target = view.device().target;
+  const std::int64_t length = view.shape().back(), longest_ranked = target.is_cpu ? 96 : 256;
+  // On a CPU, a radix sort's many passes over its buckets pay only for long rows.
+  if (target.is_cpu && target.i64 && length > longest_ranked && length <= 1 << 15 && view.layout.size() > 0 &&
+      (is_complex(view.type) || (places && itemsize(view.type) == 8))) {
+    const Array order = order_by_words(name, rows);
+    return places ? order.astype(*places).eval() : take_along_axis(rows, order, -1);
+  }
+  Array result = array::allocate(name, view.shape(), places.value_or(view.type), view.device());
+  if (result.size() == 0) return result;
+  const SortJob job{view.device(),
+                    array::for_reading(rows),
+                    view.layout.offset,
+                    view.type,
+                    result.size() / length,
+                    length,
+                    array::for_reading(result),
+                    places};
+  if (suits_merge_sort(job)) {
+    merge_sort(job);
+  } else if (suits_tile_sort(job)) {
+    tile_sort(job);
+  } else if (length <= longest_ranked) {
+    rank_sort(job);
+  } else {
+    radix_sort(job);
+  }
+  return result;
+}
+
+Array sort_along(std::string_view name, const Array& x, int axis, std::optional<DType> places) {
+  const std::size_t rank = array::view_of(x, name).layout.rank(), along = check_axis(name, axis, rank);
+  const std::int64_t length = x.shape()[along];
+  if (places) check_index_type(name, *places, length - 1);
+  Axes swap(rank, 0);
+  std::iota(swap.begin(), swap.end(), 0);
+  std::swap(swap[along], swap.back());
+  Array rows = x.permute(swap);
+  if (!array::view_of(rows).layout.is_dense()) rows = rows.copy();
+
+  const runtime::Lock lock = array::view_of(rows).device().lock();
+  const Array result = sort_rows(name, rows, places);
+  return along + 1 == rank ? result : result.permute(swap).copy().eval();
+}
+
+}  // namespace
+
+Values sort_key(const Value& element) {
+  if (is_complex(element.dtype())) {  // NumPy puts a NaN in the imaginary part, then in the real one, last
+    Values words = sort_key(imag(element));
+    for (const Value& word : sort_key(real(element))) words.push_back(word);
+    words.push_back(isnan(real(element)).astype(u32) * 2 + isnan(imag(element)).astype(u32));
+    return words;
+  }
+  const Value bits = ordered_bits(element);
+  return bits.dtype() == u32 ? Values{bits} : Values{bits.astype(u32), (bits >> 32).astype(u32)};
+}
+
+SmallVector<int, 5> sort_key_bits(DType type) {
+  if (itemsize(type) < 4) return {type == boolean ? 1 : bit_width(type)};
+  SmallVector<int, 5> bits(static_cast<std::size_t>(itemsize(type) / 4), 32);
+  if (is_complex(type)) bits.push_back(2);
+  return bits;
+}
+
+}  // namespace ops
+
+Array sort(const Array& x, int axis) {
+  if (array::is_recorded(x)) return ops::recorded_sort(x, axis);
+  return ops::sort_along("sort", x, axis, std::nullopt);
+}
+
+Array argsort(const Array& x, int axis, DType type) {
+  if (array::is_recorded(x)) return array::record({"argsort", {x}}, [&] { return argsort(x, axis, type); });
+  return ops::sort_along("argsort", x, axis, type);
+}
+
+}  // namespace weft

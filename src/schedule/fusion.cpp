@@ -1,0 +1,312 @@
+#include "schedule/fusion.hpp"
+
+#include <algorithm>
+
+#include "base/own_stack.hpp"
+
+namespace weft::ops {
+
+using array::identity;
+using array::Layout;
+using Form = Fusion::Step::Form;
+
+void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void()> add_roots) {
+  rows_allowed_ = options.rows;
+  for (;;) {
+    add_roots();
+    const auto crosses_rows = [&](const Stream& stream) { return std::abs(stream.walk.strides[rank() - 1]) > 1; };
+    if (refused_ == nullptr && has_rows_ && std::ranges::any_of(streams_, crosses_rows)) {
+      rows_allowed_ = false;
+    } else if (refused_ == nullptr) {
+      // Each stream takes an offset and its strides among the numbers, and shapes take some more.
+      const auto words =
+          static_cast<std::int64_t>(streams_.size() * (rank() + 1) + 2 * numbers_.size() + 4 * rank() + 16);
+      const std::int64_t buffers = device.target.max_buffers - options.reserved_buffers;
+      const bool fits =
+          (std::ssize(streams_) <= buffers || buffer_count() <= buffers) && 8 * words <= device.target.number_bytes;
+      refused_ = fits ? nullptr : cheapest_cut();
+      if (refused_ == nullptr) break;
+    }
+    if (refused_ != nullptr) {
+      const std::shared_ptr<Storage> refused = std::exchange(refused_, nullptr)->shared_from_this();
+      recurse([&] { refused->compute(); });
+    }
+    steps_.clear();
+    uses_.clear();
+    streams_.clear();
+    numbers_.clear();
+    seen_.clear();
+    has_rows_ = false;
+  }
+  for (const Seen& each : seen_) {
+    each.storage->pending->fused = true;
+    holds_.add(*each.storage->pending);
+  }
+  for (const Stream& stream : streams_) {
+    if (stream.storage != nullptr && !seen_.empty()) holds_.add(*stream.storage);
+  }
+}
+
+void Fusion::forget() {
+  for (const Seen& each : seen_) each.storage->pending->fused = false;
+  *this = Fusion(shape_);
+}
+
+std::int64_t Fusion::buffer_count() const {
+  std::int64_t count = 0;
+  for (const Stream& stream : streams_) {
+    const auto same = [&](const Stream& other) { return other.storage == stream.storage && other.type == stream.type; };
+    if (stream.storage != nullptr && std::none_of(streams_.begin(), &stream, same)) ++count;
+  }
+  return count;
+}
+
+/// The fused node that comes nearest to holding half of the others. Null if there is none to compute.
+Storage* Fusion::cheapest_cut() const {
+  const auto half = static_cast<std::int64_t>(seen_.size() + 1) / 2;
+  const Seen* const best = std::ranges::min_element(seen_, {}, [&](const Seen& each) {
+    const Node& node = *each.storage->pending;
+    return node.trivial ? max_array_bytes : std::abs(node.weight - half);
+  });
+  return best == seen_.end() ? nullptr : best->storage;
+}
+
+Fusion::StepId Fusion::add_step(Form form, DType type, std::size_t index, std::span<const Use> operands,
+                                const Formula& formula, const Reducer* reducer) {
+  steps_.extend() = {form,
+                     type,
+                     static_cast<std::uint16_t>(index),
+                     static_cast<std::uint16_t>(uses_.size()),
+                     static_cast<std::uint16_t>(operands.size()),
+                     formula,
+                     reducer};
+  for (const Use& use : operands) uses_.push_back(use);
+  return static_cast<StepId>(steps_.size() - 1);
+}
+
+std::size_t Fusion::add_stream(const Walk& walk, Storage* storage, DType type) {
+  Stream& stream = streams_.extend();
+  stream.walk.assign(walk, rank());
+  stream.storage = storage;
+  stream.type = type;
+  return streams_.size() - 1;
+}
+
+Fusion::StepId Fusion::add_load(const Walk& walk, Storage* storage, DType type) {
+  for (const Step& step : steps_) {
+    if (step.form != Form::load && step.form != Form::position) continue;
+    const Stream& stream = streams_[step.index];
+    if (stream.storage == storage && stream.type == type && stream.walk.same(walk, rank())) {
+      return static_cast<StepId>(&step - steps_.data());
+    }
+  }
+  return add_step(storage != nullptr ? Form::load : Form::position, type, add_stream(walk, storage, type));
+}
+
+Fusion::StepId Fusion::add_number(const std::array<Bits, 2>& bits, DType type) {
+  numbers_.push_back(bits);
+  return add_step(Form::number, type, numbers_.size() - 1);
+}
+
+Fusion::StepId Fusion::add(const Operand& operand) {
+  return operand.array.has_value() ? add(operand.view()) : add_number(operand.number, operand.type);
+}
+
+Fusion::StepId Fusion::add_root(Storage& storage) {
+  const Node& node = *storage.pending;
+  SmallVector<Use, 4> uses;
+  for (const Operand& operand : node.operands()) uses.push_back({add(operand), operand.type});
+  return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
+}
+
+Fusion::StepId Fusion::refuse(Storage& storage) {
+  if (refused_ == nullptr) refused_ = &storage;
+  return 0;
+}
+
+bool Fusion::may_fuse(const Node& node, const Walk& walk) const {
+  if (node.trivial) return true;
+  if (node.fused) return false;
+  constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
+  if (!node.dear && !node.reduces && node.weight <= few_operations) return true;
+  // Broadcasting would compute it again and again, unless that is along rows, where it is computed once for each.
+  const std::size_t axes = rank() - (node.reduces && rows_allowed_ ? 1 : 0);
+  for (std::size_t axis = 0; axis < axes; ++axis) {
+    if (walk.strides[axis] == 0 && shape_[axis] > 1) return false;
+  }
+  return true;
+}
+
+Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
+  Storage& storage = *view.storage;
+  if (refused_ != nullptr) return 0;
+  if (!storage.pending) return add_load(walk, storage.counts ? nullptr : &storage, view.type);
+  const Node& node = *storage.pending;
+  if (view.type != node.type || !may_fuse(node, walk)) return refuse(storage);
+  int views = 0;
+  for (const Seen& each : seen_) {
+    if (each.storage != &storage) continue;
+    if (each.walk.same(walk, rank())) return each.step;
+    // Through a second view it would be computed twice, and a repeated stencil exponentially often.
+    if (++views > (node.trivial ? 16 : 0)) return refuse(storage);
+  }
+  StepId step = 0;
+  const auto descend = [&] { step = node.reducer != nullptr ? expand_row(storage, walk) : expand(storage, walk); };
+  constexpr std::int64_t shallow = 4;
+  node.weight > shallow ? recurse(descend) : descend();
+  Seen& seen = seen_.extend();
+  seen.walk.assign(walk, rank());
+  seen.storage = &storage;
+  seen.step = step;
+  return step;
+}
+
+Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
+  const Node& node = *storage.pending;
+  if (node.shape == shape_ && walk.same(Walk::row_major(shape_), rank())) return add_root(storage);
+
+  SmallVector<Use, 4> uses;
+  for (const Operand& operand : node.operands()) {
+    if (!operand.array.has_value()) {
+      uses.push_back({add(operand), operand.type});
+      continue;
+    }
+    const std::optional<Walk> through = compose(shape_, walk, operand.view().layout.broadcast(node.shape));
+    if (!through) return refuse(storage);
+    uses.push_back({visit(operand.view(), *through), operand.type});
+  }
+  return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
+}
+
+/// A reduction joins if it runs along rows as long as the kernel's, and each of the kernel's rows needs one result.
+/// Its own kernel would then fold each row in the same order, provided that the rows are dense.
+Fusion::StepId Fusion::expand_row(Storage& storage, const Walk& walk) {
+  const Node& node = *storage.pending;
+  const Operand& source = node.operands()[0];
+  Layout rows = source.view().layout;
+  if (!rows_allowed_ || node.reducer->indexed || rows.rank() == 0 || node.reduced != AxisSet{1} << (rows.rank() - 1) ||
+      rows.shape.back() != shape_.back() || walk.strides[rank() - 1] != 0) {
+    return refuse(storage);
+  }
+  const std::int64_t along = rows.strides.back();
+  const DType state = node.operands()[1].type;
+  if (std::abs(along) != 1 && node.reducer->depends_on_order(state)) return refuse(storage);
+  rows.shape.pop_back();
+  rows.strides.pop_back();
+  std::optional<Walk> through = compose(shape_, walk, rows);
+  if (!through) return refuse(storage);
+  through->strides[rank() - 1] = along;
+
+  has_rows_ = true;
+  const StepId element = visit(source.view(), *through), neutral = add(node.operands()[1]);
+  SmallVector<Use, 4> uses;
+  for (const Use& term : add_terms(node, element))
+    uses.push_back(
+        {add_step(Form::row, state, 0, std::array{term, Use{neutral, state}}, identity, node.reducer), state});
+  for (const Operand& operand : node.operands().subspan(2)) uses.push_back({add(operand), operand.type});
+  return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
+}
+
+SmallVector<Fusion::Use, 3> Fusion::add_terms(const Node& reduction, StepId element) {
+  const Use converted{element, reduction.operands()[0].type};
+  if (reduction.reducer->parts.empty()) return {converted};
+  const DType state = reduction.operands()[1].type;
+  SmallVector<Use, 3> terms;
+  for (const Formula& part : reduction.reducer->parts)
+    terms.push_back({add_step(Form::apply, state, 0, {&converted, 1}, part), state});
+  return terms;
+}
+
+void Fusion::add_axis() {
+  for (Stream& stream : streams_) stream.walk.strides[rank()] = 0;
+  shape_.push_back(1);
+}
+
+void Fusion::remove_axis(std::size_t axis) {
+  for (Stream& stream : streams_) {
+    for (std::size_t later = axis + 1; later < rank(); ++later)
+      stream.walk.strides[later - 1] = stream.walk.strides[later];
+  }
+  for (Carry& carry : carries_) carry.axis -= carry.axis > axis ? 1 : 0;
+  shape_.erase(shape_.begin() + axis);
+}
+
+void Fusion::order_axes(std::size_t leading_stream) {
+  for (std::size_t axis = rank(); axis-- > 0 && rank() > 1;) {
+    if (shape_[axis] == 1) remove_axis(axis);
+  }
+  if (rank() == 0) add_axis();
+  // An axis along which the stream stands still goes outermost.
+  const auto spacing = [&](std::size_t axis) {
+    return static_cast<std::uint64_t>(std::abs(streams_[leading_stream].walk.strides[axis]) - 1);
+  };
+  for (std::size_t axis = 1; axis < rank() - (has_rows_ ? 1 : 0); ++axis) {
+    for (std::size_t at = axis; at > 0 && spacing(at - 1) < spacing(at); --at) {
+      std::swap(shape_[at - 1], shape_[at]);
+      for (Stream& stream : streams_) std::swap(stream.walk.strides[at - 1], stream.walk.strides[at]);
+    }
+  }
+}
+
+/// How far the stream would have moved at one step past the end of the axis.
+std::int64_t Fusion::span(std::size_t stream, std::size_t axis) const {
+  std::int64_t moved = streams_[stream].walk.strides[axis] * shape_[axis];
+  for (const Carry& carry : carries_)
+    moved += carry.stream == stream && carry.axis == axis ? shape_[axis] / carry.period * carry.step : 0;
+  return moved;
+}
+
+bool Fusion::runs_on(std::size_t stream, std::size_t axis) const {
+  return streams_[stream].walk.strides[axis - 1] == span(stream, axis);
+}
+
+bool Fusion::all_run_on(std::size_t axis) const {
+  for (std::size_t stream = 0; stream < streams_.size(); ++stream) {
+    if (!runs_on(stream, axis)) return false;
+  }
+  return true;
+}
+
+bool Fusion::moves_along(std::size_t stream, std::size_t axis) const {
+  return streams_[stream].walk.strides[axis] != 0 || std::ranges::any_of(carries_, [&](const Carry& carry) {
+           return carry.stream == stream && carry.axis == axis;
+         });
+}
+
+// Axes are merged from the last to the first, so the earlier one has no carries.
+void Fusion::merge_axes(std::size_t axis) {
+  for (std::size_t stream = 0; stream < streams_.size(); ++stream) {
+    const std::int64_t step = streams_[stream].walk.strides[axis - 1] - span(stream, axis);
+    if (step != 0) carries_.push_back({stream, axis, shape_[axis], step});
+  }
+  shape_[axis] *= shape_[axis - 1];
+  remove_axis(axis - 1);
+}
+
+void Fusion::simplify_axes(std::size_t leading_stream) {
+  if (rank() == 1) return;
+  order_axes(leading_stream);
+  for (std::size_t axis = rank() - (has_rows_ ? 1 : 0); axis-- > 1;) {
+    if (all_run_on(axis)) merge_axes(axis);
+  }
+}
+
+std::size_t Fusion::heaviest_load(std::size_t otherwise) const {
+  std::size_t best = otherwise;
+  std::int64_t most = 0;
+  for (const Step& step : steps_) {
+    if (step.form != Form::load) continue;
+    const Walk& walk = streams_[step.index].walk;
+    std::int64_t count = 1;
+    for (std::size_t axis = 0; axis < rank(); ++axis) count *= walk.strides[axis] != 0 ? shape_[axis] : 1;
+    if (count > most) best = step.index;
+    most = std::max(most, count);
+  }
+  return best;
+}
+
+bool Fusion::is_costly() const {
+  return std::ranges::any_of(steps_, [](const Step& step) { return step.formula.cost == Formula::Cost::large; });
+}
+
+}  // namespace weft::ops

@@ -1,0 +1,347 @@
+#include "schedule/map.hpp"
+
+#include "schedule/narrow_lines.hpp"
+#include "schedule/rows.hpp"
+#include "schedule/short_rows.hpp"
+
+namespace weft::ops {
+namespace {
+
+using Form = Fusion::Step::Form;
+using Point = FusedCode::Point;
+
+enum class Schedule : std::uint8_t { flat, lines, long_lines, narrow_lines, tiles, rows, short_rows };
+
+class MapKernel {
+ public:
+  MapKernel(Launch& launch, const Fusion& fusion, std::size_t output, PointValue value, DType least_index)
+      : launch_(launch),
+        target_(launch.target()),
+        fusion_(fusion),
+        code_(launch, fusion, least_index),
+        output_(output),
+        value_(value),
+        last_(fusion.rank() - 1),
+        width_(fusion.shape().back()),
+        size_(element_count(fusion.shape())),
+        hint_(store_hint(target_, fusion, output)) {}
+
+  void run() {
+    launch_.depends_on(static_cast<std::uint16_t>(output_), hint_);
+    const std::int64_t lanes = choose_lanes();
+    if (has_narrow_lines(lanes)) {
+      narrow_lines(lanes);
+    } else if (ShortRows::suit(target_, fusion_) && stride(output_, last_) == 1) {
+      launch_.depends_on(Schedule::short_rows);
+      ShortRows(launch_, code_).fill(output_, hint_, value_);
+    } else if (fusion_.has_rows()) {
+      rows();
+    } else if (const std::optional<std::size_t> across = transposed_axis()) {
+      tiles(*across);
+    } else if (!target_.is_cpu ||
+               (last_ > 0 && width_ < (fusion_.is_costly() ? std::min<std::int64_t>(lanes / 2, 8) : 3))) {
+      flat(lanes);
+    } else if (width_ >= 4 * lanes && size_ >= 1 << 13) {
+      long_lines(group_size(target_, lanes * registers_at_once(lanes)));
+    } else {
+      lines(lanes);
+    }
+  }
+
+ private:
+  std::int64_t stride(std::size_t stream, std::size_t axis) const {
+    return fusion_.streams()[stream].walk.strides[axis];
+  }
+
+  /// What is the same all along a line, such as the index of a row that is gathered, takes no room in the vectors.
+  std::int64_t choose_lanes() const {
+    const bool varies = std::ranges::any_of(fusion_.steps(), [&](const Fusion::Step& step) {
+      return (step.form == Form::load || step.form == Form::position) && stride(step.index, last_) != 0;
+    });
+    const std::int64_t two_registers =
+        group_size(target_, 2 * register_lanes(target_, fusion_.streams()[output_].type));
+    return varies || last_ == 0 || width_ < 4 * two_registers ? fusion_lanes(target_, fusion_) : two_registers;
+  }
+
+  /// Whether an element may be computed twice, which it may unless the kernel reads what it writes.
+  bool may_repeat() const {
+    const Fusion::Stream& out = fusion_.streams()[output_];
+    return std::ranges::none_of(fusion_.streams(), [&](const Fusion::Stream& stream) {
+      return &stream != &out && stream.storage == out.storage;
+    });
+  }
+
+  /// With so little arithmetic, masks or shuffles would be most of the work. Where there are many lines one after
+  /// another, though, a transposed operand is better read across them, and the shortest better take a lane each.
+  bool has_narrow_lines(std::int64_t lanes) const {
+    if (!NarrowLines::suit(target_, fusion_, 4 * lanes) || fusion_.is_costly() || fusion_.steps().size() > 16 ||
+        !may_repeat()) {
+      return false;
+    }
+    if (fusion_.shape()[last_ - 1] < 32) return true;
+    const auto is_plain = [&](const Fusion::Stream& stream) { return std::abs(stream.walk.strides[last_]) <= 1; };
+    return std::ranges::all_of(fusion_.streams(), is_plain) && (width_ >= 4 || stride(output_, last_ - 1) != width_);
+  }
+
+  /// Whether every stream is one element, or a dense run that starts on a multiple of `count`.
+  bool is_aligned_to(std::int64_t count) const {
+    return last_ == 0 && std::ranges::all_of(fusion_.streams(), [&](const Fusion::Stream& stream) {
+             return stream.walk.strides[0] == 0 || (stream.walk.strides[0] == 1 && stream.walk.offset % count == 0);
+           });
+  }
+
+  int widest_stream() const {
+    return itemsize(std::ranges::max(fusion_.streams(), {}, [](const Fusion::Stream& stream) {
+                      return itemsize(stream.type);
+                    }).type);
+  }
+
+  bool is_transposed(const Fusion::Step& step, std::size_t across) const {
+    return step.form == Form::load && std::abs(stride(step.index, last_)) > 1 &&
+           std::abs(stride(step.index, across)) == 1;
+  }
+
+  /// An axis along which some operand is dense, though the output is dense along the last.
+  std::optional<std::size_t> transposed_axis() const {
+    constexpr std::int64_t least_side = 8;
+    for (std::size_t axis = last_; width_ >= least_side && axis-- > 0;) {
+      const auto transposed = [&](const Fusion::Step& step) { return is_transposed(step, axis); };
+      if (fusion_.shape()[axis] >= least_side && std::ranges::any_of(fusion_.steps(), transposed)) return axis;
+    }
+    return std::nullopt;
+  }
+
+  /// Neighbouring items take neighbouring points. On a GPU each takes several: as one vector where
+  /// all is aligned, and else a group apart.
+  void flat(std::int64_t lanes) {
+    const std::int64_t group = target_.is_cpu ? lanes : group_size(target_, 256);
+    const std::int64_t each =
+        !target_.is_cpu && size_ >= 1 << 16 && fusion_.steps().size() <= (fusion_.is_costly() ? 8 : 16)
+            ? std::min(4, 16 / widest_stream())
+            : 1;
+    const FlatAxes axes(launch_, fusion_.shape(), first_axes(fusion_.rank()), code_.index());
+    const NumberSlot size = launch_.integer(size_, code_.index());
+    const bool vectors = each > 1 && is_aligned_to(each);
+    launch_.depends_on(Schedule::flat, each, vectors);
+    launch_.run(Extent::of_groups({ceil_div(size_, group * each), 1, 1}, group, work()), [&] {
+      const Value start = group_id(0, code_.index()) * (group * each), first = start + local_id(code_.index());
+      const auto point_at = [&](const Value& place) {
+        Point point(code_);
+        point.flat.emplace(place);
+        point.alignment = vectors ? each : 1;
+        axes.unravel(place, point.coordinates);
+        return point;
+      };
+      const auto one = [&](const Value& place) {
+        if_(place < *size, [&] {
+          Point point = point_at(place);
+          point.store(output_, value_(point));
+        });
+      };
+      const auto several = [&] {
+        std::vector<Point> points;
+        Values results;
+        for (std::int64_t k = 0; k < each; ++k) {
+          const Value place = vectors ? (start + local_id(code_.index()) * each) | k : first + k * group;
+          results.push_back(value_(points.emplace_back(point_at(place))));
+        }
+        for (std::size_t k = 0; k < results.size(); ++k) points[k].store(output_, results[k]);
+      };
+      if (each == 1) {
+        one(first);
+      } else {
+        if_(start + group * each <= *size, several,
+            [&] { loop(0, each * group, group, [&](const Value& k) { one(first + k); }); });
+      }
+    });
+  }
+
+  /// A CPU's lanes run along the last axis.
+  void lines(std::int64_t lanes) {
+    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), code_.index());
+    launch_.depends_on(Schedule::lines);
+    launch_.run({{width_, outer.count(), 1}, {lanes, 1, 1}}, [&] {
+      Point point(code_);
+      outer.unravel(group_id(1, code_.index()), point.coordinates);
+      point.coordinates[last_] = global_id(code_.index());
+      point.prefetch(lanes);
+      point.store(output_, value_(point));
+    });
+  }
+
+  void narrow_lines(std::int64_t lanes) {
+    NarrowLines lines(launch_, code_, lanes);
+    launch_.depends_on(Schedule::narrow_lines);
+    lines.for_each(
+        [&](Point& start) { lines.along(start, [&](Point& point) { point.store(output_, value_(point)); }); });
+  }
+
+  /// Two cache lines at a time share the work on addresses and hide latencies. The longer code takes a large array to
+  /// repay its compilation.
+  std::int64_t registers_at_once(std::int64_t lanes) const {
+    const std::int64_t most = fusion_.steps().size() > 32 ? 2 : 4;
+    std::int64_t count = 1;
+    while (size_ >= 1 << 18 && count < most && 2 * count * lanes * widest_stream() <= 128 &&
+           width_ >= 32 * count * lanes)
+      count *= 2;
+    return count;
+  }
+
+  /// The same for a large array. Long lines are shifted so that the output's
+  /// vectors are aligned, as they must be to stream. A packet that would hang over an end of its line overlaps its
+  /// neighbour instead, if it may, since a masked store is slow.
+  void long_lines(std::int64_t lanes) {
+    const DType index = code_.index(), distance = unsigned_type(itemsize(index));
+    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), index);
+    const NumberSlot width = launch_.integer(width_, index);
+    const bool shifts = width_ >= 16 * lanes && stride(output_, last_) == 1, overlaps = may_repeat();
+    launch_.depends_on(Schedule::long_lines, shifts, overlaps);
+    launch_.run(Extent::of_groups({ceil_div(width_, lanes) + (shifts ? 1 : 0), outer.count(), 1}, lanes, work()), [&] {
+      Point start(code_);
+      outer.unravel(group_id(1, index), start.coordinates);
+      const Value first = group_id(0, index) * lanes - (start.offset(output_) & (shifts ? lanes - 1 : 0));
+      const auto compute = [&](const Value& from) {
+        Point point = start.moved(last_, from + local_id(index));
+        point.prefetch(lanes);
+        point.store(output_, value_(point), shifts ? hint_ : ir::StoreHint::none);
+      };
+      const auto anywhere = [&] {
+        if (overlaps) return compute(minimum(shifts ? maximum(first, 0) : first, *width - lanes));
+        if_((first + local_id(index)).astype(distance) < (*width).astype(distance), [&] { compute(first); });
+      };
+      // Packets that lie inside have code of their own, unless the arithmetic dwarfs what that saves.
+      if (fusion_.steps().size() > 16 || (overlaps && !shifts)) return anywhere();
+      if_(first.astype(distance) <= (*width - lanes).astype(distance), [&] { compute(first); }, anywhere);
+    });
+  }
+
+  struct Square {
+    std::int64_t side, lanes;
+    bool far;  // its operands come from memory, and not from a cache
+  };
+
+  Square choose_square(std::size_t across) const {
+    std::int64_t lanes = group_size(target_, 32), staged_bytes = 0;
+    for (const Fusion::Step& step : fusion_.steps()) {
+      if (!is_transposed(step, across)) continue;
+      staged_bytes += itemsize(step.type);
+      if (target_.is_cpu) lanes = std::min({lanes, register_lanes(target_, step.type), std::int64_t{16}});
+    }
+    // From memory a CPU needs long runs, and so the largest square that leaves room in its second cache.
+    const bool far = target_.is_cpu && size_ * staged_bytes > target_.cores * target_.cache_bytes[1];
+    std::int64_t side = target_.is_cpu ? 64 : lanes;
+    while (far && 4 * side * side * staged_bytes <= target_.cache_bytes[1] / 4) side *= 2;
+    while (side > 1 && side * (side + (far ? lanes : 1)) * staged_bytes > target_.local_bytes - 1024) side /= 2;
+    return {side, std::min(lanes, side), far};
+  }
+
+  /// A group takes a square of the axes `across` and last. It reads the transposed operands along `across` into local
+  /// memory, and then computes along the last axis.
+  void tiles(std::size_t across) {
+    const DType index = code_.index();
+    const Square chosen = choose_square(across);
+    const std::int64_t side = chosen.side, lanes = chosen.lanes;
+    const bool far = chosen.far;
+    const std::int64_t depth =
+        target_.is_cpu ? 1 : std::min({std::int64_t{8}, side, floor_power_of_two(target_.max_group / lanes)});
+    // A column then falls in different banks, or sets.
+    const std::int64_t pitch = side + (far ? lanes : std::int64_t{!target_.is_cpu});
+
+    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_) & ~only_axis(across), index);
+    const NumberSlot height = launch_.integer(fusion_.shape()[across], index), width = launch_.integer(width_, index);
+    const ir::StoreHint hint = store_hint_by_lines(target_, fusion_, output_);
+    launch_.depends_on(Schedule::tiles, side, far, hint);
+    const Extent extent{
+        {ceil_div(width_, side) * lanes, ceil_div(fusion_.shape()[across], side) * depth, outer.count()},
+        {lanes, depth, 1},
+        true,
+        work()};
+    launch_.run(extent, [&] {
+      Point origin(code_);
+      outer.unravel(group_id(2, index), origin.coordinates);
+      const Value top = group_id(1, index) * side, left = group_id(0, index) * side;
+      const Value rows = minimum(*height - top, side).astype(i32), columns = minimum(*width - left, side).astype(i32);
+      const Value lane = local_id(), layer = trace::position(ir::Op::local_id, 1);
+      const auto at = [&](const Value& row, const Value& column) {
+        return origin.moved(across, top + row).moved(last_, left + column);
+      };
+
+      std::vector<std::pair<Fusion::StepId, trace::Memory>> staged;
+      for (const Fusion::Step& step : fusion_.steps()) {
+        if (!is_transposed(step, across)) continue;
+        const trace::Memory tile = trace::Memory::local(side * pitch, step.type);
+        staged.emplace_back(&step - fusion_.steps().data(), tile);
+        const auto fetch = [&](const Value& row, const Value& column) {
+          return at(row, column).load(step.index, row < rows && column < columns);
+        };
+        if (!target_.is_cpu) {
+          loop(0, side, depth,
+               [&](const Value& column) { tile.store(lane * pitch + column + layer, fetch(lane, column + layer)); });
+          continue;
+        }
+        loop(0, columns, lanes, [&](const Value& column) {
+          loop(0, rows, lanes, [&](const Value& row) {
+            Values square;
+            for (std::int64_t k = 0; k < lanes; ++k) {
+              if (far) at(row, column + k + lanes).prefetch_stream(step.index);
+              square.push_back(fetch(row + lane, minimum(column + k, columns - 1)));
+            }
+            transpose_subgroup(square);
+            for (std::size_t k = 0; k < square.size(); ++k)
+              tile.store(row * pitch + column + lane + k * pitch, square[k]);
+          });
+        });
+      }
+      trace::group_barrier();
+      loop(layer, rows, depth, [&](const Value& row) {
+        loop(0, columns, lanes, [&](const Value& first) {
+          if (far) at(row + 3, first).prefetch(lanes, 0);
+          if_(first + lane < columns, [&] {
+            Point point = at(row, first + lane);
+            for (const auto& [step, tile] : staged) point.set(step, tile.load(row * pitch + first + lane));
+            point.store(output_, value_(point), hint);
+          });
+        });
+      });
+    });
+  }
+
+  /// A team takes a row, folds its reductions, and then computes it while it is still in the cache.
+  void rows() {
+    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), code_.index());
+    const NumberSlot width = launch_.integer(width_, code_.index());
+    const RowTeam team = RowTeam::choose(target_, fusion_, width_);
+    const RowTeamGrid grid(launch_, team, outer.count(), code_.index());
+    const ir::StoreHint hint = store_hint_by_lines(target_, fusion_, output_);
+    launch_.depends_on(Schedule::rows, hint);
+    launch_.run(grid.extent(work()), [&] {
+      Point start(code_);
+      outer.unravel(grid.line(), start.coordinates);
+      RowSweep row(target_, code_, start, last_, team, 0, *width);
+      row.fold_row_steps();
+      if_(grid.has_line(), [&] { row.for_each([&](Point& point) { point.store(output_, value_(point), hint); }); });
+    });
+  }
+
+  std::int64_t work() const { return fusion_work(fusion_); }
+
+  Launch& launch_;
+  const Target& target_;
+  const Fusion& fusion_;
+  FusedCode code_;
+  std::size_t output_;
+  PointValue value_;
+  std::size_t last_;
+  std::int64_t width_;
+  std::int64_t size_;
+  ir::StoreHint hint_;
+};
+
+}  // namespace
+
+void run_map(Launch& launch, Fusion& fusion, std::size_t output, PointValue value, DType least_index) {
+  fusion.simplify_axes(output);
+  MapKernel(launch, fusion, output, value, least_index).run();
+}
+
+}  // namespace weft::ops

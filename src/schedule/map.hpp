@@ -1,0 +1,14 @@
+// The kernels that compute a fusion at every point of its shape and store the result.
+#pragma once
+
+#include "schedule/fused_code.hpp"
+
+namespace weft::ops {
+
+/// What is stored at a point. Whatever it depends on beside the fusion is already in the launch's key.
+using PointValue = FunctionRef<Value(FusedCode::Point&)>;
+
+/// `output` is the stream that is written. The fusion's shape is not empty.
+void run_map(Launch& launch, Fusion& fusion, std::size_t output, PointValue value, DType least_index = i32);
+
+}  // namespace weft::ops

@@ -1,0 +1,163 @@
+#include "schedule/rows.hpp"
+
+namespace weft::ops {
+namespace {
+
+using Form = Fusion::Step::Form;
+
+/// Rows longer than this would leave a CPU's caches between sweeps, and leave a GPU with too few groups.
+constexpr std::int64_t longest_fused_row = 8192;
+
+}  // namespace
+
+RowTeam RowTeam::choose(const Target& target, const Fusion& fusion, std::int64_t length, bool rounds) {
+  rounds = rounds || std::ranges::any_of(fusion.steps(), [](const Fusion::Step& step) {
+             return step.form == Form::row && step.reducer->depends_on_order(step.type);
+           });
+  return rounds ? for_rounding(target, length)
+                : for_speed(target, length, fusion_lanes(target, fusion), fusion.is_costly() ? 2 : 4);
+}
+
+RowTeam RowTeam::for_rounding(const Target& target, std::int64_t length) {
+  return for_speed(target, length, register_lanes(target, f32), 2);
+}
+
+RowTeam RowTeam::for_speed(const Target& target, std::int64_t length, std::int64_t lanes, std::int64_t registers) {
+  if (target.is_cpu) {
+    if (length < 8) return {1, lanes};
+    // Several registers at once hide the latency of the running totals.
+    return {group_size(target, length >= 4 * registers * lanes ? registers * lanes : lanes)};
+  }
+  const std::int64_t group = group_size(target, 256);
+  if (length >= 2048) return {group};
+  if (length < (target.shuffles ? 8 : 32)) return {1, group};
+  if (!target.shuffles) return {group_size(target, target.max_subgroup)};
+  const std::int64_t items = std::min({floor_power_of_two(length / 2), target.max_subgroup, group});
+  return {items, group / items};
+}
+
+RowTeamGrid::RowTeamGrid(Launch& launch, const RowTeam& team, std::int64_t lines, DType index)
+    : team_(team), lines_(lines), index_(index) {
+  launch.depends_on(team.items);
+  if (has_spare_teams()) last_line_ = launch.integer(lines - 1, index);
+}
+
+Extent RowTeamGrid::extent(std::int64_t elements) const {
+  if (team_.items == 1) return {{lines_, 1, 1}, {team_.per_group, 1, 1}, false, elements};
+  return Extent::of_groups({ceil_div(lines_, team_.per_group), 1, 1}, team_.items * team_.per_group, elements);
+}
+
+Value RowTeamGrid::team_number() const {
+  if (team_.items == 1) return global_id(index_);
+  if (team_.per_group == 1) return group_id(0, index_);
+  return group_id(0, index_) * team_.per_group +
+         (local_id(index_) >> std::countr_zero(static_cast<std::uint64_t>(team_.items)));
+}
+
+Value RowTeamGrid::line() const { return has_spare_teams() ? minimum(team_number(), *last_line_) : team_number(); }
+Value RowTeamGrid::has_line() const { return has_spare_teams() ? team_number() <= *last_line_ : Value(true); }
+
+std::int64_t longest_row(const Target& target) {
+  return std::min(longest_fused_row, 4 * longest_run * std::min(target.max_group, target.vector_bytes));
+}
+
+bool rows_may_fuse(const Target& target, const Shape& shape) {
+  return !shape.empty() && shape.back() >= 2 && shape.back() <= longest_row(target);
+}
+
+RowSweep::RowSweep(const Target& target, const FusedCode& code, const Point& start, std::size_t axis,
+                   const RowTeam& team, const Value& begin, const Value& end)
+    : target_(target),
+      code_(code),
+      start_(start),
+      axis_(axis),
+      team_(team),
+      begin_(begin.astype(code.index())),
+      end_(end) {}
+
+RowSweep::Point RowSweep::at(const Value& position) const {
+  Point point = start_.moved(axis_, position);
+  for (const auto& [step, memory] : kept_) point.set(step, memory.load(position));
+  return point;
+}
+
+Value RowSweep::member() const {
+  if (team_.items == 1) return trace::constant(0, code_.index());
+  return team_.per_group == 1 ? local_id(code_.index()) : local_id(code_.index()) & (team_.items - 1);
+}
+
+void RowSweep::for_each(FunctionRef<void(Point&)> body) {
+  const Value lane = member(), whole_end = end_ - ((end_ - begin_) & (team_.items - 1));
+  const auto visit = [&](const Value& position) {
+    Point point = at(position);
+    body(point);
+  };
+  if (!target_.is_cpu || team_.items == 1) {
+    loop(begin_ + lane, end_, team_.items, visit);
+    return;
+  }
+  loop(begin_, whole_end, team_.items, [&](const Value& first) {
+    start_.moved(axis_, first).prefetch(team_.items);
+    visit(first + lane);
+  });
+  if_(whole_end + lane < end_, [&] { visit(whole_end + lane); });
+}
+
+Values RowSweep::fold(const Values& neutral, State state, Combine step, Combine combine) {
+  Values total = neutral;
+  for_each([&](Point& point) { total = step(total, state(point)); });
+  return team_.per_group == 1 ? fold_group(target_, team_.items, total, combine)
+                              : fold_segments(target_, team_.items, team_.items * team_.per_group, total, combine);
+}
+
+/// Whether the step is dear, and is used again after the reduction of it.
+bool RowSweep::worth_keeping(Fusion::StepId step, std::size_t row_step) const {
+  const Fusion& fusion = code_.fusion();
+  if (!target_.is_cpu || team_.per_group > 1 || fusion.steps()[step].formula.cost != array::Formula::Cost::large)
+    return false;
+  return std::ranges::any_of(fusion.steps().subspan(row_step + 1), [&](const Fusion::Step& later) {
+    return std::ranges::count(fusion.operands(later), step, &Fusion::Use::step) > 0;
+  });
+}
+
+/// One sweep for the row steps of one reduction, of which there are several if it has parts.
+void RowSweep::fold_together(std::span<const Fusion::Step> rows) {
+  const Fusion& fusion = code_.fusion();
+  const auto first = static_cast<std::size_t>(rows.data() - fusion.steps().data());
+  const Fusion::StepId source = fusion.operands(rows[0])[0].step;
+  std::optional<trace::Memory> keep;
+  if (worth_keeping(source, first)) keep = trace::Memory::local(longest_fused_row, fusion.steps()[source].type);
+  const auto operands = [&](Point& point, std::size_t which) {
+    Values values;
+    for (const Fusion::Step& row : rows) values.push_back(point[fusion.operands(row)[which]]);
+    return values;
+  };
+  const auto terms = [&](Point& point) {
+    if (keep) keep->store(point.coordinates[axis_], point[source]);
+    return operands(point, 0);
+  };
+  const array::Reducer& reducer = *rows[0].reducer;
+  const auto combine = [&](const Values& a, const Values& b) { return reducer.combine(reducer, a, b); };
+  const Values totals = fold(operands(start_, 1), terms, combine, combine);
+  if (keep) kept_.emplace_back(source, *keep);
+  for (std::size_t i = 0; i < totals.size(); ++i) start_.set(static_cast<Fusion::StepId>(first + i), totals[i]);
+}
+
+void RowSweep::fold_row_steps() {
+  const Fusion& fusion = code_.fusion();
+  std::vector<bool> per_row;
+  for (const Fusion::Step& step : fusion.steps()) {
+    const auto id = static_cast<Fusion::StepId>(per_row.size());
+    const std::span<const Fusion::Use> operands = fusion.operands(step);
+    if (step.form == Form::row && fusion.steps()[id - 1].form != Form::row)
+      fold_together(fusion.steps().subspan(id, std::max<std::size_t>(step.reducer->parts.size(), 1)));
+    const bool streams = step.form == Form::load || step.form == Form::position;
+    per_row.push_back(streams ? !fusion.moves_along(step.index, axis_)
+                              : step.form == Form::row || std::ranges::all_of(operands, [&](const Fusion::Use& use) {
+                                  return per_row[use.step];
+                                }));
+    if (per_row.back()) start_[id];
+  }
+}
+
+}  // namespace weft::ops

@@ -1,0 +1,88 @@
+// A team of items that runs along one line of a fusion, with neighbouring items on neighbouring elements.
+#pragma once
+
+#include "schedule/fused_code.hpp"
+#include "schedule/subgroup.hpp"
+
+namespace weft::ops {
+
+/// The most elements that one item adds up in a row. With this bound, sums are as accurate as pairwise ones.
+inline constexpr std::int64_t longest_run = 128;
+
+/// The items that share a line, and how many such teams make a group. Both are powers of two.
+struct RowTeam {
+  std::int64_t items;
+  std::int64_t per_group = 1;
+
+  /// For a fold whose bits depend on its order. The team fixes that order, so it goes by the line's length alone.
+  static RowTeam for_rounding(const Target& target, std::int64_t length);
+
+  /// For any other, the one that is quickest with `lanes` in a CPU's register.
+  static RowTeam for_speed(const Target& target, std::int64_t length, std::int64_t lanes, std::int64_t registers = 4);
+
+  /// Whichever the fusion's row steps need. `rounds` says that the caller has a fold of the first kind too.
+  static RowTeam choose(const Target& target, const Fusion& fusion, std::int64_t length, bool rounds = false);
+};
+
+/// The grid that gives each of some lines a team.
+class RowTeamGrid {
+ public:
+  RowTeamGrid(Launch& launch, const RowTeam& team, std::int64_t lines, DType index);
+
+  Extent extent(std::int64_t elements) const;
+
+  /// In the body. A team that has no line repeats the last one, so that it joins the shuffles, and must store nothing.
+  Value line() const;
+  Value has_line() const;
+
+ private:
+  bool has_spare_teams() const { return team_.items > 1 && team_.per_group > 1; }
+  Value team_number() const;
+
+  RowTeam team_;
+  std::int64_t lines_;
+  DType index_;
+  NumberSlot last_line_{};
+};
+
+/// The longest row that one team folds whole.
+std::int64_t longest_row(const Target& target);
+
+/// Whether reductions along the last axis of this shape may join the kernel that uses them.
+bool rows_may_fuse(const Target& target, const Shape& shape);
+
+/// In a kernel's body: the part of a line from `begin` to `end`.
+class RowSweep {
+ public:
+  using Point = FusedCode::Point;
+  using State = FunctionRef<Values(Point&)>;
+
+  RowSweep(const Target& target, const FusedCode& code, const Point& start, std::size_t axis, const RowTeam& team,
+           const Value& begin, const Value& end);
+
+  /// Computes the fusion's row steps, for all later sweeps to use.
+  void fold_row_steps();
+
+  /// Folds `state` over the line, and gives every item the result. Each item takes its own elements with `step`.
+  Values fold(const Values& neutral, State state, Combine step, Combine combine);
+
+  /// The item's place in its team.
+  Value member() const;
+
+  void for_each(FunctionRef<void(Point&)> body);
+
+ private:
+  Point at(const Value& position) const;
+  bool worth_keeping(Fusion::StepId step, std::size_t row_step) const;
+  void fold_together(std::span<const Fusion::Step> rows);
+
+  const Target& target_;
+  const FusedCode& code_;
+  Point start_;
+  std::size_t axis_;
+  RowTeam team_;
+  Value begin_, end_;
+  std::vector<std::pair<Fusion::StepId, trace::Memory>> kept_;
+};
+
+}  // namespace weft::ops

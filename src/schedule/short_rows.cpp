@@ -1,0 +1,127 @@
+#include "schedule/short_rows.hpp"
+
+namespace weft::ops {
+namespace {
+
+using Form = Fusion::Step::Form;
+
+/// Each lane's choice of a vector and of a lane in it. The choices are constants, so each round is one shuffle.
+Value pick(const Values& vectors, const Value& vector, const Value& lane) {
+  Value picked = trace::shuffle(vectors[0], lane);
+  for (std::size_t k = 1; k < vectors.size(); ++k)
+    picked = where(vector == k, trace::shuffle(vectors[k], lane), picked);
+  return picked;
+}
+
+/// Whether the stream's rows follow one another without gaps.
+bool is_packed(const Fusion& fusion, std::size_t stream) {
+  const auto& strides = fusion.streams()[stream].walk.strides;
+  return strides[fusion.rank() - 1] == 1 && strides[fusion.rank() - 2] == fusion.shape().back();
+}
+
+std::int64_t row_lanes(const Target& target, const Fusion& fusion) {
+  return std::min<std::int64_t>(fusion_lanes(target, fusion), 16);
+}
+
+}  // namespace
+
+bool ShortRows::suit(const Target& target, const Fusion& fusion) {
+  const Shape& shape = fusion.shape();
+  return target.is_cpu && shape.size() >= 2 && shape.back() >= 2 &&
+         shape.back() < std::min<std::int64_t>(row_lanes(target, fusion), 8) && shape[shape.size() - 2] >= 32 &&
+         element_count(shape) >= 1 << 13 && fusion.steps().size() <= 32 && fusion.carries().empty();
+}
+
+ShortRows::ShortRows(Launch& launch, const FusedCode& code)
+    : launch_(launch),
+      code_(code),
+      last_(code.fusion().rank() - 1),
+      width_(code.fusion().shape().back()),
+      lanes_(row_lanes(launch.target(), code.fusion())),
+      outer_(launch, code.fusion().shape(), first_axes(last_ - 1), code.index()),
+      rows_(launch.integer(code.fusion().shape()[last_ - 1], code.index())) {
+  launch.depends_on(width_);
+  for (std::size_t stream = 0; stream < code.fusion().streams().size(); ++stream)
+    launch.depends_on(is_packed(code.fusion(), stream));
+}
+
+Extent ShortRows::extent() const {
+  const Fusion& fusion = code_.fusion();
+  return Extent::of_groups({ceil_div(fusion.shape()[last_ - 1], lanes_), outer_.count(), 1}, lanes_,
+                           fusion_work(fusion));
+}
+
+ShortRows::Point ShortRows::on_row(const Value& row, const Value& column) const {
+  Point point(code_);
+  outer_.unravel(group_id(1, code_.index()), point.coordinates);
+  return point.moved(last_ - 1, row).moved(last_, column);
+}
+
+std::pair<ShortRows::Point, Value> ShortRows::packed(std::int64_t vector) const {
+  const Value place = local_id(code_.index()) + vector * lanes_;
+  return {on_row(first_row(), place), place < (*rows_ - first_row()) * width_};
+}
+
+void ShortRows::visit_row(FunctionRef<void(std::span<Point>)> body) const {
+  const Fusion& fusion = code_.fusion();
+  const Value row = first_row() + local_id(code_.index());
+  std::vector<Point> columns;
+  columns.reserve(static_cast<std::size_t>(width_));
+  for (std::int64_t k = 0; k < width_; ++k) columns.push_back(on_row(row, trace::constant(k, code_.index())));
+
+  const auto id_of = [&](const Fusion::Step& step) {
+    return static_cast<Fusion::StepId>(&step - fusion.steps().data());
+  };
+  for (const Fusion::Step& step : fusion.steps()) {
+    if (step.form != Form::load || !is_packed(fusion, step.index)) continue;
+    Values vectors;
+    for (std::int64_t k = 0; k < width_; ++k) {
+      const auto [point, inside] = packed(k);
+      vectors.push_back(point.load(step.index, inside));
+    }
+    for (std::size_t k = 0; k < columns.size(); ++k) {
+      const Value place = local_id() * width_ + k;
+      columns[k].set(id_of(step), pick(vectors, trace::unguarded_quotient(place, lanes_), place & (lanes_ - 1)));
+    }
+  }
+  if_(row < *rows_, [&] {
+    for (const Fusion::Step& step : fusion.steps()) {
+      if (step.form != Form::row) continue;
+      Values total{columns[0][fusion.operands(step)[1]]};
+      for (Point& column : columns)
+        total = step.reducer->combine(*step.reducer, total, {column[fusion.operands(step)[0]]});
+      for (Point& column : columns) column.set(id_of(step), total[0]);
+    }
+    body(columns);
+  });
+}
+
+void ShortRows::for_each(FunctionRef<void(std::span<Point>)> body) {
+  launch_.run(extent(), [&] { visit_row(body); });
+}
+
+void ShortRows::fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(Point&)> value) {
+  if (!is_packed(code_.fusion(), output)) {
+    return for_each([&](std::span<Point> columns) {
+      Values results;
+      for (Point& column : columns) results.push_back(value(column));
+      for (std::size_t k = 0; k < columns.size(); ++k) columns[k].store(output, results[k]);
+    });
+  }
+  launch_.run(extent(), [&] {
+    const DType type = code_.fusion().streams()[output].type;
+    Values results;
+    for (std::int64_t k = 0; k < width_; ++k) results.push_back(trace::constant(0, type));
+    visit_row([&](std::span<Point> columns) {
+      for (std::size_t k = 0; k < columns.size(); ++k) results[k] = value(columns[k]).astype(type);
+    });
+    for (std::int64_t k = 0; k < width_; ++k) {
+      const Value place = local_id() + k * lanes_, row = trace::unguarded_quotient(place, width_);
+      const Value element = pick(results, place - row * width_, row);
+      const std::pair<Point, Value> at = packed(k);
+      if_(at.second, [&] { at.first.store(output, element, hint); });
+    }
+  });
+}
+
+}  // namespace weft::ops

@@ -1,0 +1,59 @@
+#include "transforms/scan/crew.hpp"
+
+#include <weft/group.hpp>
+
+namespace weft::transforms::fused {
+namespace {
+
+/// How often a member looks at the count of finished parts before it takes on others': some microseconds' worth.
+constexpr std::int64_t full_patience = 256;
+
+Value count(std::int64_t n) { return trace::constant(n, i64); }
+
+/// Runs `action` in one lane, and gives all of them its result, which is not negative.
+Value once(FunctionRef<Value()> action) {
+  Value result = count(0);
+  if_(ops::local_id() == 0, [&] { result = action(); });
+  return trace::shuffle(group_reduce(result, Combine::max), 0);
+}
+
+}  // namespace
+
+Crew::Crew(const trace::Memory& memory, const Value& crew, const Value& size, const Value& member)
+    : memory_(memory),
+      first_(crew * (size + 1) * counter_pitch),
+      size_(size),
+      member_(member),
+      phase_(count(0)),
+      done_(count(0)),
+      patience_(count(full_patience)) {}
+
+// The first counter is of the parts that are done. Each of the others is the first phase whose part is still free.
+void Crew::share(FunctionRef<void(const Value&)> work) {
+  Value tried = count(0), looks = count(0);
+  while_([&] { return done_ < (phase_ + 1) * size_; },
+         [&] {
+           const auto claim = [&] {
+             const Value part = member_ + tried - where(member_ + tried < size_, 0, size_);
+             const Value won =
+                 once([&] {
+                   return memory_.compare_exchange(first_ + (part + 1) * counter_pitch, phase_, phase_ + 1);
+                 }) == phase_;
+             if_(won, [&] {
+               work(part);
+               done_ = once([&] { return memory_.atomic(ir::Atomic::add, first_, 1); }) + 1;
+             });
+             // A member that was absent is likely to be so again.
+             patience_ = where(tried == 0, patience_, where(won, count(0), count(full_patience)));
+             tried += 1;
+           };
+           const auto look = [&] {
+             done_ = once([&] { return memory_.atomic(ir::Atomic::add, first_, 0); });
+             looks += 1;
+           };
+           if_(tried == 0 || (tried < size_ && looks >= patience_), claim, look);
+         });
+  phase_ += 1;
+}
+
+}  // namespace weft::transforms::fused
