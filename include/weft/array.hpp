@@ -206,6 +206,10 @@ class Array {
 /// Is there a byte that both arrays hold? Exact: interleaved views share nothing.
 bool shares_memory(const Array& a, const Array& b);
 
+/// Does what `eval()` does for each of the arrays, in fewer launches: those that share pending work get one kernel, and
+/// small ones share a launch whatever their shapes.
+void eval_together(const std::vector<Array>& arrays);
+
 /// Each array on `target`.
 std::vector<Array> to(const std::vector<Array>& arrays, Device target);
 

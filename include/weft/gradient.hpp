@@ -6,6 +6,7 @@
 // outside `custom_vjp`, throws ValueError if a gradient has to pass through it.
 #pragma once
 
+#include <concepts>
 #include <functional>
 #include <string_view>
 #include <utility>
@@ -23,6 +24,13 @@ std::pair<Array, Tree> value_and_grad(const std::function<Array(const Tree&)>& l
 /// `const auto [result, gradients] = value_and_grad(loss, parameters); const auto& [value, state] = result;`.
 std::pair<std::pair<Array, Tree>, Tree> value_and_grad(const std::function<std::pair<Array, Tree>(const Tree&)>& loss,
                                                        const Tree& parameters);
+
+/// The same for a function of one array.
+template <class F, std::same_as<Array> X>
+std::pair<Array, Array> value_and_grad(F loss, const X& x) {
+  auto [value, gradients] = value_and_grad([&](const Tree& p) -> Array { return loss(p.at("x")); }, Tree{{"x", x}});
+  return {std::move(value), gradients.at("x")};
+}
 
 /// A function from arrays to arrays.
 using ArrayFunction = std::function<std::vector<Array>(const std::vector<Array>&)>;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <weft/array.hpp>
 
 namespace weft {
@@ -11,7 +12,7 @@ namespace weft {
 /// A copy repeats the stream from where it was made.
 class Rng {
  public:
-  explicit Rng(std::uint64_t seed) : seed_(seed) {}
+  explicit Rng(std::uint64_t seed);
 
   /// Uniform in [0, 1). Throws TypeError unless `type` is a real floating type.
   Array uniform(const Shape& shape, DType type = f32, Device device = default_device());
@@ -37,6 +38,7 @@ class Rng {
  private:
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
+  std::shared_ptr<const std::uint64_t> birth_;  // set if it was made in a function that was being captured
 };
 
 /// What `Rng::uniform` gives, for a generator that lives on a device and so can be saved with a model's state. `key`

@@ -23,6 +23,7 @@
 #include <weft/native.hpp>
 #include <weft/npy.hpp>
 #include <weft/process.hpp>
+#include <weft/profile.hpp>
 #include <weft/random.hpp>
 #include <weft/reduction.hpp>
 #include <weft/ref.hpp>
@@ -32,6 +33,7 @@
 #include <weft/sets.hpp>
 #include <weft/shape.hpp>
 #include <weft/sorting.hpp>
+#include <weft/transforms.hpp>
 #include <weft/tree.hpp>
 #include <weft/type_info.hpp>
 #include <weft/value.hpp>

@@ -3,7 +3,7 @@
 #include <weft/creation.hpp>
 #include <weft/native.hpp>
 
-#include "array/record.hpp"
+#include "array/listener.hpp"
 #include "base/text.hpp"
 #include "runtime/faults.hpp"
 
@@ -38,8 +38,8 @@ Layout wrapped_layout(const Shape& shape, DType type, const WrapOptions& options
   return {shape, strides};
 }
 
-Array adopt(runtime::DeviceState& device, const runtime::Block& block, Layout layout, DType type,
-            std::function<void()> release) {
+Array with_foreign_memory(runtime::DeviceState& device, const runtime::Block& block, Layout layout, DType type,
+                          std::function<void()> release) {
   auto storage = std::make_shared<array::Storage>(device);
   storage->buffer = runtime::Buffer(device, block, std::move(release));
   return array::make_array({std::move(storage), std::move(layout), type, true});
@@ -71,8 +71,8 @@ Array wrap(void* memory, const Shape& shape, DType type, Device device, WrapOpti
       by_address ? static_cast<std::byte*>(memory) + (start - reinterpret_cast<std::intptr_t>(memory)) : memory;
 
   const runtime::Lock lock = state.lock();
-  Array result =
-      adopt(state, {handle, static_cast<std::size_t>(bytes)}, std::move(layout), type, std::move(options.deleter));
+  Array result = with_foreign_memory(state, {handle, static_cast<std::size_t>(bytes)}, std::move(layout), type,
+                                     std::move(options.deleter));
   array::Storage& storage = *view_of(result).storage;
   storage.expose();
   storage.outside_writers = options.exclusive ? 0 : 1;
@@ -89,7 +89,7 @@ Array empty_pinned(const Shape& shape, DType type, Device gpu) {
   }
   if (memory == nullptr) return empty(shape, type, cpu());
   const runtime::Lock lock = host.lock();
-  return adopt(host, {memory, bytes}, Layout::row_major(shape), type, [&owner, memory] {
+  return with_foreign_memory(host, {memory, bytes}, Layout::row_major(shape), type, [&owner, memory] {
     const runtime::Lock owner_lock = owner.lock();
     owner.driver().release_pinned(memory);
   });
@@ -98,7 +98,7 @@ Array empty_pinned(const Shape& shape, DType type, Device gpu) {
 NativeBuffer native_buffer(const Array& array) {
   const array::View& view = view_of(array, "native_buffer");
   const runtime::Lock lock = view.device().lock();
-  if (array::is_recorded(array)) array::record_write("native_buffer", array, nullptr);
+  if (array::is_watched(array)) array::note_overwrite("native_buffer", array);
   view.storage->prepare_write();
   view.storage->expose();
   return {view.storage->buffer.block().handle, view.layout.offset * itemsize(view.type)};
@@ -119,7 +119,7 @@ detail::HostMapping::HostMapping(const Array& array, DType type, bool writes)
     const runtime::Lock lock = view.device().lock();
     array::for_writing("HostAccess", array);
   }
-  if (array::is_recorded(array)) array::record_effect();
+  array::note_host_read(array);
   const array::Pause pause;
   if (!view.device().driver().is_host() || !view.layout.is_dense()) {
     const std::size_t bytes = array::size_on_host("HostAccess", view, type) * static_cast<std::size_t>(itemsize(type));

@@ -2,18 +2,13 @@
 
 #include <algorithm>
 #include <limits>
-#include <map>
-#include <vector>
 
-#include "array/record.hpp"
-#include "base/per_thread.hpp"
+#include "array/when_to_store.hpp"
 #include "base/recycler.hpp"
+#include "base/text.hpp"
 
 namespace weft::array {
 namespace {
-
-/// Larger graphs compile slowly and run out of registers, and gain nothing more from being fused.
-constexpr std::int64_t max_weight = 100;
 
 void link(Operand& operand, Storage& owner, Storage& source) {
   Operand*& head = source.readers;
@@ -21,59 +16,6 @@ void link(Operand& operand, Storage& owner, Storage& source) {
   operand.previous = &head;
   operand.next = std::exchange(head, &operand);
   if (operand.next != nullptr) operand.next->previous = &operand.next;
-}
-
-/// Each reader has a share of one view. If the shares add up to all the views, the user has none.
-bool is_held_by_readers_alone(const std::shared_ptr<Storage>& storage) {
-  double views = 0;
-  const Operand* reader = storage->readers;
-  for (int count = 0; reader != nullptr && count < 2 * max_weight; reader = reader->next, ++count) {
-    views += 1.0 / static_cast<double>(detail::Access::view(reader->array).use_count());
-  }
-  return views > static_cast<double>(storage.use_count()) - 1e-9;
-}
-
-/// Makes the node's weight exact, since its estimate counts what is shared once for each path to it. Returns the bytes
-/// of the operands under it that nothing but pending nodes keeps alive.
-std::int64_t measure(Node& root) {
-  std::vector<const Node*> nodes{&root};
-  std::vector<const Storage*> held;
-  std::int64_t bytes = 0;
-  for (std::size_t i = 0; i < nodes.size(); ++i) {
-    for (const Operand& operand : nodes[i]->operands()) {
-      if (!operand.array.has_value()) continue;
-      const std::shared_ptr<Storage>& storage = operand.view().storage;
-      if (storage->pending) {
-        if (std::ranges::find(nodes, storage->pending.get()) == nodes.end()) nodes.push_back(storage->pending.get());
-        continue;
-      }
-      if (!is_held_by_readers_alone(storage) || std::ranges::find(held, storage.get()) != held.end()) continue;
-      held.push_back(storage.get());
-      bytes += storage->buffer.bytes();
-    }
-  }
-  root.weight = static_cast<std::int64_t>(nodes.size());
-  return bytes;
-}
-
-/// A thread's latest pending results on each device that are much smaller than their operands. Each thread has its own,
-/// so that none compiles another's kernel.
-struct Shrinking {
-  std::map<const DeviceState*, std::array<std::weak_ptr<Storage>, 4>> recent;
-  bool is_paused = false;
-};
-
-/// A small result of a large operand, such as a loss that a loop keeps from each round, must not keep that operand
-/// alive for long. The user may well hold the operand when the result is made, so it is looked at a few results later.
-void watch_shrinking(const std::shared_ptr<Storage>& result) {
-  Shrinking& all = PerThread<Shrinking>::get();
-  if (all.is_paused) return;
-  auto& recent = all.recent[&result->device];
-  std::ranges::rotate(recent, recent.begin() + 1);
-  const std::shared_ptr<Storage> oldest = std::exchange(recent.back(), result).lock();
-  if (!oldest || !oldest->pending) return;
-  Node& node = *oldest->pending;
-  if (measure(node) > 2 * node.bytes) oldest->compute();
 }
 
 /// A row-major view of a new storage, made in place. Sets the node's bytes.
@@ -108,10 +50,6 @@ Definition::Definition()
         return next++;
       }()) {}
 
-ShrinkingPause::ShrinkingPause() : outer_(std::exchange(PerThread<Shrinking>::get().is_paused, true)) {}
-
-ShrinkingPause::~ShrinkingPause() { PerThread<Shrinking>::get().is_paused = outer_; }
-
 void* Node::operator new(std::size_t /*bytes*/) { return Recycler<sizeof(Node)>::take(); }
 void Node::operator delete(void* memory) noexcept { Recycler<sizeof(Node)>::give_back(memory); }
 
@@ -134,12 +72,12 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   if (node->formula.is_defined) node->definition = node->formula.definition();
   if (node->reduces) node->definition = node->reducer->user.definition();
   node->dear = node->formula.cost == Formula::Cost::large;
-  node->trivial = node->formula.cost == Formula::Cost::none && !node->reduces;
+  node->trivial = node->formula.cost == Formula::Cost::none && !node->reduces && !node->is_opaque;
 
   const runtime::Lock lock = device.lock();
   storage.pending = std::move(node);
   Node& made = *storage.pending;
-  bool may_change = false, tracked = false, shrinks = made.reducer != nullptr;
+  bool may_change = false, shrinks = made.reducer != nullptr;
   Operand* operand = made.operands().data();
   for (const Input& input : inputs) {
     Operand& each = *operand++;
@@ -151,7 +89,6 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
     Storage& source = *view_of(*input.array).storage;
     each.array = *input.array;
     link(each, storage, source);
-    tracked |= source.recorders.load(std::memory_order_relaxed) > 0;
     may_change |= source.outside_writers > 0;
     const Node* const under = source.pending.get();
     shrinks |= (under != nullptr ? under->bytes : source.buffer.bytes()) >> 4 > bytes;
@@ -159,20 +96,32 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
         made.operand_bytes + (under != nullptr ? under->operand_bytes : source.buffer.bytes()), max_array_bytes);
     if (under == nullptr) continue;
     made.weight += under->weight;
+    if (under->is_opaque) {
+      made.trivial = false;
+      continue;
+    }
+    made.depth = std::max(made.depth, under->depth + 1);
     made.trivial &= under->trivial;
     made.reduces |= under->reduces;
     made.dear |= under->dear;
   }
 
-  std::optional<Deferred> what;  // the node is gone once it is computed
-  if (tracked) what = {made.name, made.formula, made.reducer, made.reduced};
-  const std::int64_t most_held = std::max(std::min(std::int64_t{32} << 20, device.memory_bytes / 16), 2 * bytes);
-  const bool may_be_large = (made.weight >= max_weight || made.operand_bytes > most_held) && !made.is_snapshot;
-  shrinks &= !made.is_snapshot;
-  if (may_change || (may_be_large && (measure(made) > most_held || made.weight >= max_weight))) storage.compute();
-  if (shrinks && storage.pending) watch_shrinking(view->storage);
-  if (what) record_deferred(*what, inputs, result);
+  if (may_change || (may_be_too_large(made, device) && is_too_large(made, device))) storage.compute();
+  if (shrinks && storage.pending) watch_small_result(view->storage);
   return result;
+}
+
+Array placeholder(const Form& form, std::string_view why) {
+  auto node = std::make_unique<Node>();
+  node->name = why;
+  node->compute = [](Storage& storage) { fail<ValueError>(storage.pending->name); };
+  node->shape = form.shape;
+  node->type = form.type;
+  node->is_opaque = true;
+  Array made = defer(*form.device, std::move(node), {});
+  view_of(made).storage->is_placeholder = true;
+  view_of(made).storage->listeners = 1;
+  return made;
 }
 
 Array positions(DeviceState& device, const Layout& layout) {

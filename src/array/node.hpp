@@ -63,6 +63,9 @@ struct Reducer {
   /// Of a user's reducer: the operator, as a formula of two elements.
   Formula user = {nullptr, nullptr, Formula::Cost::large};
 
+  /// The result is one of the elements.
+  bool selects = false;
+
   /// For kernels' keys.
   Bits identity() const { return user.is_defined ? user.identity() : reinterpret_cast<std::uintptr_t>(this); }
 
@@ -95,6 +98,14 @@ struct Operand {
   const View& view() const { return view_of(array); }
 };
 
+}  // namespace weft::array
+
+namespace weft::ops {
+class Epilogue;
+}
+
+namespace weft::array {
+
 struct Node final {
   Node() = default;
   Node(const Node&) = delete;
@@ -109,6 +120,8 @@ struct Node final {
   std::string_view name;
   /// Gives the storage a buffer, and launches the kernels that fill it. The operation that made the node chooses it.
   void (*compute)(Storage& storage) = nullptr;
+  /// If there is one: the same, with an offer of elementwise work on the result for its kernel to take in.
+  void (*compute_with)(Storage& storage, ops::Epilogue& epilogue) = nullptr;
   Shape shape;
   DType type = f32;
 
@@ -128,8 +141,10 @@ struct Node final {
   /// The same for a large formula.
   bool dear = false;
 
-  /// It only keeps its operand's elements from a later write. Nothing but such a write has it computed.
-  bool is_snapshot = false;
+  /// It has no formula, and only `compute` can make its elements.
+  bool is_opaque = false;
+  /// The most nodes on a path down from it, itself included, or more.
+  std::int32_t depth = 1;
   // At least what lies under it: the pending nodes, itself included, and the bytes of the buffers that they read.
   std::int64_t weight = 1;
   std::int64_t operand_bytes = 0;
@@ -141,21 +156,13 @@ struct Node final {
   std::unique_ptr<Operand[]> more;
 };
 
-/// An array whose elements `node` will compute from `inputs`. A graph that has grown too large is cut by computing
-/// part of it now, which also bounds the depth of every walk over it. It takes the lock itself.
+/// An array whose elements `node` will compute from `inputs`. It may be computed at once: see `when_to_store.hpp`. It
+/// takes the lock itself.
 Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Input> inputs);
 
-/// While this lives, the thread's earlier results are not computed for being small beside their operands.
-class ShrinkingPause {
- public:
-  ShrinkingPause();
-  ShrinkingPause(const ShrinkingPause&) = delete;
-  ShrinkingPause& operator=(const ShrinkingPause&) = delete;
-  ~ShrinkingPause();
-
- private:
-  bool outer_;
-};
+/// A row-major array that has no elements. It stands for those that a listener knows of. Wherever no listener takes
+/// over, using it throws a ValueError that says `why`, which lives for ever. It takes the lock itself.
+Array placeholder(const Form& form, std::string_view why);
 
 /// The positions that `layout` gives, as an array for a node's input. It is i32 if they fit. Needs no lock.
 Array positions(DeviceState& device, const Layout& layout);

@@ -5,8 +5,10 @@
 #include <vector>
 
 #include "array/holds.hpp"
+#include "array/listener.hpp"
 #include "array/node.hpp"
-#include "array/record.hpp"
+#include "array/saved.hpp"
+#include "array/when_to_store.hpp"
 #include "base/recycler.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
@@ -56,7 +58,23 @@ Storage::~Storage() {
   if (buffer) buffer = {};
 }
 
+std::int64_t Storage::bytes() const { return pending ? pending->bytes : buffer.bytes(); }
+
+void Storage::fill(runtime::Buffer elements) {
+  if (!pending || is_being_computed_) return;
+  buffer = std::move(elements);
+  pending.reset();
+}
+
 void Storage::compute() {
+  if (!pending) return;
+  compute([&] {
+    if (pending->depth > deepest_at_first_sight) split_unless_repaid(*pending);
+    pending->compute(*this);
+  });
+}
+
+void Storage::compute(FunctionRef<void()> how) {
   Mutex& mutex = device.hardware.mutex;
   while (is_being_computed_) mutex.wait();
   if (!pending) return;
@@ -66,7 +84,7 @@ void Storage::compute() {
   };
   is_being_computed_ = true;
   try {
-    pending->compute(*this);
+    how();
   } catch (...) {
     buffer = {};
     finish();
@@ -78,6 +96,7 @@ void Storage::compute() {
 
 bool Storage::prepare_write(const Holds* own) {
   const auto settle = [&](Storage& storage) {
+    if (storage.savers != nullptr) preserve_saved(storage);
     compute_readers(storage);
     if (own != nullptr && !own->empty()) return storage.holds_ == own->count(storage);
     while (storage.holds_ > 0) device.hardware.mutex.wait();
@@ -89,7 +108,8 @@ bool Storage::prepare_write(const Holds* own) {
   std::vector<std::shared_ptr<Storage>> aliases;  // held, since computing a reader may drop the last handle to one
   for (Storage* other : exposed_storages(device)) {
     std::shared_ptr<Storage> alias = other->weak_from_this().lock();  // null while another thread is destroying it
-    if (alias && (alias->readers != nullptr || alias->holds_ > 0) && distance(*this, *alias))
+    if (alias && (alias->readers != nullptr || alias->savers != nullptr || alias->holds_ > 0) &&
+        distance(*this, *alias))
       aliases.push_back(std::move(alias));
   }
   return std::ranges::all_of(aliases, [&](const std::shared_ptr<Storage>& alias) { return settle(*alias); });
@@ -117,12 +137,38 @@ bool is_sole_handle(const Array& array) {
   return detail::Access::view(array).use_count() == 1 && view_of(array).storage.use_count() == 1;
 }
 
+Form Form::of_storage(const View& view) {
+  const runtime::Lock lock = view.device().lock();
+  const std::int64_t count = view.storage->bytes() / itemsize(view.type);
+  return {view.layout.size() == count && view.layout.is_dense() ? view.shape() : Shape{count}, view.type,
+          &view.device()};
+}
+
+Array whole_storage(const View& view) {
+  return make_array({view.storage, Layout::row_major(Form::of_storage(view).shape), view.type, true, view.is_argument});
+}
+
+Array owned(Array array) {
+  const View& view = view_of(array);
+  bool is_whole = false;
+  {
+    const runtime::Lock lock = view.device().lock();
+    is_whole = view.writable && !view.storage->exposed && is_sole_handle(array) && view.layout.offset == 0 &&
+               view.layout.is_dense() && view.layout.size() * itemsize(view.type) == view.storage->bytes();
+  }
+  return is_whole ? std::move(array) : array.copy();
+}
+
+Array adopt(const Form& form, runtime::Buffer buffer) {
+  auto storage = std::allocate_shared<Storage>(RecyclingAllocator<Storage>(), *form.device);
+  storage->buffer = std::move(buffer);
+  return make_array({std::move(storage), Layout::row_major(form.shape), form.type, true});
+}
+
 Array allocate(std::string_view operation, const Shape& shape, DType type, DeviceState& device) {
   const std::int64_t size = check_shape(operation, shape, type);
   const runtime::Lock lock = device.lock();
-  auto storage = std::allocate_shared<Storage>(RecyclingAllocator<Storage>(), device);
-  storage->buffer = runtime::Buffer(device, size * itemsize(type), operation);
-  return make_array({std::move(storage), Layout::row_major(shape), type, true});
+  return adopt({shape, type, &device}, runtime::Buffer(device, size * itemsize(type), operation));
 }
 
 void check_device(std::string_view operation, DeviceState& device, const View& view) {
@@ -132,19 +178,22 @@ void check_device(std::string_view operation, DeviceState& device, const View& v
 }
 
 runtime::Block for_reading(const Array& array) {
-  if (is_recorded(array)) record_loss(array);
+  if (is_watched(array)) note_loss(array);
   Storage& storage = *view_of(array).storage;
   storage.compute();
   return storage.buffer.block();
 }
 
+void check_writable(std::string_view operation, const View& view) {
+  if (view.writable) return;
+  fail<ValueError>(operation, ": the array of shape ", view.shape(),
+                   " is a read-only view, as every broadcast one is; write to a copy()");
+}
+
 runtime::Block for_writing(std::string_view operation, const Array& array) {
   const View& view = view_of(array, operation);
-  if (!view.writable) {
-    fail<ValueError>(operation, ": the array of shape ", view.shape(),
-                     " is a read-only view, as every broadcast one is; write to a copy()");
-  }
-  if (is_recorded(array) || listener() != nullptr) record_write(operation, array, nullptr);
+  check_writable(operation, view);
+  note_overwrite(operation, array);
   view.storage->prepare_write();
   return view.storage->buffer.block();
 }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <atomic>
+#include <forward_list>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -11,6 +12,7 @@
 
 #include "array/layout.hpp"
 #include "array/overlap.hpp"
+#include "base/function_ref.hpp"
 #include "runtime/buffer.hpp"
 
 namespace weft::array {
@@ -18,6 +20,7 @@ namespace weft::array {
 using runtime::DeviceState;
 struct Node;
 struct Operand;
+struct Saver;
 class Holds;
 
 class Storage : public std::enable_shared_from_this<Storage> {
@@ -31,6 +34,11 @@ class Storage : public std::enable_shared_from_this<Storage> {
   /// Computes the elements, if they are pending, or waits for the thread that is doing so. The caller has a share of
   /// it.
   void compute();
+  /// The same with `how` in place of the node's own way.
+  void compute(FunctionRef<void()> how);
+  /// Takes the elements that a kernel has computed along the way, unless it has them or another thread is at it.
+  void fill(runtime::Buffer elements);
+
   /// Computes the elements and every pending result that reads them, so that they may change. It also waits for
   /// other threads' kernels that are planned to read them. A caller that has planned one itself must not, since two
   /// such threads could wait for each other: it gets false instead.
@@ -38,18 +46,30 @@ class Storage : public std::enable_shared_from_this<Storage> {
   /// Notes that other code knows of the buffer, so that another storage may come to hold the same memory.
   void expose();
 
+  /// Of the elements, computed or not.
+  std::int64_t bytes() const;
+
+  /// Goes up with each new Listener, which can so tell the storages that are newer than itself.
+  static constinit inline std::atomic<std::uint64_t> epoch = 0;
+
   DeviceState& device;
+  const std::uint64_t birth = epoch.load(std::memory_order_relaxed);
   runtime::Buffer buffer;
   std::unique_ptr<Node> pending;
   /// The operands of pending nodes that read this storage, linked through themselves.
   Operand* readers = nullptr;
+  Saver* savers = nullptr;
+  /// It stands for elements that only a listener knows of. See `placeholder`.
+  bool is_placeholder = false;
   /// It has no memory, and its element k is k. Only nodes hold views of such a storage.
   bool counts = false;
   std::atomic<bool> exposed = false;  // shares_memory reads it without the lock
   /// While there are any, the elements may change unseen, so whatever reads them is computed at once.
   int outside_writers = 0;
-  /// How many Recorders track it.
-  std::atomic<int> recorders = 0;
+  /// How many Listeners track it, and one more for a placeholder.
+  std::atomic<int> listeners = 0;
+  /// What they keep beside it, such as its tangent.
+  std::forward_list<Array> companions;
 
  private:
   friend class Holds;
@@ -82,6 +102,19 @@ namespace weft::array {
 
 using detail::View;
 
+/// What is known of an array before its elements are.
+struct Form {
+  Shape shape;
+  DType type;
+  DeviceState* device;
+
+  static Form of(const View& view) { return {view.shape(), view.type, &view.device()}; }
+  /// That of all the view's storage as a row-major array of the view's type. It takes the lock itself.
+  static Form of_storage(const View& view);
+
+  bool operator==(const Form&) const = default;
+};
+
 [[noreturn]] void fail_no_array(std::string_view operation);
 
 /// Needs no lock. Throws ValueError, naming `operation`, for a handle that holds no array.
@@ -99,11 +132,24 @@ Array with_layout(const View& view, Layout layout);
 /// Whether nothing else has the array's view or its storage.
 bool is_sole_handle(const Array& array);
 
+/// `array` if it alone holds its storage and is all of it in row-major order, else a copy that does. It takes the lock
+/// itself.
+Array owned(Array array);
+
+/// All of the view's storage, as `Form::of_storage` describes it.
+Array whole_storage(const View& view);
+
+/// A row-major array of a new storage that has this buffer.
+Array adopt(const Form& form, runtime::Buffer buffer);
+
 /// A new row-major array whose elements are not set. It checks the shape, and takes the lock itself.
 Array allocate(std::string_view operation, const Shape& shape, DType type, DeviceState& device);
 
 /// Throws DeviceError unless the view is on `device`.
 void check_device(std::string_view operation, DeviceState& device, const View& view);
+
+/// Throws ValueError for a read-only view.
+void check_writable(std::string_view operation, const View& view);
 
 /// The memory of an array that a kernel will read, computed if need be.
 runtime::Block for_reading(const Array& array);

@@ -1,9 +1,11 @@
 // Moving elements between the host and a device, and between devices.
+#include "array/transfer.hpp"
+
 #include <memory>
 #include <weft/creation.hpp>
 #include <weft/native.hpp>
 
-#include "array/record.hpp"
+#include "array/listener.hpp"
 #include "base/bits.hpp"
 #include "base/text.hpp"
 #include "runtime/faults.hpp"
@@ -21,7 +23,6 @@ Array dense(const Array& array) { return view_of(array).layout.is_dense() ? arra
 std::int64_t byte_count(const View& view) { return view.layout.size() * itemsize(view.type); }
 
 void read_bytes(const Array& source, std::int64_t first, void* host, std::int64_t bytes) {
-  if (array::is_recorded(source)) array::record_effect();
   const View& view = view_of(source);
   const runtime::Lock lock = view.device().lock();
   view.storage->buffer.read(host, view.layout.offset * itemsize(view.type) + first, bytes);
@@ -89,7 +90,7 @@ void from_bytes_into(const Array& out, const void* host, std::size_t bytes) {
   check_bytes("from_bytes_into", bytes, host, view.shape(), view.type);
   // On the host the bytes might be the array's own.
   const bool may_overlap = view.device().driver().is_host() && view.storage->exposed;
-  if (!view.layout.is_dense() || may_overlap)
+  if (!view.layout.is_dense() || may_overlap || array::is_hidden(out))
     return out.assign(from_bytes(host, bytes, view.shape(), view.type, out.device()));
   const runtime::Lock lock = view.device().lock();
   array::for_writing("from_bytes_into", out);
@@ -99,12 +100,15 @@ void from_bytes_into(const Array& out, const void* host, std::size_t bytes) {
 void to_bytes(const Array& array, void* host, std::size_t bytes) {
   const View& view = view_of(array, "to_bytes");
   check_bytes("to_bytes", bytes, host, view.shape(), view.type);
+  array::note_host_read(array);
+  const array::Pause pause;
   if (bytes > 0) read_bytes(dense(array), 0, host, static_cast<std::int64_t>(bytes));
   runtime::throw_pending_faults();
 }
 
 Array Array::eval() const& {
   const View& view = view_of(*this, "eval");
+  if (view.storage->is_placeholder && array::is_heard(*this)) return *this;
   const runtime::Lock lock = view.device().lock();
   view.storage->compute();
   return *this;
@@ -120,6 +124,8 @@ void Array::read(void* host, DType type) const {
     to_bytes(*this, host, static_cast<std::size_t>(byte_count(view)));
     return;
   }
+  array::note_host_read(*this);
+  const array::Pause pause;
   const int each = itemsize(view.type);
   in_pieces(dense(*this), [&](std::int64_t first, const std::byte* piece, std::int64_t bytes) {
     convert_elements(piece, view.type, static_cast<std::byte*>(host) + first / each * itemsize(type), type,
@@ -135,16 +141,9 @@ void Array::read_item(void* host, DType type) const {
   read(host, type);
 }
 
-Array Array::to(Device target) const {
-  const View& view = view_of(*this, "to");
-  runtime::DeviceState& destination = runtime::state_of(target);
-  if (&view.device() == &destination) return *this;
-  if (array::is_recorded(*this)) {
-    const auto pull = [home = device()](const array::Backward& back) { return weft::to(back.cotangents, home); };
-    return array::record({"to", {*this}, pull, array::Keep::nothing}, [&] { return to(target); });
-  }
-  Array result = array::allocate("to", view.shape(), view.type, destination);
-  const Array source = dense(*this);
+Array array::copy_to(const Array& x, DeviceState& destination) {
+  Array result = allocate("to", x.shape(), x.dtype(), destination);
+  const Array source = dense(x);
   runtime::throw_pending_faults();
   if (copy_directly(view_of(result), view_of(source))) return result;
   in_pieces(source, [&](std::int64_t first, const std::byte* piece, std::int64_t bytes) {
@@ -152,13 +151,6 @@ Array Array::to(Device target) const {
     view_of(result).storage->buffer.write(first, piece, bytes);
   });
   return result;
-}
-
-std::vector<Array> to(const std::vector<Array>& arrays, Device target) {
-  std::vector<Array> moved;
-  moved.reserve(arrays.size());
-  for (const Array& each : arrays) moved.push_back(each.to(target));
-  return moved;
 }
 
 }  // namespace weft

@@ -11,7 +11,7 @@
 #include <bit>
 #include <weft/native.hpp>
 
-#include "array/record.hpp"
+#include "array/listener.hpp"
 #include "base/types.hpp"
 #include "runtime/faults.hpp"
 
@@ -90,8 +90,8 @@ class Loan {
     const runtime::Lock lock = view.device().lock();
     if (view.writable) {
       native_buffer(array);
-    } else if (array::is_recorded(array)) {
-      array::record_effect();
+    } else {
+      array::note_host_read(array);
     }
     void* const handle = array::for_reading(array).handle;
     view.storage->expose();

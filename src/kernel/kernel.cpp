@@ -3,9 +3,9 @@
 #include <iostream>
 #include <weft/kernel.hpp>
 
-#include "array/record.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
+#include "graph/primitive.hpp"
 #include "kernel/binding.hpp"
 #include "kernel/grid.hpp"
 #include "runtime/compile.hpp"
@@ -76,47 +76,98 @@ ir::Kernel with_slots(ir::Kernel kernel, const Slots& slots) {
   return kernel;
 }
 
-/// Queues the kernel, and gives what it printed.
-std::string run(runtime::DeviceState& device, const Binding& binding, const runtime::Extent& extent) {
-  const Variant& variant = binding.variant();
-  const runtime::Lock lock = device.lock();
-  runtime::Buffer printed;
-  const auto block_of = [&](std::size_t slot) {
-    if (slot == kernel::fault_slot) return runtime::fault_record(device);
-    if (slot == kernel::print_slot) return (printed = kernel::make_print_buffer(device)).block();
-    const Array& array = *binding.call().arrays[slot - kernel::first_array_slot];
-    return variant.uses[slot] == Variant::Use::written ? array::for_writing("kernel", array)
-                                                       : array::for_reading(array);
-  };
+/// A launch, but for where its arrays lie.
+struct Prepared {
+  Prepared(const Binding& binding, const runtime::Extent& items) : variant(&binding.variant()), extent(items) {
+    for (const trace::WeakNumber& wanted : variant->numbers)
+      numbers.push_back(encode(value_of(binding, wanted), wanted.type));
+  }
 
-  runtime::Launch launch(device, "kernel");
-  launch.depends_on(variant.identity);
-  for (const trace::WeakNumber& wanted : variant.numbers) {
-    while (launch.number_offset() < wanted.offset) launch.integer(0, i32);
-    launch.number(encode(value_of(binding, wanted), wanted.type), wanted.type);
+  const Variant* variant;
+  runtime::Extent extent;
+  SmallVector<std::array<Bits, 2>, 16> numbers;
+};
+
+/// Queues the kernel, and prints what it prints. `array_at` is asked only for the arrays that it uses.
+void run(runtime::DeviceState& device, const Prepared& prepared, FunctionRef<const Array&(std::size_t)> array_at) {
+  const Variant& variant = *prepared.variant;
+  std::string text;
+  {
+    const runtime::Lock lock = device.lock();
+    runtime::Buffer printed;
+    const auto block_of = [&](std::size_t slot) {
+      if (slot == kernel::fault_slot) return runtime::fault_record(device);
+      if (slot == kernel::print_slot) return (printed = kernel::make_print_buffer(device)).block();
+      const Array& array = array_at(slot - kernel::first_array_slot);
+      return variant.uses[slot] == Variant::Use::written ? array::for_writing("kernel", array)
+                                                         : array::for_reading(array);
+    };
+
+    runtime::Launch launch(device, "kernel");
+    launch.describe([&] { return quote(variant.kernel.name); });
+    launch.depends_on(variant.identity);
+    for (std::size_t i = 0; i < variant.numbers.size(); ++i) {
+      const trace::WeakNumber& wanted = variant.numbers[i];
+      const std::optional<LayoutNumber> part = LayoutNumber::decode(wanted.argument);
+      const bool is_offset =
+          part && part->field == LayoutNumber::Field::offset && variant.use_of_array(part->array) != Variant::Use::none;
+      while (launch.number_offset() < wanted.offset) launch.integer(0, i32);
+      launch.number(is_offset ? encode(view_of(array_at(part->array)).layout.offset, wanted.type) : prepared.numbers[i],
+                    wanted.type);
+    }
+    Slots slots(variant.uses.size());
+    for (std::size_t slot = 0; slot < slots.size(); ++slot) {
+      if (variant.uses[slot] != Variant::Use::none) slots[slot] = launch.buffer(block_of(slot), u8).slot;
+    }
+    launch.run_traced(prepared.extent, [&] { return with_slots(variant.kernel, slots); });
+    if (printed) text = kernel::printed_text(printed, variant.formats);
   }
-  Slots slots(variant.uses.size());
-  for (std::size_t slot = 0; slot < slots.size(); ++slot) {
-    if (variant.uses[slot] != Variant::Use::none) slots[slot] = launch.buffer(block_of(slot), u8).slot;
-  }
-  launch.run_traced(extent, [&] { return with_slots(variant.kernel, slots); });
-  return printed ? kernel::printed_text(printed, variant.formats) : std::string();
+  if (!text.empty()) std::cout << text << std::flush;
 }
 
-/// The same while a gradient or a scan is recorded. What a kernel writes has no derivative.
-std::string run_recorded(runtime::DeviceState& device, const Binding& binding, const runtime::Extent& extent) {
-  array::Arrays read, written;
-  for (std::size_t i = 0; i < binding.call().arrays.size(); ++i) {
-    const Variant::Use use = binding.variant().use_of_array(i);
-    if (use != Variant::Use::none) read.push_back(*binding.call().arrays[i]);
-    if (use == Variant::Use::written) written.push_back(read.back());
+/// A launch that a transformation may run later, on arrays with the same strides. The body is never traced again, since
+/// what it captures may be gone by then.
+struct Kept : array::Definition {
+  Kept(std::shared_ptr<detail::KernelState> owner, Prepared launch)
+      : state(std::move(owner)), prepared(std::move(launch)) {}
+
+  std::shared_ptr<detail::KernelState> state;
+  Prepared prepared;
+};
+
+array::Arrays run_kept(graph::Call& call) {
+  const Kept& kept = call.attributes.as<Kept>();
+  array::Arrays& arrays = call.inputs;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    if (!arrays[i].has_value()) continue;
+    const array::View view = view_of(arrays[i]);
+    if (array::index_type(view) > static_cast<DType>(call.attributes.numbers[i]))
+      fail<Unsupported>("kernel ", quote(kept.state->name()),
+                        ": its 32-bit indices do not reach all of a batch; use a smaller one");
+    // Arrays that were apart when it was traced may overlap now.
+    const runtime::Lock lock = view.device().lock();
+    for (std::size_t other = 0; other < arrays.size() && !call.writes(i); ++other) {
+      if (!call.writes(other) || !array::may_overlap(view, view_of(arrays[other]))) continue;
+      arrays[i] = array::with_layout(view_of(array::whole_storage(view).copy().eval()), view.layout);
+      break;
+    }
   }
-  const std::string writer = "kernel " + quote(binding.variant().kernel.name);
-  if (array::is_recorded(read) || !written.empty()) array::record_effect();
-  for (const Array& each : written) array::record_write(writer, each, nullptr, read);
-  const array::Pause pause;
-  return run(device, binding, extent);
+  run(*call.attributes.device, kept.prepared, [&](std::size_t i) -> const Array& { return arrays[i]; });
+  return {};
 }
+
+/// Its inputs are the arrays that it uses, and its numbers their types of index. What it writes has no derivative.
+const graph::Primitive kernel_primitive({
+    .name = "kernel",
+    .infer = [](const graph::Call& /*call*/) { return graph::Forms(); },
+    .run = run_kept,
+    .writes =
+        [](const graph::Attributes& attributes, std::size_t input) {
+          return attributes.as<Kept>().prepared.variant->use_of_array(input) == Variant::Use::written;
+        },
+    .label = [](const graph::Attributes& attributes) { return "kernel " + quote(attributes.as<Kept>().state->name()); },
+    .traits = {.replays = true, .checks = true},
+});
 
 /// The slots that `run` would give, found without computing any array.
 Slots planned_slots(const Binding& binding) {
@@ -147,10 +198,20 @@ void Kernel::launch(const Grid& grid, Arguments arguments) const {
   runtime::DeviceState& device = device_of(name(), call);
   call.checks = checks_indices(device.target);
   const Binding binding(*state_, std::move(call), device.target, true);
-  const runtime::Extent extent = kernel::extent_of(grid, binding.variant(), device.target);
-  const std::string printed = (array::listener() != nullptr ? run_recorded : run)(device, binding, extent);
+  const Prepared prepared(binding, kernel::extent_of(grid, binding.variant(), device.target));
+  const auto& arrays = binding.call().arrays;
+  if (array::listener() == nullptr) {
+    run(device, prepared, [&](std::size_t i) -> const Array& { return *arrays[i]; });
+  } else {
+    graph::Attributes attributes{.device = &device, .definition = std::make_shared<Kept>(state_, prepared)};
+    array::Arrays used;
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      used.push_back(binding.variant().use_of_array(i) != Variant::Use::none ? *arrays[i] : Array());
+      attributes.numbers.push_back(static_cast<std::int64_t>(array::index_type(view_of(*arrays[i]))));
+    }
+    graph::apply(kernel_primitive, std::move(attributes), std::move(used));
+  }
   binding.write_back();
-  if (!printed.empty()) std::cout << printed << std::flush;
 }
 
 KernelReport Kernel::report(std::string_view target_name, const Grid& grid, Arguments arguments) const {

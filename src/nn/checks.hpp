@@ -7,6 +7,7 @@
 #include <string_view>
 #include <weft/array.hpp>
 #include <weft/detail/text.hpp>
+#include <weft/tree.hpp>
 
 namespace weft::nn {
 
@@ -25,6 +26,14 @@ inline Array widened(const Array& x) { return converted(x, working_type(x.dtype(
 /// Whether `x` is an array of the other's shape and type, on its device. It spares a caller the making of a message.
 inline bool is_like(const Array& x, const Array& other) {
   return x.has_value() && x.shape() == other.shape() && x.dtype() == other.dtype() && x.device() == other.device();
+}
+
+inline Array entry_or_none(const Tree& tree, const std::string& name) {
+  return tree.contains(name) ? tree.at(name) : Array();
+}
+
+inline std::string named(std::string_view what, const std::string& name) {
+  return std::string(what) + " \"" + name + '"';
 }
 
 // Each of these throws an error that starts with `where` and names `what`.

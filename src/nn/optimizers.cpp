@@ -1,9 +1,7 @@
 #include <algorithm>
-#include <cmath>
 #include <weft/creation.hpp>
-#include <weft/elementwise.hpp>
 #include <weft/nn/optimizers.hpp>
-#include <weft/reduction.hpp>
+#include <weft/transforms.hpp>
 
 #include "nn/checks.hpp"
 
@@ -12,27 +10,50 @@ namespace {
 
 constexpr std::string_view own_steps = "steps.";
 
-Array entry_or_none(const Tree& tree, const std::string& name) { return tree.contains(name) ? tree.at(name) : Array(); }
-
-std::string named(std::string_view what, const std::string& name) { return std::string(what) + " \"" + name + '"'; }
-
-void check_decay_rate(std::string_view where, std::string_view what, double value) {
-  if (!(value >= 0 && value < 1)) fail<ValueError>(where, ": ", what, " must be in [0, 1), not ", value);
-}
-
-Array decayed(const Array& gradient, const Array& parameter, double weight_decay) {
-  return weight_decay == 0 ? gradient : gradient + weight_decay * parameter;
+void check_not_replayed(std::string_view name, std::uint64_t birth, std::string_view what) {
+  const std::uint64_t capture = weft::detail::current_capture();
+  if (capture != 0 && capture != birth)
+    fail<ValueError>(name, ": ", what, " cannot be replayed; call it outside the compiled function");
 }
 
 }  // namespace
 
 Optimizer::Optimizer(std::string name, double rate, std::vector<std::string> moments)
-    : name_(std::move(name)), moment_names_(std::move(moments)) {
+    : name_(std::move(name)),
+      moment_names_(std::move(moments)),
+      capture_(weft::detail::current_capture()),
+      self_(std::make_shared<Optimizer*>(this)) {
   set_rate(rate);
+}
+
+Optimizer::Optimizer(const Optimizer& other) : Optimizer(other.name_, other.rate_, other.moment_names_) {
+  *this = other;
+}
+
+// A compiled step writes the moments in place, so a copy has its own.
+Optimizer& Optimizer::operator=(const Optimizer& other) {
+  if (this == &other) return *this;
+  check_not_replayed(other.name_, other.capture_, "a copy");
+  name_ = other.name_;
+  rate_ = other.rate_;
+  moment_names_ = other.moment_names_;
+  steps_ = other.steps_;
+  missed_steps_ = other.missed_steps_;
+  moments_ = other.moments_;
+  for (auto& [name, moment] : moments_) moment = moment.copy();
+  return *this;
+}
+
+std::vector<double> Optimizer::numbers_of_step(std::int64_t /*step*/) const { return {}; }
+
+Array Optimizer::update_with_numbers(const Array& parameter, const Array& /*gradient*/, std::vector<Array>& /*moments*/,
+                                     const std::vector<Array>& /*numbers*/) const {
+  return parameter;
 }
 
 void Optimizer::set_rate(double rate) {
   check_not_negative(name_, "the rate", rate);
+  check_not_replayed(name_, capture_, "set_rate");
   rate_ = rate;
 }
 
@@ -47,46 +68,14 @@ std::vector<Array> Optimizer::moments_of(const std::string& name, const Array& l
   for (const std::string& kind : moment_names_) {
     const std::string key = kind + "." + name;
     moments.push_back(is_new ? zeros_like(like).eval() : entry_or_none(moments_, key));
-    check_array(name_, named("the state's", key), moments.back(), like.shape(), like.dtype(), like.device());
+    if (!is_like(moments.back(), like))
+      check_array(name_, named("the state's", key), moments.back(), like.shape(), like.dtype(), like.device());
   }
   return moments;
 }
 
-Tree Optimizer::step(const Tree& parameters, const Tree& gradients) {
-  for (const auto& [name, gradient] : gradients) {
-    if (!parameters.contains(name)) fail<ValueError>(name_, ": ", named("the gradient", name), " has no parameter");
-  }
-  if (parameters.empty()) return {};
-  Tree updated, kept = moments_;
-  std::map<std::string, std::int64_t> missed = missed_steps_;
-  for (const auto& [name, parameter] : parameters) {
-    check_real_floating(name_, named("parameter", name), parameter);
-    const Array gradient = entry_or_none(gradients, name);
-    check_array(name_, named("the gradient of", name), gradient, parameter.shape(), parameter.dtype(),
-                parameter.device());
-    if (steps_ > 0 && !moment_names_.empty() && !has_moments(name)) missed[name] = steps_;
-    const std::int64_t step = steps_ + 1 - (missed.contains(name) ? missed.at(name) : 0);
-    // Everything is computed now, since what was left pending would keep old arrays alive.
-    const Array wide = widened(parameter.eval());
-    std::vector<Array> moments = moments_of(name, wide);
-    const Array result = update(wide, widened(gradient.eval()), moments, step);
-    for (std::size_t i = 0; i < moment_names_.size(); ++i) kept[moment_names_[i] + "." + name] = moments.at(i).eval();
-    updated[name] = converted(result, parameter.dtype()).eval();
-  }
-  if (kept.size() > parameters.size() * moment_names_.size()) {
-    const std::string prefix = moment_names_[0] + ".";
-    for (const auto& [key, moment] : kept) {
-      if (key.starts_with(prefix) && !parameters.contains(key.substr(prefix.size())))
-        ++missed[key.substr(prefix.size())];
-    }
-  }
-  moments_ = std::move(kept);
-  missed_steps_ = std::move(missed);
-  ++steps_;
-  return updated;
-}
-
 Tree Optimizer::state() const {
+  check_not_replayed(name_, capture_, "state");
   Tree state;
   for (const auto& [name, moment] : moments_) state[name] = moment.copy();
   const Device device = moments_.empty() ? default_device() : moments_.begin()->second.device();
@@ -98,6 +87,7 @@ Tree Optimizer::state() const {
 }
 
 void Optimizer::restore(const Tree& state) {
+  check_not_replayed(name_, capture_, "restore");
   const auto number = [&](const std::string& name, DType type) {
     const Array entry = entry_or_none(state, name);
     check_array(name_, named("the state's", name), entry, {}, type, entry.has_value() ? entry.device() : cpu());
@@ -129,94 +119,6 @@ void Optimizer::restore(const Tree& state) {
   steps_ = steps;
   moments_ = std::move(moments);
   missed_steps_ = std::move(missed);
-}
-
-SGD::SGD(double rate, const SGDOptions& options)
-    : Optimizer("nn::SGD", rate, std::vector<std::string>(options.momentum > 0 ? 1 : 0, "velocity")),
-      options_(options) {
-  check_range("nn::SGD", "the momentum", options.momentum, 0, 1);
-  check_not_negative("nn::SGD", "the weight decay", options.weight_decay);
-}
-
-Array SGD::update(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
-                  std::int64_t /*step*/) const {
-  const Array slope = decayed(gradient, parameter, options_.weight_decay);
-  if (moments.empty()) return parameter - rate() * slope;
-  Array& velocity = moments[0];
-  velocity = options_.momentum * velocity + slope;
-  return parameter - rate() * (options_.nesterov ? slope + options_.momentum * velocity : velocity);
-}
-
-Adam::Adam(const std::string& name, double rate, const AdamOptions& options)
-    : Optimizer(name, rate, {"first_moment", "second_moment"}), options_(options) {
-  check_decay_rate(name, "beta1", options.beta1);
-  check_decay_rate(name, "beta2", options.beta2);
-  check_not_negative(name, "epsilon", options.epsilon);
-  check_not_negative(name, "the weight decay", options.weight_decay);
-}
-
-Array Adam::update(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
-                   std::int64_t step) const {
-  const Array slope = decayed(gradient, parameter, options_.weight_decay);
-  Array &first = moments[0], &second = moments[1];
-  first = options_.beta1 * first + (1 - options_.beta1) * slope;
-  second = options_.beta2 * second + (1 - options_.beta2) * square(slope);
-  const auto unbiased = [&](double beta) { return 1 / (1 - std::pow(beta, static_cast<double>(step))); };
-  const Array spread = sqrt(second) * std::sqrt(unbiased(options_.beta2)) + options_.epsilon;
-  return parameter - rate() * unbiased(options_.beta1) * first / spread;
-}
-
-AdamW::AdamW(double rate, const AdamWOptions& options)
-    : Adam("nn::AdamW", rate, {options.beta1, options.beta2, options.epsilon}), weight_decay_(options.weight_decay) {
-  check_not_negative("nn::AdamW", "the weight decay", options.weight_decay);
-}
-
-Array AdamW::update(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
-                    std::int64_t step) const {
-  return Adam::update(parameter * (1 - rate() * weight_decay_), gradient, moments, step);
-}
-
-namespace {
-
-/// A global norm as two factors, each of which is in range even where their product is not.
-struct Norm {
-  explicit Norm(const Tree& gradients) {
-    if (gradients.empty()) fail<ValueError>("nn::global_norm: the tree holds no arrays");
-    Array largest;
-    for (const auto& [name, gradient] : gradients) {
-      check_real_floating("nn::global_norm", named("the gradient", name), gradient);
-      if (!largest.has_value()) largest = zeros({}, f32, gradient.device());
-      check_array("nn::global_norm", named("the gradient", name), gradient, gradient.shape(), gradient.dtype(),
-                  largest.device());
-      if (gradient.size() > 0) largest = maximum(largest, max(abs(gradient.eval()))).eval();
-    }
-    unit = where(largest > 0 && isfinite(largest), largest, 1).eval();
-    Array squares = zeros_like(unit);
-    for (const auto& [name, gradient] : gradients) squares = (squares + sum(square(gradient / unit))).eval();
-    units = sqrt(squares);
-  }
-
-  Array unit, units;  // the largest element, and the norm over that
-};
-
-}  // namespace
-
-Array global_norm(const Tree& gradients) {
-  const Norm norm(gradients);
-  return norm.units * norm.unit;
-}
-
-Tree clip_by_norm(const Tree& gradients, double max_norm) {
-  if (!(max_norm > 0)) fail<ValueError>("nn::clip_by_norm: the largest norm must be positive, not ", max_norm);
-  if (gradients.empty()) return {};
-  const Norm norm(gradients);
-  const Array is_within = norm.units * norm.unit <= max_norm;
-  const Array divisor = where(is_within, 1, norm.unit).eval(),
-              scale = where(is_within, 1, max_norm / norm.units).eval();
-  Tree clipped;
-  for (const auto& [name, gradient] : gradients)
-    clipped[name] = converted(gradient / divisor * scale, gradient.dtype());
-  return clipped;
 }
 
 }  // namespace weft::nn

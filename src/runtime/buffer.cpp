@@ -5,6 +5,7 @@
 #include "base/text.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/profile.hpp"
+#include "runtime/recording.hpp"
 
 namespace weft::runtime {
 
@@ -23,6 +24,13 @@ void check_size(const DeviceState& device, std::int64_t bytes, std::string_view 
 
 Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operation) {
   check_size(device, bytes, operation);
+  if (Recording* const recording = Recording::on(device)) {
+    block_ = recording->allocate(bytes, operation);
+    device_ = &device;
+    bytes_ = bytes;
+    has_memory_ = false;
+    return;
+  }
   if (const std::int64_t room = device.memory_bytes - device.live_bytes; bytes <= room)
     block_ = device.hardware.allocator.take(static_cast<std::size_t>(bytes), static_cast<std::size_t>(room));
   if (block_.handle == nullptr) {
@@ -47,7 +55,7 @@ Buffer::Buffer(DeviceState& device, const Block& foreign, std::function<void()> 
 }
 
 Buffer::~Buffer() {
-  if (device_ == nullptr) return;
+  if (device_ == nullptr || !has_memory_) return;
   if (release_) {
     try {
       device_->driver().wait();
@@ -61,16 +69,22 @@ Buffer::~Buffer() {
   counters.live_bytes -= bytes_;
 }
 
-void Buffer::write(std::int64_t offset, const void* host, std::int64_t bytes) const {
-  if (bytes == 0) return;
-  profiled(*device_, Event::of_transfer("from the host", bytes), [&] {
-    device_->driver().copy_in(block_, static_cast<std::size_t>(offset), host, static_cast<std::size_t>(bytes));
+void copy_in(DeviceState& device, const Block& block, std::int64_t offset, const void* host, std::int64_t bytes) {
+  profiled(device, Event::of_transfer("from the host", bytes), [&] {
+    device.driver().copy_in(block, static_cast<std::size_t>(offset), host, static_cast<std::size_t>(bytes));
   });
   counters.bytes_to_device += bytes;
 }
 
+void Buffer::write(std::int64_t offset, const void* host, std::int64_t bytes) const {
+  if (bytes == 0) return;
+  if (Recording* const recording = Recording::on(*device_)) return recording->write(block_, offset, host, bytes);
+  copy_in(*device_, block_, offset, host, bytes);
+}
+
 void Buffer::read(void* host, std::int64_t offset, std::int64_t bytes) const {
   if (bytes == 0) return;
+  if (!has_memory_) throw Recording::Refused();
   profiled(*device_, Event::of_transfer("to the host", bytes), [&] {
     device_->driver().copy_out(host, block_, static_cast<std::size_t>(offset), static_cast<std::size_t>(bytes));
   });

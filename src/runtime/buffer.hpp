@@ -25,6 +25,7 @@ class Buffer {
     std::swap(block_, other.block_);
     std::swap(bytes_, other.bytes_);
     std::swap(release_, other.release_);
+    std::swap(has_memory_, other.has_memory_);
     return *this;
   }
   ~Buffer();
@@ -42,6 +43,10 @@ class Buffer {
   Block block_;
   std::int64_t bytes_ = 0;
   std::unique_ptr<std::function<void()>> release_;  // set for foreign memory
+  bool has_memory_ = true;                          // false in a Recording's dry run
 };
+
+/// Writes a block from the host, in order with the queue. The caller holds the device's lock.
+void copy_in(DeviceState& device, const Block& block, std::int64_t offset, const void* host, std::int64_t bytes);
 
 }  // namespace weft::runtime

@@ -29,6 +29,8 @@ struct Hardware {
   std::unordered_map<Hash, std::weak_ptr<const Program>, Hash::Hasher> programs;
   /// For the kernels that emulate 64-bit atomics. Made for the first of them.
   Block locks;
+  /// How many threads are making a Recording.
+  int dry_runs = 0;
 };
 
 [[noreturn]] void fail_after_fork(std::string_view spec);

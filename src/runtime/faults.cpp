@@ -6,6 +6,7 @@
 #include "base/per_thread.hpp"
 #include "base/text.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/recording.hpp"
 
 namespace weft::runtime {
 namespace {
@@ -72,6 +73,17 @@ Record collect(DeviceState& device, const Block& block) {
   return record;
 }
 
+void raise(const DeviceState& device, const Record& record) {
+  if (record.site == 0) return;
+  std::string item;
+  for (std::uint32_t axis = 0; axis < record.item_axes; ++axis)
+    item += cat(axis == 0 ? "" : ", ", record.item.at(axis));
+  const Site site = Sites::instance().at(record.site);
+  const std::string index =
+      record.index_is_signed != 0 ? cat(static_cast<std::int64_t>(record.index)) : cat(record.index);
+  site.raise({site.description, index, cat(record.extent), item, device.spec()});
+}
+
 void store_wide(const trace::Memory& record, std::size_t offset, const Value& number) {
   const bool wide = itemsize(number.dtype()) == 8;
   record.store(offset / 4, number.astype(u32));
@@ -90,6 +102,7 @@ std::uint32_t fault_site(const std::string& description, void (*raise)(const Fau
 }
 
 Block fault_record(DeviceState& device) {
+  if (Recording* const recording = Recording::on(device)) return recording->fault_record();
   Unread* const unread = &PerThread<Unread>::get();
   for (const auto& [owner, block] : unread->records) {
     if (owner == &device) return block;
@@ -117,17 +130,21 @@ void throw_pending_faults() {
   while (unread != nullptr && !unread->records.empty()) {
     const auto [device, block] = unread->records.back();
     unread->records.pop_back();
-    if (device->hardware.driver->is_lost()) continue;  // the parent will hear of it
-    const Record record = collect(*device, block);
-    if (record.site == 0) continue;
-    std::string item;
-    for (std::uint32_t axis = 0; axis < record.item_axes; ++axis)
-      item += cat(axis == 0 ? "" : ", ", record.item.at(axis));
-    const Site site = Sites::instance().at(record.site);
-    const std::string index =
-        record.index_is_signed != 0 ? cat(static_cast<std::int64_t>(record.index)) : cat(record.index);
-    site.raise({site.description, index, cat(record.extent), item, device->spec()});
+    if (!device->hardware.driver->is_lost())
+      raise(*device, collect(*device, block));  // else the parent will hear of it
   }
+}
+
+void throw_known_faults(DeviceState& device) {
+  if (!device.driver().is_host()) return;
+  const Lock lock = device.lock();
+  if (Recording* const recording = Recording::on(device)) return recording->throw_fault();
+  std::vector<std::pair<DeviceState*, Block>>& records = PerThread<Unread>::get().records;
+  const auto own = std::ranges::find(records, &device, &std::pair<DeviceState*, Block>::first);
+  if (own == records.end()) return;
+  const Block block = own->second;
+  records.erase(own);
+  raise(device, collect(device, block));
 }
 
 }  // namespace weft::runtime

@@ -31,4 +31,7 @@ void report_fault(const trace::Memory& record, const Value& site, const Value& i
 /// Throws the error of the first fault that this thread's kernels have left, waiting for them if need be.
 void throw_pending_faults();
 
+/// The same for one device, and only where that costs no wait. So on the host a call throws the fault that it meets.
+void throw_known_faults(DeviceState& device);
+
 }  // namespace weft::runtime

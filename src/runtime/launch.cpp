@@ -7,8 +7,7 @@
 #include "base/own_stack.hpp"
 #include "base/text.hpp"
 #include "runtime/compile.hpp"
-#include "runtime/counters.hpp"
-#include "runtime/profile.hpp"
+#include "runtime/recording.hpp"
 
 namespace weft::runtime {
 namespace {
@@ -29,6 +28,26 @@ passes::Geometry Extent::geometry() const {
   return out;
 }
 
+Arguments arguments_for(const Executable& executable, const Extent& extent) {
+  Arguments arguments{{}, {}, {}, 1};
+  for (std::size_t axis = 0; axis < 3; ++axis) {
+    const std::int64_t items = extent.items[axis], size = executable.group[axis];
+    arguments.groups[axis] = size == 1 ? items : items <= size ? 1 : ceil_div(items, size);  // division is slow
+    arguments.work = saturated_product(arguments.work, items);
+  }
+  constexpr std::int64_t work_per_element = 8;
+  arguments.work = extent.elements > 0 ? saturated_product(extent.elements, work_per_element)
+                                       : saturated_product(arguments.work, executable.item_work);
+  return arguments;
+}
+
+bool queue(DeviceState& device, const Gemm& product, const Event& event) {
+  if (Recording* const recording = Recording::on(device)) return recording->multiply(product, event);
+  if (!profiled_attempt(device, event, [&] { return device.driver().gemm(product); })) return false;
+  ++counters.launches;
+  return true;
+}
+
 void Launch::run(const Extent& extent, FunctionRef<void()> body, FunctionRef<void()> prepare) {
   const auto traced = [&] {
     ir::Kernel kernel = trace::trace_kernel(std::string(name_), body).kernel;
@@ -47,35 +66,24 @@ void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel, 
   static const bool retraces = settings().retrace;
   const Executable* found = device_.executables.find(key_);
   if (found == nullptr || retraces) prepare();
-  if (found == nullptr) {
-    profiled(device_, {Event::compile, name_, key_},
+  Recording* const recording = Recording::on(device_);
+  if (found == nullptr && recording == nullptr) {
+    profiled(device_, {Event::compile, name_, key_, 0, detail_},
              [&] { found = &compile(device_, key_, kernel, extent.geometry()); });
-  } else if (retraces) {
+  } else if (found != nullptr && retraces) {
     on_own_stack([&] {
       if (ir::identity(kernel()) != found->traced)
         internal_error(cat("two kernels called ", quote(name_), " differ, but have one key"));
     });
   }
-  const Executable& executable = *found;
-  if (executable.lock_slot) {
-    buffers_.resize(*executable.lock_slot);  // the kernel uses none of those that this may drop
-    buffers_.push_back(device_.hardware.locks);
-  }
-
-  Arguments arguments{
-      {}, {buffers_.data(), buffers_.size()}, std::as_bytes(std::span(numbers_.data(), numbers_.size())), 1};
-  for (std::size_t axis = 0; axis < 3; ++axis) {
-    const std::int64_t items = extent.items[axis], size = executable.group[axis];
-    numbers_[axis] = static_cast<Bits>(items);
-    arguments.groups[axis] = size == 1 ? items : items <= size ? 1 : ceil_div(items, size);  // division is slow
-    arguments.work = saturated_product(arguments.work, items);
-  }
-  constexpr std::int64_t work_per_element = 8;
-  arguments.work = extent.elements > 0 ? saturated_product(extent.elements, work_per_element)
-                                       : saturated_product(arguments.work, executable.item_work);
-  profiled(device_, {Event::launch, name_, key_}, [&] { device_.driver().launch(*executable.program, arguments); });
-  ++counters.launches;
-  if (executable.emulated) ++counters.emulated_launches;
+  for (std::size_t axis = 0; axis < 3; ++axis) numbers_[axis] = static_cast<Bits>(extent.items[axis]);
+  const std::span<const Bits> numbers(numbers_.data(), numbers_.size());
+  const Event event{Event::launch, name_, key_, 0, detail_};
+  if (recording != nullptr)
+    return recording->launch(event, extent, kernel, {buffers_.data(), buffers_.size()}, numbers);
+  Arguments arguments = arguments_for(*found, extent);
+  arguments.numbers = std::as_bytes(numbers);
+  queue(device_, *found, arguments, buffers_, event);
 }
 
 }  // namespace weft::runtime

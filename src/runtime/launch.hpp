@@ -15,6 +15,8 @@
 
 #include "passes/passes.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/counters.hpp"
+#include "runtime/profile.hpp"
 #include "trace/trace.hpp"
 
 namespace weft::runtime {
@@ -69,6 +71,26 @@ struct Extent {
   passes::Geometry geometry() const;
 };
 
+/// A launch's groups and its work.
+Arguments arguments_for(const Executable& executable, const Extent& extent);
+
+/// Hands a launch to the driver, and counts it. The caller holds the device's lock.
+template <std::size_t Inline>
+void queue(DeviceState& device, const Executable& executable, Arguments arguments, SmallVector<Block, Inline>& buffers,
+           const Event& event) {
+  if (executable.lock_slot) {
+    buffers.resize(*executable.lock_slot);  // the kernel uses none of those that this may drop
+    buffers.push_back(device.hardware.locks);
+  }
+  arguments.buffers = {buffers.data(), buffers.size()};
+  profiled(device, event, [&] { device.driver().launch(*executable.program, arguments); });
+  ++counters.launches;
+  if (executable.emulated) ++counters.emulated_launches;
+}
+
+/// The same for a product in a vendor's library. False if that does not take it.
+bool queue(DeviceState& device, const Gemm& product, const Event& event);
+
 /// The caller holds the device's lock while a Launch lives.
 class Launch {
  public:
@@ -95,6 +117,12 @@ class Launch {
       (append(static_cast<const void*>(&values), sizeof values), ...);
     }
     // NOLINTEND(bugprone-sizeof-expression)
+  }
+
+  /// Adds to what the profile says of this launch. `words` is called only if there is a profile.
+  template <class Words>
+  void describe(Words words) {
+    if (is_profiling()) detail_ += (detail_.empty() ? "" : ", ") + words();
   }
 
   /// For a kernel that computes array operations, whose results must not depend on what is fused with them.
@@ -183,6 +211,7 @@ class Launch {
 
   DeviceState& device_;
   std::string_view name_;
+  std::string detail_;
   Hash key_{0x243F6A8885A308D3, 0x13198A2E03707344};
   Bits arguments_ = 0;
   bool contracts_ = true;

@@ -7,7 +7,9 @@
 #include <iomanip>
 #include <map>
 #include <tuple>
+#include <weft/profile.hpp>
 
+#include "base/per_thread.hpp"
 #include "base/text.hpp"
 
 namespace weft::runtime {
@@ -44,11 +46,16 @@ class Profile {
 
   void add(const std::string& device, const Event& event, double seconds) {
     const Lock lock(mutex_);
-    Row& row = rows_[{device, std::string(event.name), event.variant.hex(), event.bytes}];
+    std::string region = current_region();
+    region += cat(region.empty() || event.region.empty() ? "" : "/", event.region);
+    const std::string about = cat(event.detail.empty() ? "" : ": ", event.detail, region.empty() ? "" : " in ", region);
+    Row& row = rows_[{device, std::string(event.name), event.variant.hex() + about, event.bytes}];
     if (row.label.empty()) {
       const bool is_kernel = event.kind != Event::transfer;
       row.label = cat(device, ' ', is_kernel ? quote(event.name) : std::string(event.name));
-      if (const int variant = is_kernel ? ++variants_[row.label] : 1; variant > 1) row.label += cat(" #", variant);
+      std::map<std::string, std::size_t>& known = variants_[row.label];
+      const std::size_t variant = known.try_emplace(event.variant.hex(), known.size() + 1).first->second;
+      row.label += cat(variant > 1 ? cat(" #", variant) : "", about);
       row.bytes = event.bytes;
     }
     Total& total = event.kind == Event::compile ? row.compiles : row.runs;
@@ -83,10 +90,16 @@ class Profile {
 
   Mutex mutex_;
   std::map<std::tuple<std::string, std::string, std::string, std::int64_t>, Row> rows_;
-  std::map<std::string, int> variants_;
+  std::map<std::string, std::map<std::string, std::size_t>> variants_;  // the number of each kernel of one name
+};
+
+struct Region {
+  std::string labels;
 };
 
 }  // namespace
+
+std::string current_region() { return is_profiling() ? PerThread<Region>::get().labels : std::string(); }
 
 bool time_event(DeviceState& device, const Event& event, FunctionRef<bool()> work) {
   device.driver().wait();
@@ -99,3 +112,14 @@ bool time_event(DeviceState& device, const Event& event, FunctionRef<bool()> wor
 }
 
 }  // namespace weft::runtime
+
+weft::ProfileRegion::ProfileRegion(std::string_view label) {
+  if (!runtime::is_profiling()) return;
+  std::string& labels = PerThread<runtime::Region>::get().labels;
+  outer_length_ = labels.size();
+  labels += cat(labels.empty() || label.empty() ? "" : "/", label);
+}
+
+weft::ProfileRegion::~ProfileRegion() {
+  if (runtime::is_profiling()) PerThread<runtime::Region>::get().labels.erase(outer_length_);
+}

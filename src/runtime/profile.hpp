@@ -19,7 +19,17 @@ struct Event {
   std::string_view name;  // a kernel's, or a transfer's direction
   Hash variant = {};      // tells kernels of one name apart
   std::int64_t bytes = 0;
+  std::string_view detail = {};  // a launch's shapes and operations
+  std::string_view region = {};  // within the thread's present one
 };
+
+inline bool is_profiling() {
+  static const bool wanted = settings().profile > 0;
+  return wanted;
+}
+
+/// The labels of this thread's ProfileRegions, joined by slashes. Empty unless there is a profile.
+std::string current_region();
 
 /// Times `work` alone, by draining the device's queue before and after it. Nothing is noted if it returns false.
 bool time_event(DeviceState& device, const Event& event, FunctionRef<bool()> work);
@@ -27,8 +37,7 @@ bool time_event(DeviceState& device, const Event& event, FunctionRef<bool()> wor
 /// Calls `work`, which may decline by returning false. The caller holds the device's lock.
 template <class Work>
 bool profiled_attempt(DeviceState& device, const Event& event, Work work) {
-  static const bool wanted = settings().profile > 0;
-  return wanted ? time_event(device, event, work) : work();
+  return is_profiling() ? time_event(device, event, work) : work();
 }
 
 template <class Work>

@@ -67,6 +67,7 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
   const bool is_large = launch.target().is_cpu && element_count(fusion.shape()) >= 1 << 16 &&
                         footprint(fusion) >= usable_cache(launch.target()) / 2;
   launch.forbid_contraction();
+  launch.describe([&] { return fusion.describe(); });
   launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
   for (const Fusion::Stream& stream : fusion.streams()) {
     StreamSlots& slots = streams_.extend();
@@ -152,6 +153,11 @@ void FusedCode::Point::prefetch_stream(std::size_t stream, std::int64_t ahead_by
 
 void FusedCode::Point::store(std::size_t stream, const Value& value, ir::StoreHint hint) const {
   (*code_->streams_[stream].buffer).store(offset(stream), value, true, hint);
+}
+
+void FusedCode::Point::store(std::span<const Fusion::Output> outputs) {
+  for (const Fusion::Output& each : outputs) (*this)[each.step];
+  for (const Fusion::Output& each : outputs) store(each.stream, (*this)[each.step]);
 }
 
 Value FusedCode::Point::operator[](Fusion::StepId id) {

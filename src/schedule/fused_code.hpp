@@ -37,6 +37,8 @@ class FusedCode {
     Value load(std::size_t stream, const Value& condition = true) const;
     void store(std::size_t stream, const Value& value, ir::StoreHint hint = ir::StoreHint::none) const;
 
+    /// Computes all the outputs, and only then stores them, since one may be written where another reads.
+    void store(std::span<const Fusion::Output> outputs);
     /// On a CPU, asks for what lies ahead along the last axis of each large operand, for a packet of `lanes`.
     void prefetch(std::int64_t lanes, std::int64_t ahead_bytes = 4096) const;
     void prefetch_stream(std::size_t stream, std::int64_t ahead_bytes = 0) const;

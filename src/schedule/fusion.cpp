@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "array/when_to_store.hpp"
 #include "base/own_stack.hpp"
+#include "base/text.hpp"
+#include "runtime/profile.hpp"
 
 namespace weft::ops {
 
@@ -12,18 +15,16 @@ using Form = Fusion::Step::Form;
 
 void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void()> add_roots) {
   rows_allowed_ = options.rows;
+  host_allowed_ = options.may_be_epilogue;
   for (;;) {
     add_roots();
     const auto crosses_rows = [&](const Stream& stream) { return std::abs(stream.walk.strides[rank() - 1]) > 1; };
     if (refused_ == nullptr && has_rows_ && std::ranges::any_of(streams_, crosses_rows)) {
       rows_allowed_ = false;
     } else if (refused_ == nullptr) {
-      // Each stream takes an offset and its strides among the numbers, and shapes take some more.
-      const auto words =
-          static_cast<std::int64_t>(streams_.size() * (rank() + 1) + 2 * numbers_.size() + 4 * rank() + 16);
       const std::int64_t buffers = device.target.max_buffers - options.reserved_buffers;
-      const bool fits =
-          (std::ssize(streams_) <= buffers || buffer_count() <= buffers) && 8 * words <= device.target.number_bytes;
+      const bool fits = (std::ssize(streams_) <= buffers || buffer_count() <= buffers) &&
+                        number_bytes() <= device.target.number_bytes;
       refused_ = fits ? nullptr : cheapest_cut();
       if (refused_ == nullptr) break;
     }
@@ -36,20 +37,57 @@ void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void(
     streams_.clear();
     numbers_.clear();
     seen_.clear();
+    names_.clear();
     has_rows_ = false;
+    host_ = nullptr;
   }
   for (const Seen& each : seen_) {
     each.storage->pending->fused = true;
     holds_.add(*each.storage->pending);
   }
   for (const Stream& stream : streams_) {
-    if (stream.storage != nullptr && !seen_.empty()) holds_.add(*stream.storage);
+    if (stream.storage != nullptr && (!seen_.empty() || host_ != nullptr)) holds_.add(*stream.storage);
   }
 }
 
 void Fusion::forget() {
   for (const Seen& each : seen_) each.storage->pending->fused = false;
   *this = Fusion(shape_);
+}
+
+std::vector<std::pair<Storage*, Fusion::StepId>> Fusion::still_wanted(const Storage& root) const {
+  const Target& target = root.device.target;
+  const auto stream_bytes = static_cast<std::int64_t>(sizeof(Bits) * (rank() + 1));
+  const std::int64_t room = std::min({std::int64_t{4}, target.max_buffers - 1 - buffer_count(),
+                                      (target.number_bytes - number_bytes()) / stream_bytes});
+  std::vector<std::pair<Storage*, StepId>> found;
+  std::vector<const Storage*> ending{&root};  // those whose nodes will be gone after the kernel
+  for (std::size_t i = has_rows_ ? 0 : seen_.size(); i-- > 0;) {
+    Storage& storage = *seen_[i].storage;
+    bool is_wanted = !array::is_held_by_readers_alone(storage);
+    for (const Operand* reader = storage.readers; reader != nullptr; reader = reader->next)
+      is_wanted = is_wanted || std::ranges::count(ending, reader->owner) == 0;
+    const bool is_stored = is_wanted && !storage.pending->trivial && std::ssize(found) < room &&
+                           element_count(storage.pending->shape) == element_count(shape_) &&
+                           seen_[i].walk.over(shape_).is_dense();
+    if (is_stored) found.push_back({&storage, seen_[i].step});
+    if (is_stored || !is_wanted) ending.push_back(&storage);
+  }
+  return found;
+}
+
+std::string Fusion::describe() const {
+  std::string text = cat(shape_);
+  for (auto name = names_.begin(); name != names_.end(); ++name) {
+    if (std::find(names_.begin(), name, *name) == name) text += cat(' ', *name);
+  }
+  return text;
+}
+
+// Each stream takes an offset and its strides, and shapes take some more.
+std::int64_t Fusion::number_bytes() const {
+  return static_cast<std::int64_t>(sizeof(Bits) *
+                                   (streams_.size() * (rank() + 1) + 2 * numbers_.size() + 4 * rank() + 16));
 }
 
 std::int64_t Fusion::buffer_count() const {
@@ -116,7 +154,22 @@ Fusion::StepId Fusion::add_root(Storage& storage) {
   const Node& node = *storage.pending;
   SmallVector<Use, 4> uses;
   for (const Operand& operand : node.operands()) uses.push_back({add(operand), operand.type});
+  if (runtime::is_profiling()) names_.push_back(node.name);
   return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
+}
+
+Fusion::StepId Fusion::load_host(const View& view, const Walk& walk) {
+  Storage& storage = *view.storage;
+  const Node& node = *storage.pending;
+  const bool suits = host_allowed_ && (host_ == nullptr || host_ == &storage) && view.type == node.type &&
+                     element_count(node.shape) == element_count(shape_) && walk.over(shape_).is_dense();
+  if (!suits) return refuse(storage);
+  // Its operands come first, so that no memory is taken for this kernel while they are computed.
+  for (const Operand& operand : node.operands()) {
+    if (operand.view().storage->pending) return refuse(*operand.view().storage);
+  }
+  host_ = &storage;
+  return add_load(Walk::row_major(shape_), &storage, view.type);
 }
 
 Fusion::StepId Fusion::refuse(Storage& storage) {
@@ -126,7 +179,7 @@ Fusion::StepId Fusion::refuse(Storage& storage) {
 
 bool Fusion::may_fuse(const Node& node, const Walk& walk) const {
   if (node.trivial) return true;
-  if (node.fused) return false;
+  if (node.fused || node.is_opaque) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
   if (!node.dear && !node.reduces && node.weight <= few_operations) return true;
   // Broadcasting would compute it again and again, unless that is along rows, where it is computed once for each.
@@ -142,6 +195,7 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
   if (refused_ != nullptr) return 0;
   if (!storage.pending) return add_load(walk, storage.counts ? nullptr : &storage, view.type);
   const Node& node = *storage.pending;
+  if (node.compute_with != nullptr) return load_host(view, walk);
   if (view.type != node.type || !may_fuse(node, walk)) return refuse(storage);
   int views = 0;
   for (const Seen& each : seen_) {
@@ -156,6 +210,7 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
   node.weight > shallow ? recurse(descend) : descend();
   Seen& seen = seen_.extend();
   seen.walk.assign(walk, rank());
+  if (runtime::is_profiling()) names_.push_back(node.name);
   seen.storage = &storage;
   seen.step = step;
   return step;

@@ -68,6 +68,14 @@ class Fusion {
     std::int64_t reserved_buffers = 1;
     /// Whether reductions along the last axis may join the kernel.
     bool rows = false;
+    /// Whether it may leave one `host` to be computed.
+    bool may_be_epilogue = false;
+  };
+
+  /// A step that a kernel stores, and the stream that it writes.
+  struct Output {
+    StepId step;
+    std::size_t stream;
   };
 
   explicit Fusion(const Shape& shape) : shape_(shape) {}
@@ -75,6 +83,20 @@ class Fusion {
   /// Calls `add_roots` to add what is wanted. Where a node cannot or should not be fused, it is computed, and
   /// `add_roots` is called afresh.
   void plan(DeviceState& device, const Options& options, FunctionRef<void()> add_roots);
+
+  /// A pending array that the fusion loads in row-major order, and whose kernel may take it in. Null if there is none.
+  Storage* host() const { return host_; }
+
+  /// Of the nodes that have been taken in for `root`, some that others will read too, and that a kernel can store on
+  /// its way. It must follow `plan` at once.
+  std::vector<std::pair<Storage*, StepId>> still_wanted(const Storage& root) const;
+
+  /// What a kernel takes for the streams and numbers so far.
+  std::int64_t buffer_count() const;
+  std::int64_t number_bytes() const;
+
+  /// Its shape and its operations, for the profile.
+  std::string describe() const;
 
   /// For a plan that will not be run: it lets go of what it holds, and its nodes do not count as computed once.
   void forget();
@@ -144,8 +166,8 @@ class Fusion {
   bool may_fuse(const Node& node, const Walk& walk) const;
   StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},
                   const Formula& formula = array::identity, const Reducer* reducer = nullptr);
+  StepId load_host(const View& view, const Walk& walk);
   StepId refuse(Storage& storage);
-  std::int64_t buffer_count() const;
   std::int64_t span(std::size_t stream, std::size_t axis) const;
   void remove_axis(std::size_t axis);
   Storage* cheapest_cut() const;
@@ -158,7 +180,10 @@ class Fusion {
   SmallVector<Seen, 6> seen_;
   SmallVector<Carry, 2> carries_;
   Holds holds_;
+  std::vector<std::string_view> names_;  // of the nodes, if there is a profile
   Storage* refused_ = nullptr;
+  Storage* host_ = nullptr;
+  bool host_allowed_ = false;
   bool rows_allowed_ = false;
   bool has_rows_ = false;
 };

@@ -14,13 +14,15 @@ enum class Schedule : std::uint8_t { flat, lines, long_lines, narrow_lines, tile
 
 class MapKernel {
  public:
-  MapKernel(Launch& launch, const Fusion& fusion, std::size_t output, PointValue value, DType least_index)
+  MapKernel(Launch& launch, const Fusion& fusion, std::size_t output, PointValue value, DType least_index,
+            std::span<const Fusion::Output> others = {})
       : launch_(launch),
         target_(launch.target()),
         fusion_(fusion),
         code_(launch, fusion, least_index),
         output_(output),
         value_(value),
+        others_(others),
         last_(fusion.rank() - 1),
         width_(fusion.shape().back()),
         size_(element_count(fusion.shape())),
@@ -31,7 +33,7 @@ class MapKernel {
     const std::int64_t lanes = choose_lanes();
     if (has_narrow_lines(lanes)) {
       narrow_lines(lanes);
-    } else if (ShortRows::suit(target_, fusion_) && stride(output_, last_) == 1) {
+    } else if (ShortRows::suit(target_, fusion_) && stride(output_, last_) == 1 && others_.empty()) {
       launch_.depends_on(Schedule::short_rows);
       ShortRows(launch_, code_).fill(output_, hint_, value_);
     } else if (fusion_.has_rows()) {
@@ -65,10 +67,13 @@ class MapKernel {
 
   /// Whether an element may be computed twice, which it may unless the kernel reads what it writes.
   bool may_repeat() const {
-    const Fusion::Stream& out = fusion_.streams()[output_];
-    return std::ranges::none_of(fusion_.streams(), [&](const Fusion::Stream& stream) {
-      return &stream != &out && stream.storage == out.storage;
-    });
+    const auto is_read = [&](std::size_t output) {
+      const Fusion::Stream& out = fusion_.streams()[output];
+      return std::ranges::any_of(fusion_.streams(), [&](const Fusion::Stream& stream) {
+        return &stream != &out && stream.storage == out.storage;
+      });
+    };
+    return !is_read(output_) && std::ranges::none_of(others_, is_read, &Fusion::Output::stream);
   }
 
   /// With so little arithmetic, masks or shuffles would be most of the work. Where there are many lines one after
@@ -331,6 +336,7 @@ class MapKernel {
   FusedCode code_;
   std::size_t output_;
   PointValue value_;
+  std::span<const Fusion::Output> others_;  // which `value_` stores
   std::size_t last_;
   std::int64_t width_;
   std::int64_t size_;
@@ -342,6 +348,17 @@ class MapKernel {
 void run_map(Launch& launch, Fusion& fusion, std::size_t output, PointValue value, DType least_index) {
   fusion.simplify_axes(output);
   MapKernel(launch, fusion, output, value, least_index).run();
+}
+
+void run_map(Launch& launch, Fusion& fusion, std::span<const Fusion::Output> outputs) {
+  for (const Fusion::Output& each : outputs) launch.depends_on(each.step, static_cast<std::uint16_t>(each.stream));
+  fusion.simplify_axes(outputs[0].stream);
+  const auto value = [&](Point& point) {
+    Value first = point[outputs[0].step];
+    point.store(outputs.subspan(1));
+    return first;
+  };
+  MapKernel(launch, fusion, outputs[0].stream, value, i32, outputs.subspan(1)).run();
 }
 
 }  // namespace weft::ops

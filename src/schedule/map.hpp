@@ -11,4 +11,7 @@ using PointValue = FunctionRef<Value(FusedCode::Point&)>;
 /// `output` is the stream that is written. The fusion's shape is not empty.
 void run_map(Launch& launch, Fusion& fusion, std::size_t output, PointValue value, DType least_index = i32);
 
+/// The same for a kernel that stores some of the fusion's steps.
+void run_map(Launch& launch, Fusion& fusion, std::span<const Fusion::Output> outputs);
+
 }  // namespace weft::ops

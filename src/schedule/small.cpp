@@ -5,6 +5,7 @@
 
 #include "array/holds.hpp"
 #include "array/node.hpp"
+#include "base/text.hpp"
 #include "schedule/rows.hpp"
 
 namespace weft::ops {
@@ -42,7 +43,7 @@ class Postfix {
     array::Storage& storage = *view.storage;
     if (storage.counts || view.shape() != shape || !(is_run(view.layout) || view.layout.is_dense())) return false;
     if (array::Node* const node = storage.pending.get()) {
-      const bool fuses = node->reducer == nullptr && (node->trivial || !node->fused);
+      const bool fuses = node->reducer == nullptr && !node->is_opaque && (node->trivial || !node->fused);
       return fuses && node->type == view.type && node->shape == shape && add(*node, operand.type, depth + 1);
     }
     if (array::index_type(view.layout.offset, view.type) != i32) return false;
@@ -61,7 +62,13 @@ class Postfix {
   }
 
   /// Launches the kernel. Only one that must be compiled pays for holding what it reads.
-  void run(const Extent& extent, FunctionRef<void()> body) {
+  void run(const Shape& shape, const Extent& extent, FunctionRef<void()> body) {
+    launch_.describe([&] {
+      std::string text = cat(shape);
+      for (const Term& term : std::span(terms_).first(size_))
+        text += term.node != nullptr ? cat(' ', term.node->name) : "";
+      return text;
+    });
     std::optional<array::Holds> holds;
     launch_.run(extent, body, [&] {
       holds.emplace();
@@ -148,11 +155,11 @@ bool compute_small(array::Storage& storage) {
   const std::int64_t lanes = group_size(target, target.vector_bytes / 4);
   const auto compute = [&](const Value& place) { (*result).store(place, postfix.at(place)); };
   if (node.dear) {  // a second copy of its code would take long to compile, and save little
-    postfix.run({{size, 1, 1}, {lanes, 1, 1}}, [&] { compute(global_id(i32)); });
+    postfix.run(node.shape, {{size, 1, 1}, {lanes, 1, 1}}, [&] { compute(global_id(i32)); });
     return true;
   }
   const NumberSlot count = launch.integer(size, i32);
-  postfix.run(Extent::of_groups({1, 1, 1}, lanes, size), [&] { for_each_place(*count, lanes, compute); });
+  postfix.run(node.shape, Extent::of_groups({1, 1, 1}, lanes, size), [&] { for_each_place(*count, lanes, compute); });
   return true;
 }
 
@@ -176,7 +183,8 @@ bool reduce_small(array::Storage& storage) {
   SmallVector<NumberSlot, 2> numbers;  // the neutral element, and what the formula takes
   for (const array::Operand& each : operands.subspan(1)) numbers.push_back(launch.number(each.number, each.type));
   launch.depends_on(reducer.identity(), node.formula.expression);
-  postfix.run(Extent::of_groups({1, 1, 1}, lanes, size), [&] {
+  launch.describe([&] { return std::string(node.name); });
+  postfix.run(shape, Extent::of_groups({1, 1, 1}, lanes, size), [&] {
     const auto state = [&](const Value& element, const Value& place) {
       if (reducer.parts.empty()) return reducer.indexed ? Values{element, place} : Values{element};
       Values terms;

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <vector>
 #include <weft/tree.hpp>
@@ -16,7 +17,8 @@ class Optimizer {
 
   /// The new parameters; the old ones are left as they are. Each needs a gradient of its shape, type and device, or the
   /// error names it and the optimizer is unchanged. Parameters may join and leave from one step to the next. As in
-  /// PyTorch, one that has moments counts only the steps that it has taken part in.
+  /// PyTorch, one that has moments counts only the steps that it has taken part in. Inside `compile` it takes a step at
+  /// each replay.
   Tree step(const Tree& parameters, const Tree& gradients);
 
   double rate() const { return rate_; }
@@ -31,14 +33,22 @@ class Optimizer {
  protected:
   /// `moments` names the arrays that are kept for each parameter. They start as zeros.
   Optimizer(std::string name, double rate, std::vector<std::string> moments);
-  Optimizer(const Optimizer&) = default;
-  Optimizer& operator=(const Optimizer&) = default;
+  Optimizer(const Optimizer& other);
+  Optimizer& operator=(const Optimizer& other);
 
   /// Gives one new parameter, and replaces its moments. `step` counts from 1.
   virtual Array update(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
                        std::int64_t step) const = 0;
 
  private:
+  friend class Stepper;
+
+  /// Of a built-in rule: the numbers in it that change from step to step, and the rule in terms of those. A compiled
+  /// function can then replay its kernels. A class that derives from a built-in one gives none.
+  virtual std::vector<double> numbers_of_step(std::int64_t step) const;
+  virtual Array update_with_numbers(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
+                                    const std::vector<Array>& numbers) const;
+
   bool has_moments(const std::string& name) const;
   std::vector<Array> moments_of(const std::string& name, const Array& like) const;
 
@@ -48,6 +58,8 @@ class Optimizer {
   std::int64_t steps_ = 0;
   Tree moments_;
   std::map<std::string, std::int64_t> missed_steps_;  // of the parameters that have moments and have missed any
+  std::uint64_t capture_;                             // the one that it was made in, or 0
+  std::shared_ptr<Optimizer*> self_;                  // by which a compiled function finds it, or finds it gone
 };
 
 struct SGDOptions {
@@ -64,6 +76,10 @@ class SGD : public Optimizer {
  private:
   Array update(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
                std::int64_t step) const override;
+
+  std::vector<double> numbers_of_step(std::int64_t step) const override;
+  Array update_with_numbers(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
+                            const std::vector<Array>& numbers) const override;
 
   SGDOptions options_;
 };
@@ -86,6 +102,13 @@ class Adam : public Optimizer {
                std::int64_t step) const override;
 
  private:
+  friend class AdamW;
+
+  std::vector<double> adam_numbers(std::int64_t step) const;
+  std::vector<double> numbers_of_step(std::int64_t step) const override;
+  Array update_with_numbers(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
+                            const std::vector<Array>& numbers) const override;
+
   AdamOptions options_;
 };
 
@@ -104,6 +127,10 @@ class AdamW : public Adam {
  private:
   Array update(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
                std::int64_t step) const override;
+
+  std::vector<double> numbers_of_step(std::int64_t step) const override;
+  Array update_with_numbers(const Array& parameter, const Array& gradient, std::vector<Array>& moments,
+                            const std::vector<Array>& numbers) const override;
 
   double weight_decay_;
 };

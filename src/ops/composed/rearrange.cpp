@@ -7,7 +7,7 @@
 
 #include "base/text.hpp"
 #include "ops/composed/parts.hpp"
-#include "ops/index/put.hpp"
+#include "ops/index/counted.hpp"
 
 namespace weft {
 namespace {

@@ -6,6 +6,7 @@
 #include <weft/sets.hpp>
 #include <weft/sorting.hpp>
 
+#include "ops/index/counted.hpp"
 #include "ops/index/places.hpp"
 #include "ops/index/put.hpp"
 

@@ -1,9 +1,9 @@
-// Writing into arrays.
+#include "ops/elementwise/assign.hpp"
+
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/manipulation.hpp>
 
-#include "array/record.hpp"
 #include "base/text.hpp"
 #include "ops/index/selection.hpp"
 #include "schedule/map.hpp"
@@ -41,22 +41,11 @@ Array fitted(Array source, const Shape& target) {
 
 /// It takes the source by value, so that an expression that nobody else holds is gone before the target's pending
 /// readers are computed, and is not among them.
-void write(const Array& destination, Array source) {
-  const View& target = view_of(destination, "assign");
-  source = fitted(std::move(source), target.shape());
+void store(const Array& destination, Array source) {
+  const View& target = view_of(destination);
   runtime::DeviceState& device = target.device();
-  array::check_device("assign", device, view_of(source));
-  if (target.writable && array::is_recorded(destination, source)) {
-    array::record_write("assign", destination, &source);
-    const array::Pause pause;
-    write(destination, std::move(source));
-    return;
-  }
   const runtime::Lock lock = device.lock();
-  if (!target.writable || target.layout.size() == 0) {
-    array::for_writing("assign", destination);
-    return;
-  }
+  if (target.layout.size() == 0) return;
   target.storage->compute();
 
   Fusion fusion(target.shape());
@@ -65,7 +54,7 @@ void write(const Array& destination, Array source) {
               [&] { root = fusion.add(view_of(source)); });
   if (reads_what_it_writes(fusion, target)) {
     fusion.forget();
-    write(destination, source.copy().eval());
+    store(destination, source.copy().eval());
     return;
   }
   const auto store_in = [&](const View& out) {
@@ -81,11 +70,22 @@ void write(const Array& destination, Array source) {
     const Array staged = array::allocate("assign", target.shape(), target.type, device);
     store_in(view_of(staged));
     fusion = Fusion(target.shape());
-    write(destination, staged);
+    store(destination, staged);
     return;
   }
-  array::record_effect();
   store_in(target);
+}
+
+void write(const Array& destination, Array source) {
+  const View& target = view_of(destination, "assign");
+  source = fitted(std::move(source), target.shape());
+  array::check_device("assign", target.device(), view_of(source));
+  array::check_writable("assign", target);
+  if (array::listener() == nullptr && !array::is_watched(destination, source))
+    return store(destination, std::move(source));
+  array::Arrays inputs{destination, Array()};
+  inputs[1] = std::move(source);
+  graph::apply(ops::assign_primitive, {}, std::move(inputs));
 }
 
 Array element_for(const Array& target, const Scalar& value) {
@@ -107,6 +107,31 @@ Array& update(Array& target, std::string_view name, Array result) {
 }
 
 }  // namespace
+
+const graph::Primitive ops::assign_primitive({
+    .name = "assign",
+    .infer = [](const graph::Call& /*call*/) { return graph::Forms(); },
+    .run =
+        [](graph::Call& call) {
+          store(call.inputs[0], std::move(call.inputs[1]));
+          return array::Arrays();
+        },
+    .jvp =
+        [](const graph::Forward& forward) {
+          forward.tangents[1].has_value() ? forward.tangents[0].assign(forward.tangents[1])
+                                          : forward.tangents[0].assign(0);
+          return array::Arrays();
+        },
+    .vjp = [](const graph::Backward& back) { return array::Arrays{Array(), back.cotangents[0]}; },
+    .keep = graph::Keep::nothing,
+    .batch =
+        [](const graph::Batched& batch) {
+          batch.inputs[0].assign(batch.aligned(1, batch.call.view(0).layout.rank()));
+          return array::Arrays();
+        },
+    .writes = graph::first_input,
+    .traits = {.replays = true},
+});
 
 void Array::assign(const Array& source) const& { write(*this, source); }
 

@@ -54,10 +54,28 @@ Value evenly_spaced(const void* /*context*/, const Values& in, DType /*type*/) {
   return where(in[0] == in[1], in[2], fma(i, in[5], in[3]) + fma(i, in[6], in[4]));
 }
 
+/// Its numbers are the shape.
+const graph::Primitive empty_primitive({
+    .name = "empty",
+    .infer =
+        [](const graph::Call& call) {
+          const Shape shape(call.attributes.numbers.begin(), call.attributes.numbers.end());
+          check_shape("empty", shape, call.attributes.type);
+          return graph::Forms{{shape, call.attributes.type, call.attributes.device}};
+        },
+    .run =
+        [](graph::Call& call) {
+          const graph::Form& form = call.results[0];
+          return graph::only(array::allocate("empty", form.shape, form.type, *form.device));
+        },
+    .traits = {.replays = true},
+});
+
 }  // namespace
 
 Array empty(const Shape& shape, DType type, Device device) {
-  return array::allocate("empty", shape, type, state_of(device));
+  return graph::apply_one(empty_primitive,
+                          {.numbers = {shape.begin(), shape.end()}, .type = type, .device = &state_of(device)}, {});
 }
 Array zeros(const Shape& shape, DType type, Device device) { return filled("zeros", shape, 0, type, device); }
 Array ones(const Shape& shape, DType type, Device device) { return filled("ones", shape, 1, type, device); }

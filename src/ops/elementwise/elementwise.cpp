@@ -3,7 +3,10 @@
 #include <weft/elementwise.hpp>
 #include <weft/gradient.hpp>
 
-#include "schedule/map.hpp"
+#include "base/types.hpp"
+#include "ops/elementwise/partial.hpp"
+#include "runtime/recording.hpp"
+#include "schedule/epilogue.hpp"
 #include "schedule/rows.hpp"
 #include "schedule/small.hpp"
 #include "trace/primitive.hpp"
@@ -17,20 +20,31 @@ using array::view_of;
 namespace primitives = trace::primitives;
 
 void compute_elementwise(array::Storage& storage) {
-  if (ops::compute_small(storage)) return;
+  runtime::DeviceState& device = storage.device;
+  // In a dry run every handle stands for a later use, so what has one is worth storing on the way.
+  const bool stores_more = runtime::Recording::on(device) != nullptr;
+  if (!stores_more && ops::compute_small(storage)) return;
   const array::Node& node = *storage.pending;
-  const std::int64_t size = element_count(node.shape);
   ops::Fusion fusion(node.shape);
-  ops::Fusion::StepId root = 0;
-  if (size > 0) {
-    const bool rows = node.reduces && ops::rows_may_fuse(storage.device.target, node.shape);
-    fusion.plan(storage.device, {.rows = rows}, [&] { root = fusion.add_root(storage); });
+  SmallVector<ops::Fusion::Output, 4> outputs(1);
+  if (node.bytes > 0) {
+    const bool rows = node.reduces && ops::rows_may_fuse(device.target, node.shape);
+    fusion.plan(device, {.rows = rows, .may_be_epilogue = ops::may_be_epilogue(device, node.shape)},
+                [&] { outputs[0].step = fusion.add_root(storage); });
   }
-  storage.buffer = runtime::Buffer(storage.device, size * itemsize(node.type), node.name);
-  if (size == 0) return;
-  const std::size_t output = fusion.add_stream(array::Walk::row_major(node.shape), &storage, node.type);
-  ops::Launch launch(storage.device, "elementwise");
-  ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) { return point[root]; });
+  storage.buffer = runtime::Buffer(device, node.bytes, node.name);
+  if (node.bytes == 0) return;
+  const array::Walk in_order = array::Walk::row_major(node.shape);
+  std::vector<std::pair<std::shared_ptr<array::Storage>, Array>> others;
+  for (const auto& [other, step] :
+       stores_more ? fusion.still_wanted(storage) : decltype(fusion.still_wanted(storage))()) {
+    const DType type = other->pending->type;
+    others.emplace_back(other->shared_from_this(), array::allocate(node.name, node.shape, type, device));
+    outputs.push_back({step, fusion.add_stream(in_order, view_of(others.back().second).storage.get(), type)});
+  }
+  outputs[0].stream = fusion.add_stream(in_order, &storage, node.type);
+  ops::run_fusion(device, fusion, {outputs.data(), outputs.size()});
+  for (const auto& [other, elements] : others) other->fill(std::move(view_of(elements).storage->buffer));
 }
 
 [[gnu::always_inline]] inline std::unique_ptr<array::Node> elementwise_node(std::string_view name,
@@ -45,8 +59,96 @@ void compute_elementwise(array::Storage& storage) {
   return node;
 }
 
-constexpr Formula copy_formula{[](const void*, const Values& in, DType) { return in[0]; }, nullptr,
-                               Formula::Cost::small};
+Shape shape_of(const graph::Attributes& attributes) { return {attributes.numbers.begin(), attributes.numbers.end()}; }
+
+graph::Forms infer(const graph::Call& call) {
+  const graph::Attributes& attributes = call.attributes;
+  check_shape(call.name(), shape_of(attributes), attributes.type);
+  return {{shape_of(attributes), attributes.type, attributes.device}};
+}
+
+array::Arrays run(graph::Call& call) {
+  const graph::Attributes& attributes = call.attributes;
+  const SmallVector<Input, 4> operands = ops::operands_of(attributes, call.inputs);
+  return graph::only(array::defer(
+      *attributes.device, elementwise_node(attributes.name, attributes.formula, call.results[0].shape, attributes.type),
+      {operands.data(), operands.size()}));
+}
+
+std::shared_ptr<const ops::Partial> partial_of(const graph::Attributes& attributes, std::size_t input) {
+  SmallVector<DType, 8> types;
+  for (const graph::Attributes::Term& term : attributes.terms) types.push_back(term.type);
+  return ops::partial(attributes.formula, {types.data(), types.size()}, attributes.type, input);
+}
+
+graph::Needs needs(const graph::Call& call, const std::vector<bool>& wanted) {
+  graph::Needs found{wanted, std::vector<bool>(wanted.size()), false};
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (!wanted[i]) continue;
+    const std::shared_ptr<const ops::Partial> slope = partial_of(call.attributes, i);
+    found.moves[i] = slope->form != ops::Partial::Form::zero;
+    for (const std::size_t used : slope->uses) found.keeps[used] = true;
+  }
+  return found;
+}
+
+/// `factor` times the slope for one input, or for complex numbers times its conjugate.
+Array times_slope(const graph::Attributes& attributes, const array::Arrays& inputs, std::size_t input,
+                  const Array& factor) {
+  const std::shared_ptr<const ops::Partial> slope = partial_of(attributes, input);
+  if (slope->form != ops::Partial::Form::formula) return slope->form == ops::Partial::Form::zero ? Array() : factor;
+  const SmallVector<Input, 4> all = ops::operands_of(attributes, inputs);
+  SmallVector<Input, 4> operands{Input::of(factor, attributes.type)};
+  for (const std::size_t i : slope->uses) operands.push_back(all[i]);
+  return ops::elementwise(attributes.name, slope->formula, {operands.data(), operands.size()}, shape_of(attributes),
+                          attributes.terms[input].type, *attributes.device);
+}
+
+array::Arrays pull(const graph::Backward& back) {
+  array::Arrays gradients(back.wanted.size());
+  for (std::size_t i = 0; i < gradients.size(); ++i) {
+    if (back.wanted[i]) gradients[i] = times_slope(back.attributes, back.inputs, i, back.cotangents[0]);
+  }
+  return gradients;
+}
+
+array::Arrays push(const graph::Forward& forward) {
+  const graph::Attributes& attributes = forward.call.attributes;
+  const auto is_complex_term = [](const graph::Attributes::Term& term) { return is_complex(term.type); };
+  if (is_complex(attributes.type) || std::ranges::any_of(attributes.terms, is_complex_term))
+    return graph::transposed(forward);
+  Array total;
+  for (std::size_t i = 0; i < forward.tangents.size(); ++i) {
+    if (!forward.tangents[i].has_value()) continue;
+    Array part = times_slope(attributes, forward.call.inputs, i, forward.tangents[i]);
+    if (part.dtype() != attributes.type) part = std::move(part).astype(attributes.type);
+    total = total.has_value() ? std::move(total) + std::move(part) : std::move(part);
+  }
+  return graph::only(std::move(total));
+}
+
+array::Arrays batch(const graph::Batched& batch) {
+  graph::Attributes attributes = batch.call.attributes;
+  array::Arrays inputs;
+  for (std::size_t i = 0; i < batch.inputs.size(); ++i) inputs.push_back(batch.aligned(i, attributes.numbers.size()));
+  attributes.numbers.insert(attributes.numbers.begin(), batch.size);
+  return graph::apply(ops::elementwise_primitive, std::move(attributes), std::move(inputs));
+}
+
+[[gnu::noinline]] Array apply_watched(std::string_view name, const Formula& formula, std::span<const Input> inputs,
+                                      const Shape& shape, DType type, runtime::DeviceState& device) {
+  graph::Call call{&ops::elementwise_primitive,
+                   {.numbers = {shape.begin(), shape.end()},
+                    .type = type,
+                    .name = name,
+                    .device = &device,
+                    .formula = formula,
+                    .definition = formula.definition()},
+                   {}};
+  ops::add_operands(call, inputs);
+  call.results = infer(call);
+  return std::move(graph::dispatch(call)[0]);
+}
 
 /// An operand as the user gave it.
 struct Given {
@@ -127,7 +229,46 @@ runtime::DeviceState& ops::meet_inputs(std::string_view name, std::span<const In
 
 Array ops::elementwise(std::string_view name, const Formula& formula, std::span<const Input> inputs, const Shape& shape,
                        DType type, runtime::DeviceState& device) {
+  // Where nothing listens, a call would cost as much again as the node, and is not made.
+  const auto is_tracked = [](const Input& each) { return each.array != nullptr && array::is_tracked(*each.array); };
+  if (std::ranges::any_of(inputs, is_tracked) || array::is_capturing())
+    return apply_watched(name, formula, inputs, shape, type, device);
   return array::defer(device, elementwise_node(name, formula, shape, type), inputs);
+}
+
+const graph::Primitive ops::elementwise_primitive({.name = "elementwise",
+                                                   .infer = infer,
+                                                   .run = run,
+                                                   .jvp = push,
+                                                   .vjp = pull,
+                                                   .batch = batch,
+                                                   .needs = needs,
+                                                   .traits = {.replays = true}});
+
+bool ops::is_copy(const graph::Call& call) {
+  if (call.primitive != &elementwise_primitive || call.attributes.formula.expression != array::identity.expression ||
+      !call.inputs[0].has_value()) {
+    return false;
+  }
+  const array::View& view = call.view(0);
+  return graph::Form::of(view) == call.results[0] && call.attributes.terms[0].type == view.type &&
+         view.layout.is_dense() && !view.storage->counts;
+}
+
+void ops::add_operands(graph::Call& call, std::span<const Input> operands) {
+  call.inputs.reserve(operands.size());
+  for (const Input& each : operands) {
+    call.attributes.terms.push_back({each.type, each.number});
+    call.inputs.push_back(each.array != nullptr ? *each.array : Array());
+  }
+}
+
+SmallVector<Input, 4> ops::operands_of(const graph::Attributes& attributes, const array::Arrays& inputs) {
+  SmallVector<Input, 4> operands;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    operands.push_back(
+        {inputs[i].has_value() ? &inputs[i] : nullptr, attributes.terms[i].type, attributes.terms[i].number});
+  return operands;
 }
 
 Array Array::astype(DType type) const& {
@@ -140,7 +281,8 @@ Array Array::astype(DType type) const& {
 
 Array Array::copy() const {
   const array::View& view = view_of(*this, "copy");
-  return ops::elementwise("copy", copy_formula, {Input::of(*this)}, view.shape(), view.type, view.device());
+  return ops::elementwise("copy", {array::identity.expression, nullptr, Formula::Cost::small}, {Input::of(*this)},
+                          view.shape(), view.type, view.device());
 }
 
 Array stop_gradient(const Array& x) {
@@ -148,13 +290,6 @@ Array stop_gradient(const Array& x) {
   const Formula formula{array::identity.expression, &array::constant_marker,
                         view.layout.is_dense() ? Formula::Cost::none : Formula::Cost::small};
   return ops::elementwise("stop_gradient", formula, {Input::of(x)}, view.shape(), view.type, view.device());
-}
-
-Array ops::snapshot(const Array& x) {
-  const array::View& view = view_of(x);
-  std::unique_ptr<array::Node> node = elementwise_node("copy", copy_formula, view.shape(), view.type);
-  node->is_snapshot = true;
-  return array::defer(view.device(), std::move(node), std::array{Input::of(x)});
 }
 
 Array detail::fused_multiply_add(const ArrayOrNumber& x, const ArrayOrNumber& y, const ArrayOrNumber& z) {

@@ -1,9 +1,9 @@
-// Making elementwise nodes.
+// Elementwise operations.
 #pragma once
 
 #include <initializer_list>
 
-#include "array/node.hpp"
+#include "graph/primitive.hpp"
 
 namespace weft::ops {
 
@@ -17,8 +17,16 @@ inline Array elementwise(std::string_view name, const array::Formula& formula,
   return elementwise(name, formula, std::span(inputs.begin(), inputs.size()), shape, type, device);
 }
 
-/// A pending copy of `x` that takes no memory unless `x` is written.
-Array snapshot(const Array& x);
+/// Its numbers are the result's shape, and it has a term for each input.
+extern const graph::Primitive elementwise_primitive;
+
+/// Whether the call gives the elements of a dense input as they are.
+bool is_copy(const graph::Call& call);
+
+/// A formula's operands, as the terms and the inputs of a call.
+void add_operands(graph::Call& call, std::span<const array::Input> operands);
+/// The reverse. They point into `inputs`.
+SmallVector<array::Input, 4> operands_of(const graph::Attributes& attributes, const array::Arrays& inputs);
 
 /// The device of the arrays among `inputs`, of which there is one at least, and the shape that they broadcast to.
 runtime::DeviceState& meet_inputs(std::string_view name, std::span<const array::Input> inputs, Shape& shape);

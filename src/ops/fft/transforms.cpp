@@ -5,9 +5,9 @@
 #include <weft/fft.hpp>
 #include <weft/manipulation.hpp>
 
-#include "array/record.hpp"
 #include "base/text.hpp"
 #include "base/types.hpp"
+#include "graph/primitive.hpp"
 #include "ops/composed/parts.hpp"
 #include "ops/fft/axes.hpp"
 
@@ -176,27 +176,75 @@ Array weighted(Array x, const Job& job, bool divide) {
 
 Array transformed(const Request& request, const Array& x, const Shape& sizes, const Axes& axes);
 
-/// `x` is fitted. The transform is linear, so its pullback is the conjugate transpose and needs nothing kept.
-Array recorded(const Request& request, const Job& job, const Array& x, const Axes& axes) {
+/// The primitive's numbers are a request's four, and then each axis with its length.
+struct Decoded {
+  explicit Decoded(const graph::Attributes& attributes) {
+    const auto& numbers = attributes.numbers;
+    request = {attributes.name, static_cast<Family>(numbers[0]), numbers[1] != 0, static_cast<Norm>(numbers[2]),
+               static_cast<int>(numbers[3])};
+    for (std::size_t i = 4; i < numbers.size(); i += 2) {
+      axes.push_back(static_cast<int>(numbers[i]));
+      sizes.push_back(numbers[i + 1]);
+    }
+  }
+
+  Call call_for(const Array& x) const { return {request, x, sizes, axes}; }
+
+  Request request{};
   Shape sizes;
-  for (const auto& each : job.along) sizes.push_back(each.transform.n);
-  const auto pullback = [=](const array::Backward& pass) {
-    const Request opposite = request.opposite();
-    const Array given = weighted(pass.cotangents[0], Call(opposite, pass.cotangents[0], sizes, axes).job, true);
-    return array::Arrays{weighted(transformed(opposite, given, sizes, axes), job, false)};
-  };
-  return array::record({request.name, {x}, pullback, array::Keep::nothing},
-                       [&] { return transformed(request, x, sizes, axes); });
+  Axes axes;
+};
+
+graph::Forms infer(const graph::Call& given) {
+  const Call call = Decoded(given.attributes).call_for(given.inputs[0]);
+  return {{call.output_shape, call.output_type, &given.view(0).device()}};
 }
+
+array::Arrays run(graph::Call& given) {
+  const Array& x = given.inputs[0];
+  const Call call = Decoded(given.attributes).call_for(x);
+  Array out = array::allocate(call.name, call.output_shape, call.output_type, view_of(x).device());
+  // An input that is nobody else's serves as the workspace.
+  const bool is_spare =
+      array::is_sole_handle(x) && x.writable() && !view_of(x).storage->exposed && view_of(x).layout.is_dense();
+  call.run(out, x, is_spare ? x : Array());
+  return graph::only(std::move(out));
+}
+
+/// The transform is linear, so this is its conjugate transpose.
+array::Arrays pull(const graph::Backward& back) {
+  const auto [request, sizes, axes] = Decoded(back.attributes);
+  const Request opposite = request.opposite();
+  const Array& g = back.cotangents[0];
+  const Array found = transformed(opposite, weighted(g, Call(opposite, g, sizes, axes).job, true), sizes, axes);
+  return {weighted(found, Call(request, found, sizes, axes).job, false)};
+}
+
+array::Arrays batch(const graph::Batched& batch) {
+  graph::Attributes attributes = batch.call.attributes;
+  for (std::size_t i = 4; i < attributes.numbers.size(); i += 2) ++attributes.numbers[i];
+  return graph::apply(*batch.call.primitive, std::move(attributes), batch.inputs);
+}
+
+/// Its input is fitted. It does not replay, since its tables and its workspace belong to a cache.
+const graph::Primitive fft_primitive({.name = "fft",
+                                      .infer = infer,
+                                      .run = run,
+                                      .jvp = graph::linear,
+                                      .vjp = pull,
+                                      .keep = graph::Keep::nothing,
+                                      .batch = batch});
 
 Array transformed(const Request& request, const Array& x, const Shape& sizes, const Axes& axes) {
   const Call call(request, x, sizes, axes);
-  const Array input = call.fitted(x);
-  if (array::is_recorded(input)) return recorded(request, call.job, input, axes);
-  Array out = array::allocate(request.name, call.output_shape, call.output_type, view_of(x).device());
-  // An input that had to be made is nobody else's, and so serves as the workspace.
-  call.run(out, input, view_of(input).storage != view_of(x).storage && input.writable() ? input : Array());
-  return out;
+  graph::Attributes attributes{.numbers = {static_cast<std::int64_t>(request.family), request.inverse,
+                                           static_cast<std::int64_t>(request.norm), request.type},
+                               .name = request.name};
+  for (const auto& [axis, transform] : call.job.along) {
+    attributes.numbers.push_back(static_cast<std::int64_t>(axis));
+    attributes.numbers.push_back(transform.n);
+  }
+  return graph::apply_one(fft_primitive, std::move(attributes), graph::only(call.fitted(x)));
 }
 
 Array transformed(const Request& request, const Array& x, Length n, int axis) {
@@ -217,7 +265,7 @@ void transform_into(const Request& request, const Array& out, const Array& x, co
   call.check_operand("for an output of this shape the input", x, call.input_shape, x.dtype(), x);
   call.check_operand("the output", out, call.output_shape, call.output_type, x);
   if (workspace.has_value()) call.check_operand("the workspace", workspace, call.input_shape, call.input_type, x);
-  if (array::is_recorded(out, x)) {
+  if (array::is_watched(out, x)) {
     out.assign(transformed(request, x, sizes, axes));
   } else {
     call.run(out, call.fitted(x), workspace);

@@ -1,10 +1,11 @@
+#include "ops/index/join.hpp"
+
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/manipulation.hpp>
 
-#include "array/storage.hpp"
+#include "array/subscript.hpp"
 #include "base/text.hpp"
-#include "ops/pullbacks/pullbacks.hpp"
 
 namespace weft {
 namespace {
@@ -31,7 +32,10 @@ Array join_columns(const std::vector<Array>& arrays, DType type) {
   return std::move(result).eval();
 }
 
-Array join(std::string_view name, const std::vector<Array>& arrays, std::size_t axis) {
+graph::Forms infer(const graph::Call& call) {
+  const std::string_view name = call.name();
+  const std::vector<Array>& arrays = call.inputs;
+  const auto axis = static_cast<std::size_t>(call.attributes.axis());
   const View& first = view_of(arrays[0]);
   Shape shape = first.shape();
   shape[axis] = 0;
@@ -46,11 +50,16 @@ Array join(std::string_view name, const std::vector<Array>& arrays, std::size_t 
     shape[axis] = std::min(shape[axis] + view.shape()[axis], max_array_bytes + 1);
     type = result_type(type, view.type);
   }
-  if (array::is_recorded(arrays)) return ops::recorded_join(arrays, axis, [&] { return join(name, arrays, axis); });
-  const array::Pause pause;  // filling a new array is no effect
   check_shape(name, shape, type);
+  return {{shape, type, &first.device()}};
+}
+
+Array fill(const graph::Call& call) {
+  const std::vector<Array>& arrays = call.inputs;
+  const auto axis = static_cast<std::size_t>(call.attributes.axis());
+  const auto& [shape, type, device] = call.results[0];
   if (are_few_columns(arrays, shape, axis)) return join_columns(arrays, type);
-  Array result = array::allocate(name, shape, type, first.device());
+  Array result = array::allocate(call.name(), shape, type, *device);
   array::Layout part = view_of(result).layout;
   for (const Array& each : arrays) {
     part.shape[axis] = view_of(each).shape()[axis];
@@ -60,7 +69,41 @@ Array join(std::string_view name, const std::vector<Array>& arrays, std::size_t 
   return result;
 }
 
+array::Arrays push(const graph::Forward& forward) {
+  array::Arrays parts = forward.tangents;
+  for (std::size_t i = 0; i < parts.size(); ++i) {
+    if (!parts[i].has_value()) parts[i] = zeros_like(forward.call.inputs[i]);
+  }
+  return {concat(parts, forward.call.attributes.axis())};
+}
+
+array::Arrays pull(const graph::Backward& back) {
+  const auto axis = static_cast<std::size_t>(back.attributes.axis());
+  array::Arrays gradients;
+  std::int64_t start = 0;
+  for (const graph::Form& part : back.forms) {
+    gradients.push_back(array::along(back.cotangents[0], axis, slice(start, start + part.shape[axis])));
+    start += part.shape[axis];
+  }
+  return gradients;
+}
+
+Array join(std::string_view name, const std::vector<Array>& arrays, std::size_t axis) {
+  return graph::apply_one(ops::concat_primitive, {.numbers = {static_cast<std::int64_t>(axis)}, .name = name}, arrays);
+}
+
 }  // namespace
+
+const graph::Primitive ops::concat_primitive({
+    .name = "concat",
+    .infer = infer,
+    .run = [](graph::Call& call) { return graph::only(fill(call)); },
+    .jvp = push,
+    .vjp = pull,
+    .keep = graph::Keep::nothing,
+    .batch = graph::along_next_axis,
+    .traits = {.replays = true},
+});
 
 Array concat(const std::vector<Array>& arrays, int axis) {
   return join("concat", arrays, check_axis("concat", axis, first_of("concat", arrays).layout.rank()));

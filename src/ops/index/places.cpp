@@ -1,20 +1,22 @@
 #include "ops/index/places.hpp"
 
+#include <weft/creation.hpp>
+#include <weft/elementwise.hpp>
 #include <weft/indexing.hpp>
+#include <weft/manipulation.hpp>
 
-#include "array/record.hpp"
 #include "base/text.hpp"
 #include "runtime/faults.hpp"
 #include "schedule/map.hpp"
 
 namespace weft::ops {
 
-IndexCheck::IndexCheck(Launch& launch, const std::string& site, std::int64_t extent, DType index, Negative negative)
+IndexCheck::IndexCheck(Launch& launch, std::uint32_t site, std::int64_t extent, DType index, Negative negative)
     : index_(index),
       record_(launch.buffer(runtime::fault_record(launch.device()), u32)),
       extent_(launch.integer(extent, index)),
       wrap_(launch.integer(negative == Negative::from_end ? extent : 0, index)),
-      site_(launch.integer(runtime::fault_site(site), u32)) {}
+      site_(launch.integer(site, u32)) {}
 
 IndexCheck::Place IndexCheck::operator()(const Value& given) const {
   const DType wide = unsigned_type(std::max(itemsize(given.dtype()), itemsize(index_)));
@@ -34,13 +36,15 @@ void check_index_type(std::string_view operation, DType type, std::int64_t most)
   if (most > 0 && !fits(most, type)) fail<ValueError>(operation, ": ", type, " cannot hold indices up to ", most);
 }
 
-Array checked_places(const std::string& site, const Array& indices, std::int64_t extent, DType type,
-                     std::int64_t otherwise, Negative negative) {
-  if (array::is_recorded(indices)) {
-    return array::record({"index", {indices}},
-                         [&] { return checked_places(site, indices, extent, type, otherwise, negative); });
-  }
-  const array::View& given = array::view_of(indices);
+namespace {
+
+Array check_each(const graph::Call& call) {
+  const auto& numbers = call.attributes.numbers;
+  const auto site = static_cast<std::uint32_t>(numbers[0]);
+  const std::int64_t extent = numbers[1], otherwise = numbers[2];
+  const auto negative = static_cast<Negative>(numbers[3]);
+  const DType type = call.attributes.type;
+  const array::View& given = call.view(0);
   runtime::DeviceState& device = given.device();
   Array result = array::allocate("index", given.shape(), type, device);
   if (result.size() == 0) return result;
@@ -62,6 +66,44 @@ Array checked_places(const std::string& site, const Array& indices, std::int64_t
   return result;
 }
 
+/// Its numbers are the site, the extent, what a bad index gives, and a Negative.
+const graph::Primitive check_primitive({
+    .name = "checked_indices",
+    .infer =
+        [](const graph::Call& call) {
+          return graph::Forms{{call.view(0).shape(), call.attributes.type, &call.view(0).device()}};
+        },
+    .run =
+        [](graph::Call& call) {
+          Array places = check_each(call);
+          // Only `checked_indices` refuses negative ones, and it promises to throw at once.
+          if (static_cast<Negative>(call.attributes.numbers[3]) == Negative::refused)
+            runtime::throw_known_faults(call.view(0).device());
+          return graph::only(std::move(places));
+        },
+    .batch = graph::over_leading_axes,
+    .traits = {.replays = true, .checks = true},
+});
+
+}  // namespace
+
+Array checked_places(const std::string& site, const Array& indices, std::int64_t extent, DType type,
+                     std::int64_t otherwise, Negative negative) {
+  return graph::apply_one(check_primitive,
+                          {{runtime::fault_site(site), extent, otherwise, static_cast<std::int64_t>(negative)}, type},
+                          {indices});
+}
+
+MergedBatch::MergedBatch(std::string_view operation, const graph::Batched& batch, std::size_t axis) {
+  Shape shape = batch.call.view(0).shape(), examples(batch.call.view(1).layout.rank() + 1, 1);
+  const std::int64_t extent = shape[axis], all = shape[axis] = batch.size * extent;
+  const DType index = array::index_type(all);
+  examples[0] = batch.size;
+  table = moveaxis(batch.spread(0), 0, static_cast<int>(axis)).reshape(shape);
+  const Array own = checked_places(cat(operation, ": along axis ", axis), batch.inputs[1], extent, index, extent);
+  places = where(own < extent, own + arange(batch.size, index, own.device()).reshape(examples) * extent, all);
+}
+
 Value partition_point(const Value& begin, const Value& end, FunctionRef<Value(const Value&)> is_before) {
   Value low = begin, high = end;
   while_([&] { return low < high; },
@@ -79,8 +121,5 @@ weft::Array weft::checked_indices(const Array& indices, std::int64_t extent, std
   const array::View& view = array::view_of(indices, what);
   ops::check_indices(what, view.device(), view);
   if (extent < 0) fail<ValueError>("checked_indices: the extent ", extent, " is negative");
-  Array places =
-      ops::checked_places(std::string(what), indices, extent, array::index_type(extent), 0, ops::Negative::refused);
-  if (view.device().driver().is_host()) runtime::throw_pending_faults();
-  return places;
+  return ops::checked_places(std::string(what), indices, extent, array::index_type(extent), 0, ops::Negative::refused);
 }

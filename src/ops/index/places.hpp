@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "array/storage.hpp"
+#include "graph/primitive.hpp"
 #include "schedule/indexing.hpp"
 
 namespace weft::ops {
@@ -11,10 +11,10 @@ namespace weft::ops {
 /// Whether a negative index counts from the end or is out of range.
 enum class Negative : std::uint8_t { from_end, refused };
 
-/// What a kernel needs to check indices along one axis. `site` starts the message, as in `take: along axis 1`.
+/// What a kernel needs to check indices along one axis. `site` is a `runtime::fault_site`.
 class IndexCheck {
  public:
-  IndexCheck(Launch& launch, const std::string& site, std::int64_t extent, DType index,
+  IndexCheck(Launch& launch, std::uint32_t site, std::int64_t extent, DType index,
              Negative negative = Negative::from_end);
 
   struct Place {
@@ -39,6 +39,14 @@ void check_index_type(std::string_view operation, DType type, std::int64_t most)
 /// The indices counted from the front, as `type`. One out of range is reported, and gives `otherwise`.
 Array checked_places(const std::string& site, const Array& indices, std::int64_t extent, DType type,
                      std::int64_t otherwise, Negative negative = Negative::from_end);
+
+/// For a batch of look-ups, each in its own array: both along `axis`, which is counted for one example.
+struct MergedBatch {
+  MergedBatch(std::string_view operation, const graph::Batched& batch, std::size_t axis);
+
+  /// The first input with its batch axis merged into that axis, and the indices along the merged axis.
+  Array table, places;
+};
 
 /// In a kernel: the first of `begin` to `end` for which `is_before` does not hold, by bisection.
 Value partition_point(const Value& begin, const Value& end, FunctionRef<Value(const Value&)> is_before);

@@ -2,11 +2,11 @@
 
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
+#include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
-#include <weft/reduction.hpp>
-#include <weft/searching.hpp>
+#include <weft/sorting.hpp>
 
-#include "array/record.hpp"
+#include "graph/primitive.hpp"
 #include "schedule/fused_code.hpp"
 
 namespace weft::ops {
@@ -16,41 +16,9 @@ using array::view_of;
 
 namespace {
 
-/// Each chunk of the vector is counted, and then one item walks it until it has found them all. To need no branch, it
-/// notes every place, and moves on from those that are true.
-Array true_places_in_chunks(const Array& mask, DType index) {
-  constexpr std::int64_t chunk = 4096;
-  const array::View& view = view_of(mask);
-  const std::int64_t chunks = ceil_div(mask.size(), chunk), whole = (chunks - 1) * chunk;
-  const Array counts = concat({sum(mask(slice(0, whole)).reshape({chunks - 1, chunk}), 1, false, index),
-                               sum(mask(slice(whole, none)), 0, true, index)});
-  const Array ends = cumulative_sum(counts, 0, index);
-  Array result = array::allocate("index", {ends(-1).item<std::int64_t>()}, index, view.device());
-
-  const runtime::Lock lock = view.device().lock();
-  Launch launch(view.device(), "true_places");
-  const DType wide = std::max(index, array::index_type(view));
-  const BufferSlot flags = launch.buffer(array::for_reading(mask), boolean),
-                   totals = launch.buffer(array::for_reading(ends), index),
-                   out = launch.buffer(array::for_reading(result), index);
-  const WalkSlots walk(launch, array::Walk::of(view.layout, 1), 1, wide);
-  launch.run(Extent::of_groups({chunks, 1, 1}, 1, mask.size()), [&] {
-    const Value own = group_id(0, wide), end = (*totals).load(own);
-    Value next = (*totals).load(own - 1, own > 0), place = own * chunk;
-    while_([&] { return next < end; },
-           [&] {
-             (*out).store(next, place);
-             next += (*flags).load(walk.at({place})).astype(index);
-             place += 1;
-           });
-  });
-  return result;
-}
-
-}  // namespace
-
-void put(const Array& target, std::size_t first, std::size_t count, const Array& places, const Array& values,
-         Writes writes) {
+/// With `in_order` one work item writes everything, so places may be repeated.
+void write(const Array& target, std::size_t first, std::size_t count, const Array& places, const Array& values,
+           bool in_order) {
   const array::View& view = view_of(target);
   runtime::DeviceState& device = view.device();
   const runtime::Lock lock = device.lock();
@@ -89,8 +57,7 @@ void put(const Array& target, std::size_t first, std::size_t count, const Array&
   const WalkSlots chosen_walk(launch, array::Walk::of(chosen, chosen.rank()), chosen.rank(), index);
   // With its lanes along one line, a CPU writes a row as vectors.
   const std::size_t last = fusion.rank() - 1;
-  const bool in_order = writes == Writes::in_order,
-             by_lines = !in_order && device.target.is_cpu && fusion.shape()[last] >= 8;
+  const bool by_lines = !in_order && device.target.is_cpu && fusion.shape()[last] >= 8;
   const FlatAxes counted(launch, fusion.shape(), first_axes(by_lines ? last : last + 1), index);
   const std::int64_t group =
       device.target.is_cpu ? fusion_lanes(device.target, fusion) : group_size(device.target, 256);
@@ -98,7 +65,7 @@ void put(const Array& target, std::size_t first, std::size_t count, const Array&
   launch.depends_on(place, value, by_lines, in_order);
   Extent grid{{in_order ? 1 : counted.count(), 1, 1}, {in_order ? 1 : group, 1, 1}};
   if (by_lines) grid.items = {fusion.shape()[last], counted.count(), 1};
-  const auto write = [&](const Value& item) {
+  const auto write_one = [&](const Value& item) {
     FusedCode::Point point(code);
     counted.unravel(item, point.coordinates);
     if (by_lines) point.coordinates[last] = global_id(index);
@@ -109,49 +76,89 @@ void put(const Array& target, std::size_t first, std::size_t count, const Array&
   };
   launch.run(grid, [&] {
     if (in_order) {
-      loop(trace::constant(0, index), *items, 1, write);
+      loop(trace::constant(0, index), *items, 1, write_one);
     } else {
-      write(by_lines ? group_id(1, index) : global_id(index));
+      write_one(by_lines ? group_id(1, index) : global_id(index));
     }
   });
 }
 
+/// The first axis, the number of axes and a Places, which are the primitive's numbers.
+struct Where {
+  explicit Where(const graph::Call& call)
+      : first(static_cast<std::size_t>(call.attributes.numbers[0])),
+        count(static_cast<std::size_t>(call.attributes.numbers[1])),
+        may_repeat(static_cast<Places>(call.attributes.numbers[2]) == Places::may_repeat),
+        chosen(call.view(0).shape().begin() + first, call.view(0).shape().begin() + first + count) {}
+
+  /// `places` with each that comes again later moved out of the axes.
+  Array distinct(const Array& places) const {
+    if (!may_repeat) return places;
+    const std::int64_t nowhere = element_count(chosen);
+    const Array flat = places.reshape({-1}), order = argsort(flat, 0, array::index_type(flat.size()));
+    const Array sorted = take(flat, order, 0);
+    const Array next = concat({sorted(slice(1, none)), full({1}, nowhere, sorted.dtype(), sorted.device())});
+    return placed(flat.size(), order, where(sorted == next, nowhere, sorted)).reshape(places.shape());
+  }
+
+  std::size_t first, count;
+  bool may_repeat;
+  Shape chosen;
+};
+
+array::Arrays run(graph::Call& call) {
+  const Where at(call);
+  const Array &places = call.inputs[1], &values = call.inputs[2];
+  // One core writes a few elements for each place sooner than it could sort the places.
+  const bool in_order = at.may_repeat && call.view(0).device().target.is_cpu && values.size() < 16 * places.size();
+  write(call.inputs[0], at.first, at.count, in_order ? places : at.distinct(places), values, in_order);
+  return {};
+}
+
+/// Each element looks up the value that is meant for it.
+array::Arrays expand(const graph::Call& call) {
+  const Where at(call);
+  const Array &target = call.inputs[0], flat = at.distinct(call.inputs[1]).reshape({-1});
+  const std::int64_t count = flat.size(), extent = element_count(at.chosen);
+  if (count == 0 || target.size() == 0) return {};
+  const DType index = array::index_type(count);
+  const Array numbers = arange(1, count + 1, 1, index, target.device());
+  const Array source =
+      scatter_add(zeros({extent + 1}, index, target.device()), minimum(flat, extent), numbers, 0)(slice(0, extent));
+  Shape taken = target.shape(), spread = at.chosen;
+  spread.resize(taken.size() - at.first, 1);
+  taken.erase(taken.begin() + at.first, taken.begin() + at.first + at.count);
+  Shape merged = taken;
+  merged.insert(merged.begin() + at.first, count);
+  taken.insert(taken.begin() + at.first, call.view(1).shape().begin(), call.view(1).shape().end());
+  const Array rows = broadcast_to(call.inputs[2], taken).reshape(merged);
+  const Array found = take(rows, maximum(source - 1, 0).reshape(at.chosen), static_cast<int>(at.first));
+  target.assign(where(source.reshape(spread) > 0, found, target));
+  return {};
+}
+
+const graph::Primitive put_primitive({
+    .name = "put",
+    .infer = [](const graph::Call& /*call*/) { return graph::Forms(); },
+    .run = run,
+    .expand = expand,
+    .writes = graph::first_input,
+    .traits = {.replays = true},
+});
+
+}  // namespace
+
+void put(const Array& target, std::size_t first, std::size_t count, const Array& places, const Array& values,
+         Places kind) {
+  array::check_writable("assign", view_of(target));
+  graph::apply(put_primitive,
+               {{static_cast<std::int64_t>(first), static_cast<std::int64_t>(count), static_cast<std::int64_t>(kind)}},
+               {target, places, values});
+}
+
 Array placed(std::int64_t size, const Array& places, const Array& values) {
-  if (array::is_recorded(places, values))
-    return array::record({"index", {places, values}}, [&] { return placed(size, places, values); });
-  const array::Pause pause;  // filling a new array is no effect
   Array result = empty({size}, values.dtype(), values.device());
-  put(result, 0, 1, places, values);
-  return result;
-}
-
-Array true_places(const Array& mask) {
-  const DType index = array::index_type(mask.size());
-  if (mask.size() == 0) return zeros({0}, index, mask.device());
-
-  const Array flat = mask.reshape({-1}).eval();
-  if (view_of(flat).device().target.is_cpu && !array::is_recorded(flat)) return true_places_in_chunks(flat, index);
-  const Array through = cumulative_sum(flat, 0, index);
-  const auto count = through(-1).item<std::int64_t>();
-  return placed(count, where(flat, through - 1, count), arange(flat.size(), index, mask.device()));
-}
-
-Array run_numbers(const Array& ends, std::int64_t total) {
-  runtime::DeviceState& device = view_of(ends).device();
-  const DType index = ends.dtype();
-  if (!device.target.is_cpu || array::is_recorded(ends))
-    return searchsorted(ends, arange(total, index, ends.device()), Side::right, {}, index);
-  // A CPU has few items to keep busy, so each can fill a run however long.
-  Array result = array::allocate("repeat", {total}, index, device);
-  const runtime::Lock lock = device.lock();
-  Launch launch(device, "run_numbers");
-  const BufferSlot totals = launch.buffer(array::for_reading(ends), index),
-                   out = launch.buffer(array::for_reading(result), index);
-  launch.run(Extent::of_groups({ends.size(), 1, 1}, 1, ends.size() + total), [&] {
-    const Value own = group_id(0, index);
-    loop((*totals).load(own - 1, own > 0), (*totals).load(own), 1,
-         [&](const Value& place) { (*out).store(place, own); });
-  });
+  put(result, 0, 1, places, values, Places::distinct);
   return result;
 }
 

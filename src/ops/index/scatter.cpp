@@ -1,14 +1,15 @@
 // Scatter-add without atomics. A stable sort brings the updates of each place together as a run, and each element of
 // the result then sums its own run. So that no run is long, aligned chunks that lie within one run are summed first,
 // and chunks of those chunks, and so on: a run is then a few entries at each end of each level.
+#include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/sorting.hpp>
 
 #include "base/text.hpp"
+#include "graph/primitive.hpp"
 #include "ops/index/places.hpp"
-#include "ops/pullbacks/pullbacks.hpp"
 #include "schedule/map.hpp"
 
 namespace weft {
@@ -217,37 +218,88 @@ class Scatter {
   Array updates_, keys_, order_, sums_;
 };
 
-}  // namespace
+/// The shape that `take` would give.
+Shape taken_shape(const graph::Call& call) {
+  Shape taken = call.view(0).shape();
+  taken.erase(taken.begin() + call.attributes.axis());
+  taken.insert(taken.begin() + call.attributes.axis(), call.view(1).shape().begin(), call.view(1).shape().end());
+  return taken;
+}
 
-Array scatter_add(const Array& x, const Array& indices, const Array& updates, int axis) {
-  if (array::is_recorded(x, indices, updates)) return ops::recorded_scatter_add(x, indices, updates, axis);
-  constexpr std::string_view name = "scatter_add";
-  const View &target = view_of(x, name), &picks = view_of(indices, name), &added = view_of(updates, name);
-  ops::check_indices(name, target.device(), picks);
-  array::check_device(name, target.device(), added);
-  const std::size_t along = check_axis(name, axis, target.layout.rank());
+graph::Forms infer(const graph::Call& call) {
+  const View &target = call.view(0), &picks = call.view(1), &added = call.view(2);
   const DType type = result_type(target.type, added.type);
-
-  Shape taken = target.shape();
-  const std::int64_t extent = taken[along];
-  taken.erase(taken.begin() + along);
-  const std::int64_t before = element_count(Shape(taken.begin(), taken.begin() + along));
-  const std::int64_t after = element_count(Shape(taken.begin() + along, taken.end()));
-  taken.insert(taken.begin() + along, picks.shape().begin(), picks.shape().end());
-  check_shape(name, taken, type);
+  const Shape taken = taken_shape(call);
+  check_shape(call.name(), taken, type);
   if (!broadcasts_to(added.shape(), taken)) {
-    fail<ShapeError>(name, ": updates of shape ", added.shape(), " do not broadcast to ", taken,
-                     ", which indices of shape ", picks.shape(), " take from axis ", along, " of ", target.shape());
+    fail<ShapeError>(call.name(), ": updates of shape ", added.shape(), " do not broadcast to ", taken,
+                     ", which indices of shape ", picks.shape(), " take from axis ", call.attributes.axis(), " of ",
+                     target.shape());
   }
-  if (element_count(taken) == 0) return x.astype(type);
+  return {{target.shape(), type, &target.device()}};
+}
 
-  const runtime::Lock lock = target.device().lock();
+Array add_at(const graph::Call& call) {
+  const Array &x = call.inputs[0], &indices = call.inputs[1], &updates = call.inputs[2];
+  const auto& [whole, type, device] = call.results[0];
+  const int along = call.attributes.axis();
+  const Shape taken = taken_shape(call);
+  if (element_count(taken) == 0) return x.astype(type);
+  const std::int64_t extent = whole[along], before = element_count(Shape(whole.begin(), whole.begin() + along)),
+                     after = element_count(Shape(whole.begin() + along + 1, whole.end()));
+
+  const runtime::Lock lock = device->lock();
   const Array keys = ops::checked_places("scatter_add: along axis " + std::to_string(along), indices, extent,
                                          narrowest_for(extent), extent);
   if (extent == 0) return x.astype(type);
   const Shape shape{before, extent, after};
   const Array rows = broadcast_to(updates, taken).reshape({before, keys.size(), after}).eval();
-  return Scatter(rows, keys.reshape({-1}), shape, type).onto(x.reshape(shape)).reshape(target.shape());
+  return Scatter(rows, keys.reshape({-1}), shape, type).onto(x.reshape(shape)).reshape(whole);
+}
+
+array::Arrays batch(const graph::Batched& batch) {
+  const int axis = batch.call.attributes.axis();
+  const Shape taken = taken_shape(batch.call);
+  const Array updates = broadcast_to(batch.aligned(2, taken.size()), batch.with_batch(taken));
+  if (!batch.is_batched[1]) return {scatter_add(batch.spread(0), batch.inputs[1], updates, axis + 1)};
+  const ops::MergedBatch merged("scatter_add", batch, static_cast<std::size_t>(axis));
+  Shape apart = batch.call.view(0).shape();
+  apart.insert(apart.begin() + axis, batch.size);
+  return {moveaxis(scatter_add(merged.table, merged.places, moveaxis(updates, 0, axis), axis).reshape(apart), axis, 0)};
+}
+
+/// Its number is the axis.
+const graph::Primitive scatter_add_primitive({
+    .name = "scatter_add",
+    .infer = infer,
+    .run = [](graph::Call& call) { return graph::only(add_at(call)); },
+    .jvp =
+        [](const graph::Forward& forward) {
+          const array::Arrays& tangents = forward.tangents;
+          if (!tangents[2].has_value()) return array::Arrays{tangents[0]};
+          const Array start = tangents[0].has_value() ? tangents[0] : zeros_like(forward.outputs[0]);
+          return array::Arrays{scatter_add(start, forward.call.inputs[1], tangents[2], forward.call.attributes.axis())};
+        },
+    .vjp =
+        [](const graph::Backward& back) {
+          const Array& g = back.cotangents[0];
+          return array::Arrays{g, Array(), back.wanted[2] ? take(g, back.inputs[1], back.attributes.axis()) : Array()};
+        },
+    .batch = batch,
+    .needs = [](const graph::Call& /*call*/,
+                const std::vector<bool>& wanted) { return graph::Needs{wanted, {false, true, false}, false}; },
+    .traits = {.replays = true, .checks = true},
+});
+
+}  // namespace
+
+Array scatter_add(const Array& x, const Array& indices, const Array& updates, int axis) {
+  constexpr std::string_view name = "scatter_add";
+  const View& target = view_of(x, name);
+  ops::check_indices(name, target.device(), view_of(indices, name));
+  array::check_device(name, target.device(), view_of(updates, name));
+  const std::size_t along = check_axis(name, axis, target.layout.rank());
+  return graph::apply_one(scatter_add_primitive, {{static_cast<std::int64_t>(along)}}, {x, indices, updates});
 }
 
 }  // namespace weft

@@ -4,10 +4,9 @@
 #include <weft/searching.hpp>
 #include <weft/type_info.hpp>
 
-#include "array/record.hpp"
 #include "base/text.hpp"
+#include "ops/index/counted.hpp"
 #include "ops/index/places.hpp"
-#include "ops/index/put.hpp"
 #include "ops/sort/sort.hpp"
 #include "schedule/map.hpp"
 #include "trace/primitive.hpp"
@@ -28,11 +27,11 @@ Value precedes(const Value& element, const Value& value, Side side) {
   return before;
 }
 
-/// `sorted` is in order. Both have one type, unless one of them is an integer, which is then compared exactly.
-Array bisect(const Array& sorted, const Array& values, Side side, DType type) {
-  if (array::is_recorded(sorted, values))
-    return array::record({"searchsorted", {sorted, values}}, [&] { return bisect(sorted, values, side, type); });
-  const View &line = view_of(sorted), &sought = view_of(values);
+Array search(const graph::Call& call) {
+  const Array& sorted = call.inputs[0];
+  const auto side = static_cast<Side>(call.attributes.numbers[0]);
+  const DType type = call.attributes.type;
+  const View &line = call.view(0), &sought = call.view(1);
   runtime::DeviceState& device = line.device();
   Array result = array::allocate("searchsorted", sought.shape(), type, device);
   if (result.size() == 0) return result;
@@ -42,20 +41,48 @@ Array bisect(const Array& sorted, const Array& values, Side side, DType type) {
   ops::Fusion fusion(sought.shape());
   ops::Fusion::StepId value = 0;
   fusion.plan(device, {.reserved_buffers = 2}, [&] { value = fusion.add(sought); });
+  array::Layout starts = line.layout;
+  starts.shape.pop_back();
+  starts.strides.pop_back();
+  const std::size_t start = fusion.add_stream(array::Walk::of(starts, sought.layout.rank()), nullptr, line.type);
   const std::size_t output =
       fusion.add_stream(array::Walk::row_major(sought.shape()), view_of(result).storage.get(), type);
+
   ops::Launch launch(device, "searchsorted");
   launch.depends_on(value, side);
   const DType index = array::index_type(line);
   const ops::BufferSlot from = launch.buffer(elements, line.type);
-  const ops::WalkSlots walk(launch, array::Walk::of(line.layout, 1), 1, index);
-  const ops::NumberSlot count = launch.integer(sorted.size(), index);
-  ops::run_map(launch, fusion, output, [&](ops::FusedCode::Point& point) {
-    const Value wanted = point[value];
-    return ops::partition_point(trace::constant(0, index), *count,
-                                [&](const Value& i) { return precedes((*from).load(walk.at({i})), wanted, side); });
-  });
+  const ops::NumberSlot count = launch.integer(line.shape().back(), index),
+                        stride = launch.stride(line.layout.strides.back(), index);
+  const auto place = [&](ops::FusedCode::Point& point) {
+    const Value wanted = point[value], first = point.offset(start);
+    return ops::partition_point(trace::constant(0, index), *count, [&](const Value& i) {
+      return precedes((*from).load(first + i * *stride), wanted, side);
+    });
+  };
+  ops::run_map(launch, fusion, output, place, index);
   return result;
+}
+
+/// Its first input is in order along its last axis, and its others broadcast to the shape of the values. Both have one
+/// type, unless one of them is an integer, which is then compared exactly. Its number is the side.
+const graph::Primitive search_primitive({
+    .name = "searchsorted",
+    .infer =
+        [](const graph::Call& call) {
+          return graph::Forms{{call.view(1).shape(), call.attributes.type, &call.view(1).device()}};
+        },
+    .run = [](graph::Call& call) { return graph::only(search(call)); },
+    .batch =
+        [](const graph::Batched& batch) {
+          return graph::apply(*batch.call.primitive, batch.call.attributes,
+                              {batch.aligned(0, batch.call.view(1).layout.rank() + 1), batch.spread(1)});
+        },
+    .traits = {.replays = true},
+});
+
+Array bisect(const Array& sorted, const Array& values, Side side, DType type) {
+  return graph::apply_one(search_primitive, {{static_cast<std::int64_t>(side)}, type}, {sorted, values});
 }
 
 }  // namespace

@@ -2,15 +2,13 @@
 // that reading is one `take` and writing one `put`.
 #include "ops/index/selection.hpp"
 
-#include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
-#include <weft/sorting.hpp>
 
-#include "array/record.hpp"
 #include "array/subscript.hpp"
 #include "base/text.hpp"
+#include "ops/index/counted.hpp"
 #include "ops/index/places.hpp"
 #include "ops/index/put.hpp"
 
@@ -108,29 +106,6 @@ Array joint_places(const Picks& picks, const View& base) {
   return std::move(joint).eval();
 }
 
-/// `places` with each that comes again later replaced by `nowhere`.
-Array last_occurrences(const Array& places, std::int64_t nowhere) {
-  const Array flat = places.reshape({-1}), order = argsort(flat, 0, array::index_type(flat.size()));
-  const Array sorted = take(flat, order, 0);
-  const Array next = concat({sorted(slice(1, none)), full({1}, nowhere, sorted.dtype(), sorted.device())});
-  return ops::placed(flat.size(), order, where(sorted == next, nowhere, sorted)).reshape(places.shape());
-}
-
-/// The same as `put`, from operations that have derivatives: each element looks up the value that is meant for it.
-void put_recorded(const Array& target, const ops::Selection& at, const Array& places, const Array& values) {
-  const Shape chosen = extents(target.shape(), at.first_axis, at.axis_count);
-  const std::int64_t count = places.size(), extent = element_count(chosen);
-  const DType index = array::index_type(count);
-  const Array flat = places.reshape({-1});
-  const Array numbers = arange(1, count + 1, 1, index, target.device());
-  const Array source = scatter_add(zeros({extent + 1}, index, target.device()), flat, numbers, 0)(slice(0, extent));
-  Shape spread = chosen;
-  spread.resize(target.shape().size() - at.first_axis, 1);
-  const Array rows = merged(values, at.first_axis, places.shape().size());
-  const Array found = take(rows, maximum(source - 1, 0).reshape(chosen), static_cast<int>(at.first_axis));
-  target.assign(where(source.reshape(spread) > 0, found, target));
-}
-
 }  // namespace
 
 Array Array::select(std::initializer_list<Subscript> subscripts) const {
@@ -170,17 +145,8 @@ void ops::Selection::write(const Array& values) const {
     fail<ValueError>("assign: the array that was indexed is a temporary, so the write would be lost; name it first");
   const Array target = array::make_array({storage.lock(), layout, type, writable});
   array::check_device("assign", view_of(target).device(), view_of(values));
-  const std::int64_t extent = element_count(extents(layout.shape, first_axis, axis_count));
-  const bool repeats = may_repeat && places.size() > 1;
-  const auto distinct = [&] { return repeats ? last_occurrences(places, extent) : places; };
-  if (array::is_recorded(target, places, values)) {
-    if (values.size() > 0) put_recorded(target, *this, distinct(), values);
-    return;
-  }
-  // One core writes a few elements for each place sooner than it could sort the places.
-  const bool in_order = repeats && view_of(target).device().target.is_cpu && values.size() < 16 * places.size();
-  put(target, first_axis, axis_count, in_order ? places : distinct(), values,
-      in_order ? Writes::in_order : Writes::at_once);
+  put(target, first_axis, axis_count, places, values,
+      may_repeat && places.size() > 1 ? Places::may_repeat : Places::distinct);
 }
 
 Array take_along_axis(const Array& x, const Array& indices, int axis) {

@@ -1,7 +1,8 @@
 #include <weft/manipulation.hpp>
 
+#include "graph/primitive.hpp"
 #include "ops/index/places.hpp"
-#include "ops/pullbacks/pullbacks.hpp"
+#include "runtime/faults.hpp"
 #include "schedule/map.hpp"
 #include "schedule/narrow_lines.hpp"
 
@@ -19,15 +20,12 @@ bool has_whole_rows(const ops::Fusion& fusion) {
   });
 }
 
-}  // namespace
-
-Array take(const Array& x, const Array& indices, int axis) {
-  if (array::is_recorded(x, indices)) return ops::recorded_take(x, indices, axis);
+Array gather(const graph::Call& call) {
   using array::Layout;
-  const array::View &source = array::view_of(x, "take"), &picks = array::view_of(indices, "take");
+  const Array &x = call.inputs[0], &indices = call.inputs[1];
+  const array::View &source = call.view(0), &picks = call.view(1);
   runtime::DeviceState& device = source.device();
-  ops::check_indices("take", device, picks);
-  const std::size_t along = check_axis("take", axis, source.layout.rank());
+  const auto along = static_cast<std::size_t>(call.attributes.axis());
 
   // Over the result's shape: where each line along the axis starts, and which index belongs there.
   Layout starts = source.layout;
@@ -54,7 +52,8 @@ Array take(const Array& x, const Array& indices, int axis) {
   launch.depends_on(pick);
   const DType index = std::max(array::index_type(source), array::index_type(source.shape()[along]));
   const ops::BufferSlot from = launch.buffer(elements, source.type);
-  const ops::IndexCheck check(launch, "take: along axis " + std::to_string(along), source.shape()[along], index);
+  const ops::IndexCheck check(launch, runtime::fault_site("take: along axis " + std::to_string(along)),
+                              source.shape()[along], index);
   const ops::NumberSlot stride = launch.stride(source.layout.strides[along], index);
   fusion.simplify_axes(output);
   const auto element = [&](Point& point, const ops::IndexCheck::Place& place) {
@@ -82,6 +81,49 @@ Array take(const Array& x, const Array& indices, int axis) {
     rows.along(row, [&](Point& point) { point.store(output, element(point, place)); });
   });
   return result;
+}
+
+graph::Forms infer(const graph::Call& call) {
+  const array::View &source = call.view(0), &picks = call.view(1);
+  Shape shape = source.shape();
+  shape.erase(shape.begin() + call.attributes.axis());
+  shape.insert(shape.begin() + call.attributes.axis(), picks.shape().begin(), picks.shape().end());
+  check_shape("take", shape, source.type);
+  return {{shape, source.type, &source.device()}};
+}
+
+array::Arrays batch(const graph::Batched& batch) {
+  const int axis = batch.call.attributes.axis();
+  if (!batch.is_batched[1]) return {take(batch.inputs[0], batch.inputs[1], axis + 1)};
+  if (!batch.is_batched[0]) return {moveaxis(take(batch.inputs[0], batch.inputs[1], axis), axis, 0)};
+  const ops::MergedBatch merged("take", batch, static_cast<std::size_t>(axis));
+  return {moveaxis(take(merged.table, merged.places, axis), axis, 0)};
+}
+
+/// Its number is the axis.
+const graph::Primitive take_primitive({
+    .name = "take",
+    .infer = infer,
+    .run = [](graph::Call& call) { return graph::only(gather(call)); },
+    .jvp = graph::linear,
+    .vjp =
+        [](const graph::Backward& back) {
+          back.scatter({back.inputs[1], back.cotangents[0], static_cast<std::size_t>(back.attributes.axis())});
+          return array::Arrays(2);
+        },
+    .batch = batch,
+    .needs = [](const graph::Call& /*call*/,
+                const std::vector<bool>& wanted) { return graph::Needs{wanted, {false, true}, false}; },
+    .traits = {.replays = true, .checks = true},
+});
+
+}  // namespace
+
+Array take(const Array& x, const Array& indices, int axis) {
+  const array::View& source = array::view_of(x, "take");
+  ops::check_indices("take", source.device(), array::view_of(indices, "take"));
+  const std::size_t along = check_axis("take", axis, source.layout.rank());
+  return graph::apply_one(take_primitive, {{static_cast<std::int64_t>(along)}}, {x, indices});
 }
 
 }  // namespace weft

@@ -14,8 +14,7 @@ namespace weft::ops {
 namespace {
 
 using array::Arrays;
-using array::Backward;
-using array::Keep;
+using graph::Backward;
 
 std::int64_t rows(const Array& x) { return x.shape()[x.shape().size() - 2]; }
 std::int64_t columns(const Array& x) { return x.shape().back(); }
@@ -189,123 +188,59 @@ Array pinv_gradient(const Array& x, const Array& tolerance, const Array& cotange
 
 }  // namespace
 
-Array recorded_cholesky(const Array& x, bool upper) {
-  const auto pullback = [upper](const Backward& back) {
-    const Array &factor = back.outputs[0], &cotangent = back.cotangents[0];
-    return Arrays{upper ? cholesky_gradient(factor.T(), cotangent.T()).T() : cholesky_gradient(factor, cotangent)};
-  };
-  return array::record({"cholesky", {x}, pullback, Keep::outputs}, [&] { return cholesky(x, upper); });
+Arrays pull_cholesky(const Backward& back) {
+  const Array &factor = back.outputs[0], &cotangent = back.cotangents[0];
+  const bool upper = back.attributes.numbers[0] != 0;
+  return {upper ? cholesky_gradient(factor.T(), cotangent.T()).T() : cholesky_gradient(factor, cotangent)};
 }
 
-LUResult recorded_lu(const Array& x) {
-  const auto pullback = [](const Backward& back) {
-    const Array permuted = lu_gradient(back.outputs[1], back.outputs[2], back.cotangents[1], back.cotangents[2]);
-    return Arrays{scatter_rows(permuted, back.outputs[0])};
-  };
-  const Arrays made = array::record({"lu", {x}, pullback, Keep::outputs}, [&] {
-    const LUResult factors = lu(x);
-    return Arrays{factors.permutation, factors.l, factors.u};
+Arrays pull_lu(const Backward& back) {
+  const Array permuted = lu_gradient(back.outputs[1], back.outputs[2], back.cotangents[1], back.cotangents[2]);
+  return {scatter_rows(permuted, back.outputs[0])};
+}
+
+Arrays pull_qr(const Backward& back) {
+  // The further columns of a complete q are any that fit.
+  if (columns(back.outputs[0]) > columns(back.outputs[1])) graph::fail_no_derivative("qr");
+  return {qr_gradient(back.outputs[0], back.outputs[1], back.cotangents[0], back.cotangents[1])};
+}
+
+Arrays pull_solve_triangular(const Backward& back) {
+  const TriangularOptions options = triangular_options(back.attributes);
+  Arrays gradients = solve_gradients(back, options.right, [&](const Array& x) {
+    return solve_triangular(adjoint(back.inputs[0]), x, {!options.upper, options.unit_diagonal, options.right});
   });
-  return {made[0], made[1], made[2]};
+  if (!back.wanted[0]) return gradients;
+  const Array depth = depth_below_diagonal(gradients[0]);
+  gradients[0] = where((options.upper ? -depth : depth) >= (options.unit_diagonal ? 1 : 0), gradients[0], 0);
+  return gradients;
 }
 
-QRResult recorded_qr(const Array& x, QRMode mode) {
-  array::Operation operation{"qr", {x}, {}, Keep::outputs};
-  // The further columns of a complete q are any that fit, and have no derivative.
-  if (mode == QRMode::reduced || rows(x) <= columns(x)) {
-    operation.pullback = [](const Backward& back) {
-      return Arrays{qr_gradient(back.outputs[0], back.outputs[1], back.cotangents[0], back.cotangents[1])};
-    };
-  }
-  const Arrays made = array::record(operation, [&] {
-    const QRResult factors = qr(x, mode);
-    return Arrays{factors.q, factors.r};
-  });
-  return {made[0], made[1]};
+Arrays pull_solve(const Backward& back) {
+  return solve_gradients(back, false, [&](const Array& x) { return solve(adjoint(back.inputs[0]), x); });
 }
 
-Array recorded_solve_triangular(const Array& a, const Array& b, const TriangularOptions& options) {
-  const auto pullback = [options](const Backward& back) {
-    Arrays gradients = solve_gradients(back, options.right, [&](const Array& x) {
-      return solve_triangular(adjoint(back.inputs[0]), x, {!options.upper, options.unit_diagonal, options.right});
-    });
-    if (!back.wanted[0]) return gradients;
-    const Array depth = depth_below_diagonal(gradients[0]);
-    gradients[0] = where((options.upper ? -depth : depth) >= (options.unit_diagonal ? 1 : 0), gradients[0], 0);
-    return gradients;
-  };
-  return array::record({"solve_triangular", {a, b}, pullback}, [&] { return solve_triangular(a, b, options); });
+Arrays pull_inv(const Backward& back) {
+  const Array y = adjoint(back.outputs[0]);
+  return {-matmul(y, matmul(back.cotangents[0], y))};
 }
 
-Array recorded_solve(const Array& a, const Array& b) {
-  const auto pullback = [](const Backward& back) {
-    return solve_gradients(back, false, [&](const Array& x) { return solve(adjoint(back.inputs[0]), x); });
-  };
-  return array::record({"solve", {a, b}, pullback}, [&] { return solve(a, b); });
+Arrays pull_det(const Backward& back) {
+  return {as_matrices(back.cotangents[0]) * adjoint_of_adjugate(back.inputs[0])};
 }
 
-Array recorded_inv(const Array& x) {
-  const auto pullback = [](const Backward& back) {
-    const Array y = adjoint(back.outputs[0]);
-    return Arrays{-matmul(y, matmul(back.cotangents[0], y))};
-  };
-  return array::record({"inv", {x}, pullback, Keep::outputs}, [&] { return inv(x); });
+Arrays pull_slogdet(const Backward& back) {
+  // A complex sign turns with the imaginary part of the logarithm.
+  const Array turn = back.cotangents[0] * conj(back.outputs[0]);
+  const Array factor = is_complex(turn.dtype()) ? back.cotangents[1] + (turn - real(turn)) : back.cotangents[1];
+  return {as_matrices(factor) * adjoint(inv(back.inputs[0]))};
 }
 
-Array recorded_det(const Array& x) {
-  const auto pullback = [](const Backward& back) {
-    return Arrays{as_matrices(back.cotangents[0]) * adjoint_of_adjugate(back.inputs[0])};
-  };
-  return array::record({"det", {x}, pullback, Keep::inputs}, [&] { return det(x); });
-}
-
-SlogdetResult recorded_slogdet(const Array& x) {
-  const auto pullback = [](const Backward& back) {
-    // A complex sign turns with the imaginary part of the logarithm.
-    const Array turn = back.cotangents[0] * conj(back.outputs[0]);
-    const Array factor = is_complex(turn.dtype()) ? back.cotangents[1] + (turn - real(turn)) : back.cotangents[1];
-    return Arrays{as_matrices(factor) * adjoint(inv(back.inputs[0]))};
-  };
-  const Arrays made = array::record({"slogdet", {x}, pullback}, [&] {
-    const SlogdetResult parts = slogdet(x);
-    return Arrays{parts.sign, parts.logabsdet};
-  });
-  return {made[0], made[1]};
-}
-
-SVDResult recorded_svd(const Array& x, bool full_matrices) {
-  const auto pullback = [](const Backward& back) { return Arrays{svd_gradient(back)}; };
-  const Arrays made = array::record({"svd", {x}, pullback, Keep::outputs}, [&] {
-    const SVDResult factors = svd(x, full_matrices);
-    return Arrays{factors.u, factors.s, factors.vh};
-  });
-  return {made[0], made[1], made[2]};
-}
-
-EighResult recorded_eigh(const Array& x) {
-  const auto pullback = [](const Backward& back) { return Arrays{eigh_gradient(back)}; };
-  const Arrays made = array::record({"eigh", {x}, pullback, Keep::outputs}, [&] {
-    const EighResult found = eigh(x);
-    return Arrays{found.eigenvalues, found.eigenvectors};
-  });
-  return {made[0], made[1]};
-}
-
-EigResult recorded_eig(const Array& x) {
-  const auto pullback = [](const Backward& back) { return Arrays{eig_gradient(back)}; };
-  const Arrays made = array::record({"eig", {x}, pullback, Keep::outputs}, [&] {
-    const EigResult found = eig(x);
-    return Arrays{found.eigenvalues, found.eigenvectors};
-  });
-  return {made[0], made[1]};
-}
-
-Array recorded_pinv(const Array& x, const Array& tolerance) {
-  const auto pullback = [](const Backward& back) {
-    return Arrays{pinv_gradient(back.inputs[0], back.inputs[1], back.cotangents[0]), Array()};
-  };
-  return array::record({"pinv", {x, tolerance}, pullback, Keep::inputs},
-                       [&] { return pinv(x, squeeze(tolerance, -1)); });
+Arrays pull_svd(const Backward& back) { return {svd_gradient(back)}; }
+Arrays pull_eigh(const Backward& back) { return {eigh_gradient(back)}; }
+Arrays pull_eig(const Backward& back) { return {eig_gradient(back)}; }
+Arrays pull_pinv(const Backward& back) {
+  return {pinv_gradient(back.inputs[0], back.inputs[1], back.cotangents[0]), Array()};
 }
 
 }  // namespace weft::ops

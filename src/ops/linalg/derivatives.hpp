@@ -1,26 +1,28 @@
-// The factorisations and solves as they run while they are recorded: each with its derivative.
+// The reverse derivatives of the factorisations and solves. Their forward ones are these, transposed.
 #pragma once
 
 #include <weft/linalg.hpp>
 
-#include "array/record.hpp"
+#include "graph/primitive.hpp"
 
 namespace weft::ops {
 
-Array recorded_cholesky(const Array& x, bool upper);
-LUResult recorded_lu(const Array& x);
-QRResult recorded_qr(const Array& x, QRMode mode);
-Array recorded_solve_triangular(const Array& a, const Array& b, const TriangularOptions& options);
-Array recorded_solve(const Array& a, const Array& b);
-Array recorded_inv(const Array& x);
-Array recorded_det(const Array& x);
-SlogdetResult recorded_slogdet(const Array& x);
+array::Arrays pull_cholesky(const graph::Backward& back);
+array::Arrays pull_lu(const graph::Backward& back);
+array::Arrays pull_qr(const graph::Backward& back);
+array::Arrays pull_solve_triangular(const graph::Backward& back);
+array::Arrays pull_solve(const graph::Backward& back);
+array::Arrays pull_inv(const graph::Backward& back);
+array::Arrays pull_det(const graph::Backward& back);
+array::Arrays pull_slogdet(const graph::Backward& back);
+array::Arrays pull_svd(const graph::Backward& back);
+array::Arrays pull_eigh(const graph::Backward& back);
+array::Arrays pull_eig(const graph::Backward& back);
+array::Arrays pull_pinv(const graph::Backward& back);
 
-// These take the types that are computed in, and no more columns than rows.
-SVDResult recorded_svd(const Array& x, bool full_matrices);
-EighResult recorded_eigh(const Array& x);
-EigResult recorded_eig(const Array& x);
-/// `tolerance` has an axis beyond those of the batch.
-Array recorded_pinv(const Array& x, const Array& tolerance);
+/// Those that are the numbers of a solve's call.
+inline TriangularOptions triangular_options(const graph::Attributes& attributes) {
+  return {attributes.numbers[0] != 0, attributes.numbers[1] != 0, attributes.numbers[2] != 0};
+}
 
 }  // namespace weft::ops

@@ -50,7 +50,7 @@ Array finite_log2(const Array& size) { return log2(where(size > 0 && isfinite(si
 struct Pivots {
   Pivots(std::string_view operation, const Array& x) {
     const ops::Matrices given = ops::checked_squares(operation, x);
-    const ops::Working working(given.device());
+    const runtime::Lock lock = given.device().lock();
     const ops::Workspace space = ops::space_for(operation, given, x.dtype());
     // A tiny row would give multipliers that underflow, and a huge one has no room to grow.
     const Array wide = ops::widened(x);
@@ -67,10 +67,7 @@ struct Pivots {
   Array values, exponent;
 };
 
-}  // namespace
-
-Array det(const Array& x) {
-  if (array::is_recorded(x)) return ops::recorded_det(x);
+Array determinant(const Array& x) {
   const Pivots pivots("det", x);
   // Each factor is brought within a power of two of 1. Many of those could still drift out of range, so there the
   // running total of the exponents is rounded, and not each one.
@@ -82,13 +79,49 @@ Array det(const Array& x) {
   return scaled(where(product == 0, 0, product), sum(exponents, -1) + pivots.exponent).astype(inexact(x.dtype()));
 }
 
-SlogdetResult slogdet(const Array& x) {
-  if (array::is_recorded(x)) return ops::recorded_slogdet(x);
+array::Arrays sign_and_logarithm(graph::Call& call) {
+  const Array& x = call.inputs[0];
   const Pivots pivots("slogdet", x);
   const DType type = inexact(x.dtype());
   const Array unit = sign(prod(sign(pivots.values), -1));
   const Array logarithm = sum(log(abs(pivots.values)), -1) + pivots.exponent * std::numbers::ln2;
   return {where(unit == 0, 0, unit).astype(type), logarithm.astype(real_type(type))};
+}
+
+graph::Form form_of_determinant(const graph::Call& call) {
+  return ops::form_over(ops::checked_squares(call.name(), call.inputs[0]), {}, inexact(call.view(0).type));
+}
+
+const graph::Primitive det_primitive({
+    .name = "det",
+    .infer = [](const graph::Call& call) { return graph::Forms{form_of_determinant(call)}; },
+    .run = [](graph::Call& call) { return graph::only(determinant(call.inputs[0])); },
+    .vjp = ops::pull_det,
+    .keep = graph::Keep::inputs,
+    .batch = graph::over_leading_axes,
+    .traits = {.replays = true},
+});
+
+const graph::Primitive slogdet_primitive({
+    .name = "slogdet",
+    .infer =
+        [](const graph::Call& call) {
+          const graph::Form form = form_of_determinant(call);
+          return graph::Forms{form, {form.shape, real_type(form.type), form.device}};
+        },
+    .run = sign_and_logarithm,
+    .vjp = ops::pull_slogdet,
+    .batch = graph::over_leading_axes,
+    .traits = {.replays = true},
+});
+
+}  // namespace
+
+Array det(const Array& x) { return graph::apply_one(det_primitive, {}, {x}); }
+
+SlogdetResult slogdet(const Array& x) {
+  const array::Arrays made = graph::apply(slogdet_primitive, {}, {x});
+  return {made[0], made[1]};
 }
 
 }  // namespace weft::linalg

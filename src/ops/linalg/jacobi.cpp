@@ -13,6 +13,7 @@
 #include "ops/linalg/operands.hpp"
 #include "ops/linalg/spectrum.hpp"
 #include "ops/linalg/squares.hpp"
+#include "runtime/faults.hpp"
 
 namespace weft::ops {
 namespace {
@@ -207,7 +208,7 @@ Spectrum spectrum(std::string_view operation, const Array& x, bool has_basis) {
   const std::int64_t n = given.rows();
   Spectrum found;
   {
-    const Working working(given.device());
+    const runtime::Lock lock = given.device().lock();
     const Workspace space = space_for(operation, given, x.dtype());
     // On a CPU, zeros fill each row up to whole vectors. The basis lies below the rows, which saves a kernel a buffer.
     const std::int64_t lanes = target.is_cpu && !space.interleaves() ? register_lanes(target, x.dtype()) : 1;
@@ -224,7 +225,7 @@ Spectrum spectrum(std::string_view operation, const Array& x, bool has_basis) {
     sweeps.run();
     sweeps.measure(operation, values);
   }
-  throw_known_faults(given.device());
+  runtime::throw_known_faults(given.device());
   return found;
 }
 

@@ -10,20 +10,25 @@
 #include "ops/linalg/derivatives.hpp"
 #include "ops/linalg/operands.hpp"
 #include "ops/linalg/team_launch.hpp"
+#include "runtime/faults.hpp"
 
 namespace weft::linalg {
 namespace {
 
+using array::Arrays;
 using array::view_of;
+using graph::Call;
+using graph::Forms;
+using graph::Keep;
 using ops::as_result;
 using ops::checked_for_factoring;
 using ops::checked_squares;
+using ops::form_over;
 using ops::inexact;
 using ops::Matrices;
 using ops::space_for;
-using ops::throw_known_faults;
-using ops::Working;
 using ops::Workspace;
+using runtime::throw_known_faults;
 
 Matrices over_batch(Matrices x, const Shape& batch) {
   x.view.layout = x.view.layout.broadcast(ops::with_matrix(batch, x.rows(), x.columns()));
@@ -71,7 +76,7 @@ Array solve_by_lu(std::string_view operation, const Array& a, const Array& b, st
   const System system(operation, a, b, false);
   Matrices x{};
   {
-    const Working working(system.a.device());
+    const runtime::Lock lock = system.a.device().lock();
     const Workspace space = space_for(operation, system.a, system.type);
     const Matrices factors = space.copy(a);
     const ops::Pivots pivots = ops::factor_lu(space, factors);
@@ -85,25 +90,33 @@ Array solve_by_lu(std::string_view operation, const Array& a, const Array& b, st
   return system.finish(x, false);
 }
 
-}  // namespace
-
-Array cholesky(const Array& x, bool upper) {
-  const Matrices given = checked_squares("cholesky", x);
-  if (array::is_recorded(x)) return ops::recorded_cholesky(x, upper);
-  Matrices l{};
-  {
-    const Working working(given.device());
-    l = space_for("cholesky", given, x.dtype()).copy(upper ? x.T() : x);
-    ops::factor_cholesky(l);
-  }
-  throw_known_faults(given.device());
-  return as_result((upper ? l.T() : l).array(), x.dtype());
+Forms infer_square(const Call& call) {
+  const Matrices given = checked_squares(call.name(), call.inputs[0]);
+  return {form_over(given, {given.rows(), given.rows()}, inexact(given.view.type))};
 }
 
-LUResult lu(const Array& x) {
-  const Matrices given = checked_for_factoring("lu", x);
-  if (array::is_recorded(x)) return ops::recorded_lu(x);
-  const Working working(given.device());
+Arrays run_cholesky(Call& call) {
+  const Array& x = call.inputs[0];
+  const Matrices given = Matrices::of(x);
+  const bool upper = call.attributes.numbers[0] != 0;
+  const runtime::Lock lock = given.device().lock();
+  const Matrices l = space_for("cholesky", given, x.dtype()).copy(upper ? x.T() : x);
+  ops::factor_cholesky(l);
+  throw_known_faults(given.device());
+  return graph::only(as_result((upper ? l.T() : l).array(), x.dtype()));
+}
+
+Forms infer_lu(const Call& call) {
+  const Matrices given = checked_for_factoring("lu", call.inputs[0]);
+  const std::int64_t m = given.rows(), n = given.columns(), k = std::min(m, n);
+  const DType type = inexact(given.view.type);
+  return {form_over(given, {m}, i32), form_over(given, {m, k}, type), form_over(given, {k, n}, type)};
+}
+
+Arrays run_lu(Call& call) {
+  const Array& x = call.inputs[0];
+  const Matrices given = Matrices::of(x);
+  const runtime::Lock lock = given.device().lock();
   const Workspace space = space_for("lu", given, x.dtype());
   const Matrices factors = space.copy(x);
   const Array permutation = squeeze(ops::factor_lu(space, factors).permutation.array(), -2);
@@ -114,45 +127,133 @@ LUResult lu(const Array& x) {
           where(ops::depth_below_diagonal(u) > 0, 0, u).astype(type)};
 }
 
-QRResult qr(const Array& x, QRMode mode) {
-  const Matrices given = checked_for_factoring("qr", x);
-  if (array::is_recorded(x)) return ops::recorded_qr(x, mode);
-  const Working working(given.device());
-  const std::int64_t k = mode == QRMode::complete ? given.rows() : std::min(given.rows(), given.columns());
-  const auto [q, r] = ops::factor_qr(space_for("qr", given, x.dtype()), x, k);
+Forms infer_qr(const Call& call) {
+  const Matrices given = checked_for_factoring("qr", call.inputs[0]);
+  const std::int64_t m = given.rows(), n = given.columns();
+  const std::int64_t k = static_cast<QRMode>(call.attributes.numbers[0]) == QRMode::complete ? m : std::min(m, n);
+  return {form_over(given, {m, k}, inexact(given.view.type)), form_over(given, {k, n}, inexact(given.view.type))};
+}
+
+Arrays run_qr(Call& call) {
+  const Array& x = call.inputs[0];
+  const runtime::Lock lock = call.view(0).device().lock();
+  const auto [q, r] = ops::factor_qr(space_for("qr", Matrices::of(x), x.dtype()), x, call.results[0].shape.back());
   return {as_result(q.array(), x.dtype()), as_result(r.array(), x.dtype())};
 }
 
-Array solve_triangular(const Array& a, const Array& b, const TriangularOptions& options) {
+Forms infer_solve(const Call& call) {
+  const bool right = ops::triangular_options(call.attributes).right;
+  const System system(call.name(), call.inputs[0], call.inputs[1], right);
+  const Matrices& b = system.b;
+  const DType type = inexact(system.type);
+  return {system.is_vector ? form_over(b, {system.a.rows()}, type) : form_over(b, {b.rows(), b.columns()}, type)};
+}
+
+Arrays run_solve_triangular(Call& call) {
   static const std::uint32_t singular =
       ops::check_site("solve_triangular: the matrix is singular: its diagonal is 0 in row ");
-  const System system("solve_triangular", a, b, options.right);
-  if (array::is_recorded(a, b)) return ops::recorded_solve_triangular(a, b, options);
-  Matrices x{};
-  {
-    const Working working(system.a.device());
-    x = space_for("solve_triangular", system.b, system.type).copy(system.b.array());
-    const Workspace space = space_for("solve_triangular", system.a, system.type);
-    const Matrices t = over_batch(space.interleaves() ? space.copy(a) : ready(system.a, x.view.type), x.batch());
-    ops::substitute({options.right ? t.T() : t, options.upper != options.right, options.unit_diagonal, singular},
-                    options.right ? x.T() : x);
-  }
-  return system.finish(x, options.right);
+  const TriangularOptions options = ops::triangular_options(call.attributes);
+  const Array& a = call.inputs[0];
+  const System system("solve_triangular", a, call.inputs[1], options.right);
+  const runtime::Lock lock = system.a.device().lock();
+  const Matrices x = space_for("solve_triangular", system.b, system.type).copy(system.b.array());
+  const Workspace space = space_for("solve_triangular", system.a, system.type);
+  const Matrices t = over_batch(space.interleaves() ? space.copy(a) : ready(system.a, x.view.type), x.batch());
+  ops::substitute({options.right ? t.T() : t, options.upper != options.right, options.unit_diagonal, singular},
+                  options.right ? x.T() : x);
+  return graph::only(system.finish(x, options.right));
 }
 
-Array solve(const Array& a, const Array& b) {
+Arrays run_solve(Call& call) {
   static const std::uint32_t singular =
       ops::check_site("solve: the matrix is singular: elimination finds no pivot in column ");
-  if (array::is_recorded(a, b)) return ops::recorded_solve(a, b);
-  return solve_by_lu("solve", a, b, singular);
+  return graph::only(solve_by_lu("solve", call.inputs[0], call.inputs[1], singular));
 }
 
-Array inv(const Array& x) {
+Arrays batch_solve(const graph::Batched& batch) {
+  const Call& call = batch.call;
+  graph::Batched matrices = batch;
+  if (call.view(1).layout.rank() == 1)
+    matrices.inputs[1] = expand_dims(batch.inputs[1], ops::triangular_options(call.attributes).right ? -2 : -1);
+  const std::size_t rank = std::max(call.view(0).layout.rank(), call.view(1).layout.rank());
+  Array solved =
+      graph::apply_one(*call.primitive, call.attributes, {matrices.aligned(0, rank), matrices.aligned(1, rank)});
+  return graph::only(std::move(solved).reshape(batch.with_batch(call.results[0].shape)));
+}
+
+Arrays run_inv(Call& call) {
   static const std::uint32_t singular =
       ops::check_site("inv: the matrix is singular: elimination finds no pivot in column ");
-  const std::int64_t n = checked_squares("inv", x).rows();
-  if (array::is_recorded(x)) return ops::recorded_inv(x);
-  return solve_by_lu("inv", x, eye(n, inexact(x.dtype()), x.device()), singular);
+  const Array& x = call.inputs[0];
+  return graph::only(solve_by_lu("inv", x, eye(x.shape().back(), inexact(x.dtype()), x.device()), singular));
 }
+
+constexpr graph::Traits traits{.replays = true, .checks = true};
+
+/// Its number says whether the factor is the upper one.
+const graph::Primitive cholesky_primitive({.name = "cholesky",
+                                           .infer = infer_square,
+                                           .run = run_cholesky,
+                                           .vjp = ops::pull_cholesky,
+                                           .keep = Keep::outputs,
+                                           .batch = graph::over_leading_axes,
+                                           .traits = traits});
+const graph::Primitive lu_primitive({.name = "lu",
+                                     .infer = infer_lu,
+                                     .run = run_lu,
+                                     .vjp = ops::pull_lu,
+                                     .keep = Keep::outputs,
+                                     .batch = graph::over_leading_axes,
+                                     .traits = traits});
+/// Its number is the mode.
+const graph::Primitive qr_primitive({.name = "qr",
+                                     .infer = infer_qr,
+                                     .run = run_qr,
+                                     .vjp = ops::pull_qr,
+                                     .keep = Keep::outputs,
+                                     .batch = graph::over_leading_axes,
+                                     .traits = traits});
+// The numbers of both solves are the TriangularOptions.
+const graph::Primitive solve_triangular_primitive({.name = "solve_triangular",
+                                                   .infer = infer_solve,
+                                                   .run = run_solve_triangular,
+                                                   .vjp = ops::pull_solve_triangular,
+                                                   .batch = batch_solve,
+                                                   .traits = traits});
+const graph::Primitive solve_primitive({.name = "solve",
+                                        .infer = infer_solve,
+                                        .run = run_solve,
+                                        .vjp = ops::pull_solve,
+                                        .batch = batch_solve,
+                                        .traits = traits});
+const graph::Primitive inv_primitive({.name = "inv",
+                                      .infer = infer_square,
+                                      .run = run_inv,
+                                      .vjp = ops::pull_inv,
+                                      .keep = Keep::outputs,
+                                      .batch = graph::over_leading_axes,
+                                      .traits = traits});
+
+}  // namespace
+
+Array cholesky(const Array& x, bool upper) { return graph::apply_one(cholesky_primitive, {{upper}}, {x}); }
+
+LUResult lu(const Array& x) {
+  const Arrays made = graph::apply(lu_primitive, {}, {x});
+  return {made[0], made[1], made[2]};
+}
+
+QRResult qr(const Array& x, QRMode mode) {
+  const Arrays made = graph::apply(qr_primitive, {{static_cast<std::int64_t>(mode)}}, {x});
+  return {made[0], made[1]};
+}
+
+Array solve_triangular(const Array& a, const Array& b, const TriangularOptions& options) {
+  return graph::apply_one(solve_triangular_primitive, {{options.upper, options.unit_diagonal, options.right}}, {a, b});
+}
+
+Array solve(const Array& a, const Array& b) { return graph::apply_one(solve_primitive, {{0, 0, 0}}, {a, b}); }
+
+Array inv(const Array& x) { return graph::apply_one(inv_primitive, {}, {x}); }
 
 }  // namespace weft::linalg

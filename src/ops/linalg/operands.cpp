@@ -8,7 +8,6 @@
 #include <weft/type_info.hpp>
 
 #include "base/text.hpp"
-#include "runtime/faults.hpp"
 
 namespace weft::ops {
 
@@ -40,8 +39,10 @@ Workspace space_for(std::string_view operation, const Matrices& x, DType type) {
   return {operation, x.device(), computed_type(type), x.batch(), std::max(x.rows(), x.columns())};
 }
 
-void throw_known_faults(runtime::DeviceState& device) {
-  if (device.driver().is_host()) runtime::throw_pending_faults();
+graph::Form form_over(const Matrices& x, std::initializer_list<std::int64_t> extents, DType type) {
+  Shape shape = x.batch();
+  shape.insert(shape.end(), extents.begin(), extents.end());
+  return {shape, type, &x.device()};
 }
 
 Array depth_below_diagonal(const Array& like) {

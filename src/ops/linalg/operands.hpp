@@ -1,7 +1,7 @@
 // What the public functions do with their operands before the work, and with their results after it.
 #pragma once
 
-#include "array/record.hpp"
+#include "graph/primitive.hpp"
 #include "ops/linalg/factor.hpp"
 
 namespace weft::ops {
@@ -26,18 +26,8 @@ inline Array as_real_result(const Array& x, DType type) { return as_result(x, re
 /// For matrices like `x`, from an operand of `type`.
 Workspace space_for(std::string_view operation, const Matrices& x, DType type);
 
-/// Holds the device's lock, and keeps the writes to an operation's own copies from whatever is recording.
-class Working {
- public:
-  explicit Working(runtime::DeviceState& device) : lock_(device.lock()) {}
-
- private:
-  runtime::Lock lock_;
-  array::Pause pause_;
-};
-
-/// Where it costs no wait, a fault is thrown by the call that met it. The caller holds no lock.
-void throw_known_faults(runtime::DeviceState& device);
+/// For `infer`: the form of a result of `x`'s batch, with these further extents.
+graph::Form form_over(const Matrices& x, std::initializer_list<std::int64_t> extents, DType type);
 
 /// Row less column, as a pending matrix of i32 with the extents of those of `like`.
 Array depth_below_diagonal(const Array& like);

@@ -8,6 +8,7 @@
 
 #include "ops/linalg/operands.hpp"
 #include "ops/linalg/spectrum.hpp"
+#include "runtime/faults.hpp"
 
 namespace weft::ops {
 namespace {
@@ -209,7 +210,7 @@ Spectrum triangularise(std::string_view operation, const Array& x, bool wants_ve
   const Matrices given = Matrices::of(x);
   Spectrum found;
   {
-    const Working working(given.device());
+    const runtime::Lock lock = given.device().lock();
     const Workspace space = space_for(operation, given, x.dtype());
     const Array identity = depth_below_diagonal(x) == 0;
     Matrices h = space.copy(x), basis = space.copy(identity), rows = wants_vectors ? space.copy(identity) : basis;
@@ -221,7 +222,7 @@ Spectrum triangularise(std::string_view operation, const Array& x, bool wants_ve
     }
     found = {diagonal(triangles), wants_vectors ? matmul(weights, bases) : Array()};
   }
-  throw_known_faults(given.device());
+  runtime::throw_known_faults(given.device());
   return found;
 }
 

@@ -18,8 +18,13 @@
 namespace weft::linalg {
 namespace {
 
+using array::Arrays;
+using graph::Call;
+using graph::Forms;
+using graph::Keep;
 using ops::as_real_result;
 using ops::as_result;
+using ops::form_over;
 using ops::Matrices;
 using ops::Spectrum;
 using ops::widened;
@@ -68,14 +73,14 @@ Array upright(std::string_view operation, const Array& x) {
 
 ops::QRFactors reflected(std::string_view operation, const Array& x, std::int64_t q_columns) {
   const Matrices given = Matrices::of(x);
-  const ops::Working working(given.device());
+  const runtime::Lock lock = given.device().lock();
   return ops::factor_qr(ops::space_for(operation, given, x.dtype()), x, q_columns);
 }
 
 /// The memory is taken first, so that matrices which do not fit are refused before they are read.
 Array stored(std::string_view operation, const Array& x) {
   const Matrices given = Matrices::of(x);
-  const ops::Working working(given.device());
+  const runtime::Lock lock = given.device().lock();
   return ops::space_for(operation, given, x.dtype()).copy(x).array();
 }
 
@@ -124,73 +129,185 @@ Array tolerance_array(std::string_view operation, const Array& x, std::optional<
   return full({}, rtol.value_or(longer * finfo(type).eps), type, x.device());
 }
 
+// The primitives take matrices of the type that they are computed in, and those of singular values upright ones. None
+// replays, since on the host an iteration looks whether it has converged.
+
+Forms infer_real_values(const Call& call) {
+  const Matrices x = Matrices::of(call.inputs[0]);
+  return {form_over(x, {x.columns()}, real_type(x.view.type))};
+}
+
+Forms infer_complex_values(const Call& call) {
+  const Matrices x = Matrices::of(call.inputs[0]);
+  return {form_over(x, {x.columns()}, x.view.type)};
+}
+
+/// Its number says whether u is complete.
+const graph::Primitive svd_primitive({
+    .name = "svd",
+    .infer =
+        [](const Call& call) {
+          const Matrices x = Matrices::of(call.inputs[0]);
+          const std::int64_t m = x.rows(), n = x.columns();
+          return Forms{form_over(x, {m, call.attributes.numbers[0] != 0 ? m : n}, x.view.type),
+                       infer_real_values(call)[0], form_over(x, {n, n}, x.view.type)};
+        },
+    .run =
+        [](Call& call) {
+          const Scaled scaled(call.inputs[0]);
+          const auto [u, s, vh] = decompose("svd", scaled.matrices, call.attributes.numbers[0] != 0);
+          return Arrays{u, scaled.unscaled(s), vh};
+        },
+    .vjp = ops::pull_svd,
+    .keep = Keep::outputs,
+    .batch = graph::over_leading_axes,
+    .traits = {.checks = true},
+});
+
+const graph::Primitive svdvals_primitive({
+    .name = "svdvals",
+    .infer = infer_real_values,
+    .run =
+        [](Call& call) {
+          const Scaled scaled(call.inputs[0]);
+          return graph::only(scaled.unscaled(sort(singular_rows("svdvals", scaled.matrices).values, -1, true)));
+        },
+    .batch = graph::over_leading_axes,
+    .expand = [](const Call& call) { return graph::only(svd(call.inputs[0], false).s); },
+    .traits = {.checks = true},
+});
+
+const graph::Primitive eigh_primitive({
+    .name = "eigh",
+    .infer = [](const Call& call) { return Forms{infer_real_values(call)[0], graph::like_input(call)[0]}; },
+    .run =
+        [](Call& call) {
+          const Scaled scaled(mirrored(call.inputs[0]));
+          const auto [values, vectors] = sorted(ops::diagonalise("eigh", scaled.matrices), false);
+          return Arrays{scaled.unscaled(values), where(isnan(expand_dims(values, -2)), NAN, vectors.T())};
+        },
+    .vjp = ops::pull_eigh,
+    .keep = Keep::outputs,
+    .batch = graph::over_leading_axes,
+    .traits = {.checks = true},
+});
+
+const graph::Primitive eigvalsh_primitive({
+    .name = "eigvalsh",
+    .infer = infer_real_values,
+    .run =
+        [](Call& call) {
+          const Scaled scaled(mirrored(call.inputs[0]));
+          return graph::only(scaled.unscaled(sort(ops::diagonalise("eigvalsh", scaled.matrices).values)));
+        },
+    .batch = graph::over_leading_axes,
+    .expand = [](const Call& call) { return graph::only(eigh(call.inputs[0]).eigenvalues); },
+    .traits = {.checks = true},
+});
+
+const graph::Primitive eig_primitive({
+    .name = "eig",
+    .infer = [](const Call& call) { return Forms{infer_complex_values(call)[0], graph::like_input(call)[0]}; },
+    .run =
+        [](Call& call) {
+          const Scaled scaled(call.inputs[0]);
+          const auto [values, vectors] = ops::triangularise("eig", scaled.matrices, true);
+          return Arrays{scaled.unscaled(values), (vectors / vector_norm(vectors, -1, true)).T().copy()};
+        },
+    .vjp = ops::pull_eig,
+    .keep = Keep::outputs,
+    .batch = graph::over_leading_axes,
+    .traits = {.checks = true},
+});
+
+const graph::Primitive eigvals_primitive({
+    .name = "eigvals",
+    .infer = infer_complex_values,
+    .run =
+        [](Call& call) {
+          const Scaled scaled(call.inputs[0]);
+          return graph::only(scaled.unscaled(ops::triangularise("eigvals", scaled.matrices, false).values));
+        },
+    .batch = graph::over_leading_axes,
+    .expand = [](const Call& call) { return graph::only(eig(call.inputs[0]).eigenvalues); },
+    .traits = {.checks = true},
+});
+
+/// For matrices and their `checked_tolerance`.
+Arrays batch_with_tolerance(const graph::Batched& batch) {
+  return graph::apply(*batch.call.primitive, batch.call.attributes,
+                      {batch.spread(0), batch.aligned(1, batch.call.view(0).layout.rank() - 1)});
+}
+
+const graph::Primitive pinv_primitive({
+    .name = "pinv",
+    .infer =
+        [](const Call& call) {
+          const Matrices x = Matrices::of(call.inputs[0]);
+          return Forms{form_over(x, {x.columns(), x.rows()}, x.view.type)};
+        },
+    .run =
+        [](Call& call) {
+          const Scaled scaled(call.inputs[0]);
+          const auto [u, s, vh] = decompose("pinv", scaled.matrices, false);
+          const Array inverses = ops::inverses_above(s, call.inputs[1]);
+          return graph::only(matmul(ops::adjoint(vh) * expand_dims(inverses, -2), ops::adjoint(u)) * scaled.factor);
+        },
+    .vjp = ops::pull_pinv,
+    .keep = Keep::inputs,
+    .batch = batch_with_tolerance,
+    .traits = {.checks = true},
+});
+
+const graph::Primitive rank_primitive({
+    .name = "matrix_rank",
+    .infer = [](const Call& call) { return Forms{form_over(Matrices::of(call.inputs[0]), {}, call.attributes.type)}; },
+    .run =
+        [](Call& call) {
+          const Array s = singular_rows("matrix_rank", Scaled(call.inputs[0]).matrices).values;
+          return graph::only(count_nonzero(ops::inverses_above(s, call.inputs[1]), -1, false, call.attributes.type));
+        },
+    .batch = batch_with_tolerance,
+    .traits = {.checks = true},
+});
+
 }  // namespace
 
 SVDResult svd(const Array& x, bool full_matrices) {
-  const Array tall = upright("svd", x);
-  const auto compute = [&]() -> SVDResult {
-    const Scaled scaled(tall);
-    const auto [u, s, vh] = decompose("svd", scaled.matrices, full_matrices);
-    return {u, scaled.unscaled(s), vh};
-  };
-  const auto [u, s, vh] = array::is_recorded(tall) ? ops::recorded_svd(tall, full_matrices) : compute();
+  const Arrays made = graph::apply(svd_primitive, {{full_matrices}}, {upright("svd", x)});
+  const Array &u = made[0], &s = made[1], &vh = made[2];
   const bool turned = is_wide("svd", x);
   const DType type = x.dtype();
   return {as_result(turned ? vh.T() : u, type), as_real_result(s, type), as_result(turned ? u.T() : vh, type)};
 }
 
 Array svdvals(const Array& x) {
-  const Array tall = upright("svdvals", x);
-  if (array::is_recorded(x)) return svd(x, false).s;
-  const Scaled scaled(tall);
-  return as_real_result(scaled.unscaled(sort(singular_rows("svdvals", scaled.matrices).values, -1, true)), x.dtype());
+  const Array values = graph::apply_one(svdvals_primitive, {}, {upright("svdvals", x)});
+  return as_real_result(values, x.dtype());
 }
 
 EighResult eigh(const Array& x) {
   ops::checked_squares("eigh", x);
-  const Array wide = widened(x);
-  const auto compute = [&]() -> EighResult {
-    const Scaled scaled(mirrored(wide));
-    const auto [values, vectors] = sorted(ops::diagonalise("eigh", scaled.matrices), false);
-    return {scaled.unscaled(values), where(isnan(expand_dims(values, -2)), NAN, vectors.T())};
-  };
-  const auto [values, vectors] = array::is_recorded(wide) ? ops::recorded_eigh(wide) : compute();
-  return {as_real_result(values, x.dtype()), as_result(vectors, x.dtype())};
+  const Arrays made = graph::apply(eigh_primitive, {}, {widened(x)});
+  return {as_real_result(made[0], x.dtype()), as_result(made[1], x.dtype())};
 }
 
 Array eigvalsh(const Array& x) {
   ops::checked_squares("eigvalsh", x);
-  if (array::is_recorded(x)) return eigh(x).eigenvalues;
-  const Scaled scaled(mirrored(widened(x)));
-  return as_real_result(scaled.unscaled(sort(ops::diagonalise("eigvalsh", scaled.matrices).values)), x.dtype());
+  return as_real_result(graph::apply_one(eigvalsh_primitive, {}, {widened(x)}), x.dtype());
 }
 
 EigResult eig(const Array& x) {
-  const Array given = complexified("eig", x);
-  if (array::is_recorded(given)) return ops::recorded_eig(given);
-  const Scaled scaled(given);
-  const auto [values, vectors] = ops::triangularise("eig", scaled.matrices, true);
-  return {scaled.unscaled(values), (vectors / vector_norm(vectors, -1, true)).T().copy()};
+  const Arrays made = graph::apply(eig_primitive, {}, {complexified("eig", x)});
+  return {made[0], made[1]};
 }
 
-Array eigvals(const Array& x) {
-  const Array given = complexified("eigvals", x);
-  if (array::is_recorded(given)) return eig(given).eigenvalues;
-  const Scaled scaled(given);
-  return scaled.unscaled(ops::triangularise("eigvals", scaled.matrices, false).values);
-}
+Array eigvals(const Array& x) { return graph::apply_one(eigvals_primitive, {}, {complexified("eigvals", x)}); }
 
 Array pinv(const Array& x, std::optional<double> rtol) { return pinv(x, tolerance_array("pinv", x, rtol)); }
 
 Array pinv(const Array& x, const Array& rtol) {
-  const Array tall = upright("pinv", x), tolerance = checked_tolerance("pinv", x, rtol);
-  const auto compute = [&] {
-    const Scaled scaled(tall);
-    const auto [u, s, vh] = decompose("pinv", scaled.matrices, false);
-    const Array inverses = ops::inverses_above(s, tolerance);
-    return matmul(ops::adjoint(vh) * expand_dims(inverses, -2), ops::adjoint(u)) * scaled.factor;
-  };
-  const Array inverse = array::is_recorded(tall, tolerance) ? ops::recorded_pinv(tall, tolerance) : compute();
+  const Array inverse = graph::apply_one(pinv_primitive, {}, {upright("pinv", x), checked_tolerance("pinv", x, rtol)});
   return as_result(is_wide("pinv", x) ? inverse.T() : inverse, x.dtype());
 }
 
@@ -199,11 +316,8 @@ Array matrix_rank(const Array& x, std::optional<double> rtol, DType type) {
 }
 
 Array matrix_rank(const Array& x, const Array& rtol, DType type) {
-  if (array::is_recorded(x, rtol))
-    return array::record({"matrix_rank", {x, rtol}}, [&] { return matrix_rank(x, rtol, type); });
-  const Array tall = upright("matrix_rank", x), tolerance = checked_tolerance("matrix_rank", x, rtol);
-  const Array s = singular_rows("matrix_rank", Scaled(tall).matrices).values;
-  return count_nonzero(ops::inverses_above(s, tolerance), -1, false, type);
+  return graph::apply_one(rank_primitive, {.type = type},
+                          {upright("matrix_rank", x), checked_tolerance("matrix_rank", x, rtol)});
 }
 
 }  // namespace weft::linalg

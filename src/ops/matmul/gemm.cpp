@@ -2,8 +2,6 @@
 #include <weft/elementwise.hpp>
 
 #include "ops/matmul/gemm_code.hpp"
-#include "runtime/counters.hpp"
-#include "runtime/profile.hpp"
 
 namespace weft::ops {
 namespace {
@@ -141,13 +139,11 @@ bool multiply_by_vendor(const Product& product) {
   // BLAS conjugates only what it also transposes.
   const auto plain = [](const Matrices& x) { return x.conjugated ? Matrices::of(conj(x.array()).eval()) : x; };
   const Matrices a = plain(product.a), b = plain(product.b);
-  const auto queue = [&] {
-    return device.driver().gemm({type, product.c.count(), product.m(), product.n(), product.k(), matrices(a),
-                                 matrices(b), matrices(product.c), number(product.alpha), number(product.beta)});
-  };
-  if (!runtime::profiled_attempt(device, {runtime::Event::launch, "vendor's product"}, queue)) return false;
-  ++runtime::counters.launches;
-  return true;
+  const std::string detail = runtime::is_profiling() ? describe(product) : "";
+  return runtime::queue(device,
+                        {type, product.c.count(), product.m(), product.n(), product.k(), matrices(a), matrices(b),
+                         matrices(product.c), number(product.alpha), number(product.beta)},
+                        {runtime::Event::launch, "vendor's product", {}, 0, detail});
 }
 
 void multiply_by_kernels(Product product) {

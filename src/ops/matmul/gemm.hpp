@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/linalg/matrices.hpp"
+#include "schedule/epilogue.hpp"
 
 namespace weft::ops {
 
@@ -18,6 +19,8 @@ struct Product {
   /// An extent that varies from call to call, such as a loop's steps. The kernels are those for a long one, so that
   /// none is compiled when it grows.
   enum class Open : std::uint8_t { none, m, k } open = Open::none;
+  /// Work on c that the kernel may take in.
+  Epilogue* epilogue = nullptr;
 
   std::int64_t m() const { return c.rows(); }
   std::int64_t n() const { return c.columns(); }

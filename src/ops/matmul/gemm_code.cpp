@@ -1,5 +1,7 @@
 #include "ops/matmul/gemm_code.hpp"
 
+#include "base/text.hpp"
+
 namespace weft::ops {
 namespace {
 
@@ -28,6 +30,7 @@ ProductCode::ProductCode(Launch& launch, const Product& product)
       a_(launch, product.a, index),
       b_(launch, product.b, index) {
   launch.depends_on(meeting_, reads_c, scales_, has_parts_);
+  launch.describe([&] { return describe(product); });
 }
 
 ProductCode::Operands ProductCode::operands(const Value& which) const {
@@ -45,6 +48,18 @@ void ProductCode::finish(const Matrix& c, const Value& place, const Value& sum, 
   const Value scaled = times_alpha(sum);
   c.memory.store(place, reads_c ? multiply_add(beta(), c.load_at(place, present), scaled) : scaled, present);
 }
+
+const Epilogue* join_epilogue(Launch& launch, const Product& product) {
+  // The epilogue forbids contraction, which would change the bits of a complex product.
+  const bool joins = product.epilogue != nullptr && is_float(product.c.view.type) && product.c.view.layout.is_dense() &&
+                     product.epilogue->suits(launch.target(), product.n());
+  launch.depends_on(joins);
+  if (!joins) return nullptr;
+  product.epilogue->join(launch);
+  return product.epilogue;
+}
+
+std::string describe(const Product& product) { return cat(product.a.view.shape(), " by ", product.b.view.shape()); }
 
 std::int64_t work_of(const Product& product, std::int64_t lanes) {
   const auto m = static_cast<double>(product.m()), k = static_cast<double>(product.k()),

@@ -38,6 +38,12 @@ class ProductCode {
   MatrixSlots c_, a_, b_;
 };
 
+/// Has the product's epilogue join the launch, and gives it. Null if there is none, or it does not suit.
+const Epilogue* join_epilogue(Launch& launch, const Product& product);
+
+/// The shapes, for the profile.
+std::string describe(const Product& product);
+
 /// For Extent::elements, if each multiplication handles `lanes` elements.
 std::int64_t work_of(const Product& product, std::int64_t lanes);
 

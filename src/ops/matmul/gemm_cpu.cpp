@@ -107,8 +107,10 @@ class Block {
     Value reach;
   };
 
-  Block(const Target& target, const ProductCode& code, const Blocking& blocking, const Cut& cut)
+  Block(const Target& target, const ProductCode& code, const Blocking& blocking, const Cut& cut,
+        const Epilogue* epilogue)
       : code_(code),
+        epilogue_(epilogue),
         blocking_(blocking),
         team_(target, blocking.lanes, code.index),
         in_(code.operands(group_id(2, code.index))),
@@ -182,8 +184,21 @@ class Block {
                });
       }
       loop(column, end, blocking_.lanes, [&](const Value& lone) { tile(stretch, strip, lone, 1); });
+      if (epilogue_ != nullptr) if_(stretch.k + stretch.depth == in_.k, [&] { finish(strip, top + row); });
     });
     team_.meet();
+  }
+
+  /// Runs the epilogue on a strip that is still in the first cache. So its code is there twice, and not for each sum.
+  void finish(const Strip& strip, const Value& top) const {
+    const Value first_row = group_id(2, code_.index) * *code_.m + top, whole = width_ & -blocking_.lanes;
+    loop(0, minimum(strip.rows_left, blocking_.rows), 1, [&](const Value& row) {
+      const auto at = [&](const Value& column) {
+        epilogue_->finish(first_row + row, left_ + column, strip.c.load(row, column));
+      };
+      loop(0, whole, blocking_.lanes, [&](const Value& column) { at(column + team_.lane()); });
+      if_(whole + team_.lane() < width_, [&] { at(whole + team_.lane()); });
+    });
   }
 
   /// Asks for one row of a tile of c, and for that tile's share of a row of the next strip.
@@ -288,6 +303,7 @@ class Block {
   }
 
   const ProductCode& code_;
+  const Epilogue* epilogue_;
   Blocking blocking_;
   Team team_;
   ProductCode::Operands in_;
@@ -312,9 +328,10 @@ void gemm_in_tiles(const Product& product) {
   const ProductCode code(launch, product);
   const std::array cut{launch.integer(height, code.index), launch.integer(width, code.index),
                        launch.integer(depth, code.index), launch.integer(product.lower ? 0 : product.n(), code.index)};
+  const Epilogue* const epilogue = join_epilogue(launch, product);
   const std::array groups{ceil_div(product.n(), width), ceil_div(product.m(), height), product.c.count()};
   launch.run(Extent::of_groups(groups, blocking.lanes, work),
-             [&] { Block(target, code, blocking, {*cut[0], *cut[1], *cut[2], *cut[3]}).compute(); });
+             [&] { Block(target, code, blocking, {*cut[0], *cut[1], *cut[2], *cut[3]}, epilogue).compute(); });
 }
 
 }  // namespace weft::ops

@@ -99,7 +99,7 @@ class Staging {
 
 /// `top` and `left` are the corner of the group's square.
 void compute_square(const ProductCode& code, const Tiling& tiling, const Value& top, const Value& left,
-                    const Value& is_wanted) {
+                    const Value& is_wanted, const Epilogue* epilogue) {
   const ProductCode::Operands in = code.operands(group_id(2, code.index));
   const Staging a(tiling, in.a, top, *code.m), b(tiling, in.b.T(), left, *code.n);
   // Pairs of neighbours share their columns, and pairs of pairs their rows, which halves the cost of a wide load.
@@ -138,7 +138,10 @@ void compute_square(const ProductCode& code, const Tiling& tiling, const Value& 
   });
   for (std::int64_t i = 0; i < std::ssize(sums); ++i) {
     const Value row = top + a.line(y, i / tiling.each), column = left + b.line(x, i % tiling.each);
-    code.finish(in.c, in.c.position(row, column), sums[static_cast<std::size_t>(i)], row < *code.m && column < *code.n);
+    const Value &sum = sums[static_cast<std::size_t>(i)], present = row < *code.m && column < *code.n;
+    code.finish(in.c, in.c.position(row, column), sum, present);
+    if (epilogue != nullptr)
+      if_(present, [&] { epilogue->finish(group_id(2, code.index) * *code.m + row, column, sum); });
   }
 }
 
@@ -150,11 +153,12 @@ void gemm_on_gpu(const Product& product) {
   launch.depends_on(tiling);
   const ProductCode code(launch, product);
   const NumberSlot reach = launch.integer(product.lower ? 0 : product.n(), code.index);
+  const Epilogue* const epilogue = join_epilogue(launch, product);
   const std::int64_t tile = tiling.tile();
   const std::array groups{ceil_div(product.n(), tile), ceil_div(product.m(), tile), product.c.count()};
   launch.run(Extent::of_groups(groups, tiling.items(), work_of(product, 4)), [&] {
     const Value top = group_id(1, code.index) * tile, left = group_id(0, code.index) * tile;
-    compute_square(code, tiling, top, left, left - top <= *reach);
+    compute_square(code, tiling, top, left, left - top <= *reach, epilogue);
   });
 }
 

@@ -1,13 +1,15 @@
-// Checks a product's shapes and types, and hands it to the kernels.
+#include "ops/matmul/matmul.hpp"
+
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/reduction.hpp>
 
+#include "array/when_to_store.hpp"
+#include "base/own_stack.hpp"
 #include "base/text.hpp"
 #include "ops/matmul/gemm.hpp"
-#include "ops/pullbacks/pullbacks.hpp"
 
 namespace weft {
 namespace {
@@ -16,6 +18,7 @@ using array::Layout;
 using array::view_of;
 using ops::Matrices;
 using ops::with_matrix;
+using Open = ops::Product::Open;
 
 /// Narrow integers wrap to the same result in 32 bits, and booleans count the matches.
 DType sum_type(DType type) { return itemsize(type) < 4 && !is_half(type) ? i32 : accumulator_type(type); }
@@ -58,15 +61,18 @@ class Factors {
   }
 
   /// `c` has the product's shape and the type of its sums. The caller holds the lock.
-  void multiply_into(const Array& c, Scalar alpha, Scalar beta) && {
+  void multiply_into(const Array& c, Scalar alpha, Scalar beta, Open open = Open::none,
+                     ops::Epilogue* epilogue = nullptr) && {
     Matrices target = Matrices::of(c);
     if (is_column_) add_axis(target.view.layout, target.view.layout.rank());
     if (is_row_) add_axis(target.view.layout, target.view.layout.rank() - 1);
-    if (!a.has_dense_rows() && b.has_dense_columns() && are_few(a.rows(), b.columns())) a = dense(a);
-    if (!b.has_dense_columns() && a.has_dense_rows() && are_few(b.columns(), a.rows())) b = dense(b.T()).T();
+    if (open == Open::none && !a.has_dense_rows() && b.has_dense_columns() && are_few(a.rows(), b.columns()))
+      a = dense(a);
+    if (open == Open::none && !b.has_dense_columns() && a.has_dense_rows() && are_few(b.columns(), a.rows()))
+      b = dense(b.T()).T();
     a.view.storage->compute();
     b.view.storage->compute();
-    ops::multiply({std::move(target), std::move(a), std::move(b), alpha, beta, type});
+    ops::multiply({std::move(target), std::move(a), std::move(b), alpha, beta, type, false, 0, open, epilogue});
   }
 
   Matrices a, b;
@@ -110,28 +116,119 @@ Array summed(const Factors& factors) {
   return sum(products, -2, accumulator_type(factors.type)).reshape(factors.shape);
 }
 
-/// In the type of its sums, or in its own.
-Array product(Factors&& factors) {
+void compute_product(array::Storage& storage, ops::Epilogue* epilogue) {
+  const array::Pause pause;
+  // New nodes may have a watched result computed, and one that reads this product would wait for it for ever.
+  const array::Unwatched unwatched;
+  const array::Node& node = *storage.pending;
+  for (const array::Operand& operand : node.operands()) recurse([&] { operand.view().storage->compute(); });
+  storage.buffer = runtime::Buffer(storage.device, node.bytes, node.name);
+  const Array c = array::make_array({storage.shared_from_this(), Layout::row_major(node.shape), node.type, true});
+  Factors("matmul", node.operands()[0].array, node.operands()[1].array).multiply_into(c, 1, 0, Open::none, epilogue);
+}
+
+/// In the type of its sums, or in its own. It is pending, so that the elementwise work after it can join its kernel.
+Array product(const Array& a, const Array& b, Factors&& factors, Open open = Open::none) {
+  /// A graph with so many nodes is cut here, where it would be in any case, and not in the middle of later work.
+  constexpr std::int64_t most_weight = array::most_pending_nodes / 2;
   runtime::DeviceState& device = factors.a.device();
-  if (!device.target.is_cpu && has_no_reuse(factors) && factors.a.view.layout.rank() < max_rank) return summed(factors);
   const runtime::Lock lock = device.lock();
-  Array c = array::allocate("matmul", factors.shape, sum_type(factors.type), device);
-  std::move(factors).multiply_into(c, 1, 0);
-  return c;
+  if (open != Open::none) {
+    Array c = array::allocate("matmul", factors.shape, sum_type(factors.type), device);
+    std::move(factors).multiply_into(c, 1, 0, open);
+    return c;
+  }
+  const bool is_outer = factors.a.columns() == 1 && (factors.type == f32 || factors.type == f64);
+  if (is_outer) return (factors.a.array() * factors.b.array() + 0).reshape(factors.shape);  // a sum starts from +0
+  if (!device.target.is_cpu && has_no_reuse(factors) && factors.a.view.layout.rank() < max_rank) return summed(factors);
+  auto node = std::make_unique<array::Node>();
+  node->name = "matmul";
+  node->compute = [](array::Storage& storage) { compute_product(storage, nullptr); };
+  node->compute_with = [](array::Storage& storage, ops::Epilogue& epilogue) { compute_product(storage, &epilogue); };
+  node->shape = factors.shape;
+  node->type = sum_type(factors.type);
+  node->is_opaque = true;
+  const auto weight = [](const Array& x) {
+    return view_of(x).storage->pending ? view_of(x).storage->pending->weight : 0;
+  };
+  if (weight(a) + weight(b) >= most_weight) {
+    for (const Array* each : {&a, &b}) view_of(*each).storage->compute();
+  }
+  return array::defer(device, std::move(node), std::array{array::Input::of(a), array::Input::of(b)});
 }
 
 bool is_zero(const Scalar& number) { return number.detail_parts().real == 0 && number.detail_parts().imag == 0; }
 
-}  // namespace
+Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
 
-Array matmul(const Array& a, const Array& b) {
-  if (array::is_recorded(a, b)) return ops::recorded_matmul(a, b);
+graph::Forms infer(const graph::Call& call) {
+  const Factors factors("matmul", call.inputs[0], call.inputs[1]);
+  return {{factors.shape, factors.type, &factors.a.device()}};
+}
+
+array::Arrays run(graph::Call& call) {
+  const Array &a = call.inputs[0], &b = call.inputs[1];
   Factors factors("matmul", a, b);
   const DType type = factors.type;
-  if (factors.is_zero) return zeros(factors.shape, type, a.device());
-  Array result = product(std::move(factors));
-  return result.dtype() == type ? result : std::move(result).astype(type);
+  if (factors.is_zero) return graph::only(zeros(factors.shape, type, a.device()));
+  Array result = product(a, b, std::move(factors), static_cast<Open>(call.attributes.numbers[0]));
+  return graph::only(result.dtype() == type ? std::move(result) : std::move(result).astype(type));
 }
+
+array::Arrays push(const graph::Forward& forward) {
+  const Array &a = forward.call.inputs[0], &b = forward.call.inputs[1], &da = forward.tangents[0],
+              &db = forward.tangents[1];
+  if (!da.has_value() || !db.has_value()) return {da.has_value() ? matmul(da, b) : matmul(a, db)};
+  return {matmul(da, b) + matmul(a, db)};
+}
+
+array::Arrays pull(const graph::Backward& back) {
+  const Array &a = back.inputs[0], &b = back.inputs[1];
+  Array left = a.ndim() == 1 ? expand_dims(a, 0) : a, g = back.cotangents[0];
+  const Array right = b.ndim() == 1 ? expand_dims(b, 1) : b;
+  if (b.ndim() == 1) g = expand_dims(g, -1);
+  if (a.ndim() == 1) g = expand_dims(g, -2);
+  array::Arrays gradients(2);
+  if (back.wanted[0]) gradients[0] = matmul(g, conjugated(right).T());
+  if (!back.wanted[1]) return gradients;
+  if (right.ndim() == 2 && left.size() > 0 && g.size() > 0) {  // a batch that shares it is one longer sum
+    left = left.reshape({-1, left.shape().back()});
+    g = g.reshape({-1, g.shape().back()});
+  }
+  // The gradient of a transposed matrix is made transposed, so that the matrix's own needs no copy.
+  const bool transposed = b.ndim() == 1 || b.strides().back() != 1;
+  gradients[1] = transposed ? matmul(g.T(), conjugated(left)) : matmul(conjugated(left).T(), g);
+  gradients[1].eval();  // pending, it would keep the cotangent and the left side until the whole pass is over
+  if (transposed && b.ndim() > 1) gradients[1] = gradients[1].T();
+  return gradients;
+}
+
+array::Arrays batch(const graph::Batched& batch) {
+  const std::size_t a_rank = batch.call.view(0).layout.rank(), b_rank = batch.call.view(1).layout.rank();
+  graph::Batched matrices = batch;
+  if (a_rank == 1) matrices.inputs[0] = expand_dims(batch.inputs[0], -2);
+  if (b_rank == 1) matrices.inputs[1] = expand_dims(batch.inputs[1], -1);
+  const std::size_t rank = std::max({a_rank, b_rank, std::size_t{2}});
+  return graph::only(matmul(matrices.aligned(0, rank), matrices.aligned(1, rank))
+                         .reshape(batch.with_batch(batch.call.results[0].shape)));
+}
+
+}  // namespace
+
+const graph::Primitive ops::matmul_primitive({.name = "matmul",
+                                              .infer = infer,
+                                              .run = run,
+                                              .jvp = push,
+                                              .vjp = pull,
+                                              .keep = graph::Keep::inputs,
+                                              .batch = batch,
+                                              .traits = {.replays = true}});
+
+Array ops::open_product(const Array& a, const Array& b, Open open) {
+  return graph::apply_one(matmul_primitive, {{static_cast<std::int64_t>(open)}}, {a, b});
+}
+
+Array matmul(const Array& a, const Array& b) { return ops::open_product(a, b, Open::none); }
 
 void matmul_into(const Array& c, const Array& a, const Array& b, Scalar alpha, Scalar beta) {
   constexpr std::string_view name = "matmul_into";
@@ -149,17 +246,17 @@ void matmul_into(const Array& c, const Array& a, const Array& b, Scalar alpha, S
   }
 
   const runtime::Lock lock = target.device().lock();
-  const bool recorded = array::is_recorded(c, a, b);
-  if (!recorded) array::for_writing(name, c);
+  const bool is_watched = array::is_watched(c, a, b);
+  if (!is_watched) array::for_writing(name, c);
   const bool overlaps = array::may_overlap(target, view_of(a)) || array::may_overlap(target, view_of(b));
   const bool holds_sums = target.type == accumulator_type(factors.type) && itemsize(target.type) >= 4;
-  if (holds_sums && !factors.is_zero && !overlaps && !recorded) {
+  if (holds_sums && !factors.is_zero && !overlaps && !is_watched) {
     std::move(factors).multiply_into(c, alpha, beta);
     return;
   }
   const DType wide = sum_type(result_type(factors.type, target.type));
-  const bool keeps_sums = is_half(factors.type) && !factors.is_zero && !recorded;
-  const Array scaled = (keeps_sums ? product(std::move(factors)) : matmul(a, b)).astype(wide) * alpha;
+  const bool keeps_sums = is_half(factors.type) && !factors.is_zero && !is_watched;
+  const Array scaled = (keeps_sums ? product(a, b, std::move(factors)) : matmul(a, b)).astype(wide) * alpha;
   c.assign(is_zero(beta) ? scaled : scaled + c.astype(wide) * beta);
 }
 

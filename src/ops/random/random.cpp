@@ -6,7 +6,7 @@
 #include <weft/random.hpp>
 #include <weft/sorting.hpp>
 
-#include "array/record.hpp"
+#include "array/listener.hpp"
 #include "base/blocks.hpp"
 #include "base/text.hpp"
 #include "ops/elementwise/elementwise.hpp"
@@ -82,8 +82,8 @@ constexpr array::Formula uniform_formula{uniform_element, nullptr, array::Formul
 using Inputs = SmallVector<Input, 8>;
 
 /// The words that stand for a generator's next draw.
-Inputs next_words(std::uint64_t& draws, std::uint64_t seed) {
-  array::record_lasting_effect();
+Inputs next_words(std::uint64_t& draws, std::uint64_t seed, const std::uint64_t* birth) {
+  array::note_draw(birth);
   const std::uint64_t draw = draws++;
   return {Input::of(draw, u32), Input::of(draw >> 32, u32), Input::of(seed, u32), Input::of(seed >> 32, u32)};
 }
@@ -119,31 +119,35 @@ void check_integers(std::string_view name, const Shape& shape, DType type, std::
 
 }  // namespace
 
+Rng::Rng(std::uint64_t seed) : seed_(seed), birth_(array::is_capturing() ? array::capture()->token() : nullptr) {}
+
 Array Rng::uniform(const Shape& shape, DType type, Device device) {
   check_floats("uniform", shape, type);
-  return draw("uniform", uniform_formula, next_words(draws_, seed_), Layout::row_major(shape), type, device);
+  return draw("uniform", uniform_formula, next_words(draws_, seed_, birth_.get()), Layout::row_major(shape), type,
+              device);
 }
 
 Array Rng::normal(const Shape& shape, DType type, Device device) {
   check_floats("normal", shape, type);
-  return draw("normal", normal_formula, next_words(draws_, seed_), Layout::row_major(shape), type, device);
+  return draw("normal", normal_formula, next_words(draws_, seed_, birth_.get()), Layout::row_major(shape), type,
+              device);
 }
 
 Array Rng::uniform_block(const Shape& whole, const Shape& start, const Shape& shape, DType type, Device device) {
   const Layout block = checked_block("uniform_block", whole, start, shape, type);
-  return draw("uniform", uniform_formula, next_words(draws_, seed_), block, type, device);
+  return draw("uniform", uniform_formula, next_words(draws_, seed_, birth_.get()), block, type, device);
 }
 
 Array Rng::normal_block(const Shape& whole, const Shape& start, const Shape& shape, DType type, Device device) {
   const Layout block = checked_block("normal_block", whole, start, shape, type);
-  return draw("normal", normal_formula, next_words(draws_, seed_), block, type, device);
+  return draw("normal", normal_formula, next_words(draws_, seed_, birth_.get()), block, type, device);
 }
 
 Array Rng::integers(std::int64_t low, std::int64_t high, const Shape& shape, DType type, Device device) {
   if (low >= high) fail<ValueError>("integers: there are none from ", low, " up to but without ", high);
   check_integers("integers", shape, type, low, high - 1);
   const std::uint64_t count = static_cast<std::uint64_t>(high) - static_cast<std::uint64_t>(low);
-  Inputs inputs = next_words(draws_, seed_);
+  Inputs inputs = next_words(draws_, seed_, birth_.get());
   for (const Input& each : {Input::of(count, u32), Input::of(count >> 32, u32), Input::of(low, type)})
     inputs.push_back(each);
   return draw("integers", integer_formula, inputs, Layout::row_major(shape), type, device);

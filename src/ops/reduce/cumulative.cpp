@@ -1,8 +1,12 @@
 // Running totals. Where lines are few and long, each chunk is first folded, and starts from the running total of the
 // chunks before it.
+#include <weft/creation.hpp>
+#include <weft/elementwise.hpp>
+#include <weft/manipulation.hpp>
 #include <weft/reduction.hpp>
 
-#include "ops/pullbacks/pullbacks.hpp"
+#include "array/subscript.hpp"
+#include "graph/primitive.hpp"
 #include "ops/reduce/reduce.hpp"
 #include "schedule/short_rows.hpp"
 #include "schedule/subgroup.hpp"
@@ -168,22 +172,85 @@ Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
   return result;
 }
 
-Array cumulative(const Scan& scan, const Array& x, int axis, std::optional<DType> asked) {
-  const std::size_t along = check_axis(scan.name, axis, view_of(x, scan.name).layout.rank());
-  const DType type = asked.value_or(ops::total_type(x.dtype()));
-  return run_scan(scan, is_half(type) && type != x.dtype() ? x.astype(type) : x, along, type);
+Array part(const Array& x, std::size_t axis, std::int64_t start, std::int64_t stop) {
+  return array::along(x, axis, slice(start, stop));
+}
+
+Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
+
+// Each element's gradient is the product of those before it, times r[i] = g[i] + x[i + 1] r[i + 1]. That recurrence is
+// solved by doubling (Kogge and Stone, 1973), which needs no division by elements that may be 0.
+Array pull_cumulative_prod(const Array& x, const Array& y, Array g, std::size_t axis) {
+  const std::int64_t n = x.shape()[axis];
+  if (n == 0) return g;
+  const int along = static_cast<int>(axis);
+  Array factors = conjugated(part(x, axis, 1, n));
+  for (std::int64_t reach = 1; reach < n; reach *= 2) {
+    g = concat({part(g, axis, 0, n - reach) + factors * part(g, axis, reach, n), part(g, axis, n - reach, n)}, along);
+    if (2 * reach < n) factors = part(factors, axis, 0, n - 2 * reach) * part(factors, axis, reach, n - reach);
+  }
+  return g * concat({ones_like(part(y, axis, 0, 1)), conjugated(part(y, axis, 0, n - 1))}, along);
+}
+
+// The number of both primitives is the axis.
+graph::Forms infer(const graph::Call& call) {
+  check_shape(call.name(), call.view(0).shape(), call.attributes.type);
+  return {{call.view(0).shape(), call.attributes.type, &call.view(0).device()}};
+}
+
+array::Arrays run(const Scan& scan, const graph::Call& call) {
+  const Array& x = call.inputs[0];
+  const DType type = call.attributes.type;
+  const auto axis = static_cast<std::size_t>(call.attributes.axis());
+  return graph::only(run_scan(scan, is_half(type) && type != x.dtype() ? x.astype(type) : x, axis, type));
+}
+
+const graph::Primitive sum_primitive({
+    .name = "cumulative_sum",
+    .infer = infer,
+    .run =
+        [](graph::Call& call) {
+          return run({"cumulative_sum", ops::sum_reducer, std::complex(-0.0, -0.0)}, call);
+        },  // x + -0 is x
+    .jvp = graph::linear,
+    .vjp =
+        [](const graph::Backward& back) {
+          const int axis = back.attributes.axis();
+          return array::Arrays{flip(cumulative_sum(flip(back.cotangents[0], axis), axis), axis)};
+        },
+    .keep = graph::Keep::nothing,
+    .batch = graph::along_next_axis,
+    .traits = {.replays = true},
+});
+
+const graph::Primitive product_primitive({
+    .name = "cumulative_prod",
+    .infer = infer,
+    .run = [](graph::Call& call) { return run({"cumulative_prod", ops::product_reducer, 1}, call); },
+    .vjp =
+        [](const graph::Backward& back) {
+          const Array& y = back.outputs[0];
+          const auto axis = static_cast<std::size_t>(back.attributes.axis());
+          return array::Arrays{pull_cumulative_prod(back.inputs[0].astype(y.dtype()), y, back.cotangents[0], axis)};
+        },
+    .batch = graph::along_next_axis,
+    .traits = {.replays = true},
+});
+
+Array cumulative(const graph::Primitive& primitive, const Array& x, int axis, std::optional<DType> asked) {
+  const auto along =
+      static_cast<std::int64_t>(check_axis(primitive.name, axis, view_of(x, primitive.name).layout.rank()));
+  return graph::apply_one(primitive, {{along}, asked.value_or(ops::total_type(x.dtype()))}, {x});
 }
 
 }  // namespace
 
 Array cumulative_sum(const Array& x, int axis, std::optional<DType> type) {
-  if (array::is_recorded(x)) return ops::recorded_cumulative_sum(x, axis, type);
-  return cumulative({"cumulative_sum", ops::sum_reducer, std::complex(-0.0, -0.0)}, x, axis, type);  // x + -0 is x
+  return cumulative(sum_primitive, x, axis, type);
 }
 
 Array cumulative_prod(const Array& x, int axis, std::optional<DType> type) {
-  if (array::is_recorded(x)) return ops::recorded_cumulative_prod(x, axis, type);
-  return cumulative({"cumulative_prod", ops::product_reducer, 1}, x, axis, type);
+  return cumulative(product_primitive, x, axis, type);
 }
 
 }  // namespace weft

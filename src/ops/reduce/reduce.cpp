@@ -150,6 +150,7 @@ class ReductionRun {
     if (node_.reducer->indexed) neutral[1] = {fusion_.add_number({0, 0}, state_[1].type), state_[1].type};
 
     Launch launch(storage_.device, "reduce");
+    launch.describe([&] { return std::string(node_.name); });
 
     if (element_count(shape) == element_count(node_.shape)) {
       SmallVector<Fusion::Use, 2> extra;
@@ -210,7 +211,61 @@ Value divided(const void* /*context*/, const Values& in, DType /*type*/) {
   return make_complex(real(in[0]) / in[1], imag(in[0]) / in[1]);
 }
 
+Shape reduced_shape(const Shape& operand, AxisSet axes, bool keepdims) {
+  Shape shape;
+  for (std::size_t axis = 0; axis < operand.size(); ++axis) {
+    if (keepdims || !contains(axes, axis)) shape.push_back(contains(axes, axis) ? 1 : operand[axis]);
+  }
+  return shape;
+}
+
+graph::Forms infer(const graph::Call& call) {
+  const graph::Attributes& attributes = call.attributes;
+  const auto axes = static_cast<AxisSet>(attributes.numbers[0]);
+  return {
+      {reduced_shape(call.view(0).shape(), axes, attributes.numbers[1] != 0), attributes.type, &call.view(0).device()}};
+}
+
+array::Arrays run(graph::Call& call) {
+  const graph::Attributes& attributes = call.attributes;
+  auto node = std::make_unique_for_overwrite<array::Node>();
+  node->name = attributes.name;
+  node->compute = [](array::Storage& storage) {
+    if (!reduce_small(storage)) ReductionRun(storage).run();
+  };
+  node->shape = call.results[0].shape;
+  node->type = attributes.type;
+  node->formula = attributes.formula;
+  node->reducer = attributes.reducer;
+  node->reduced = static_cast<AxisSet>(attributes.numbers[0]);
+  const SmallVector<Input, 4> operands = operands_of(attributes, call.inputs);
+  return graph::only(array::defer(call.view(0).device(), std::move(node), {operands.data(), operands.size()}));
+}
+
+array::Arrays push(const graph::Forward& forward) {
+  const graph::Call& call = forward.call;
+  if (call.attributes.reducer != &sum_reducer) return graph::transposed(forward);
+  array::Arrays inputs = call.inputs;
+  inputs[0] = forward.tangents[0];
+  return graph::apply(reduce_primitive, call.attributes, std::move(inputs));
+}
+
+array::Arrays batch(const graph::Batched& batch) {
+  graph::Attributes attributes = batch.call.attributes;
+  attributes.numbers[0] *= 2;
+  return graph::apply(reduce_primitive, std::move(attributes), batch.inputs);
+}
+
 }  // namespace
+
+const graph::Primitive reduce_primitive({.name = "reduce",
+                                         .infer = infer,
+                                         .run = run,
+                                         .jvp = push,
+                                         .vjp = pull_reduction,
+                                         .batch = batch,
+                                         .needs = needs_of_reduction,
+                                         .traits = {.replays = true}});
 
 Values add_totals(const array::Reducer& /*self*/, const Values& a, const Values& b) {
   Values totals;
@@ -230,10 +285,7 @@ DType total_type(DType type) {
 
 Array reduce(const Reduction& reduction, const Array& x, AxisSet axes, bool keepdims) {
   const array::View& view = view_of(x, reduction.name);
-  Shape shape;
-  for (std::size_t axis = 0; axis < view.layout.rank(); ++axis) {
-    if (keepdims || !contains(axes, axis)) shape.push_back(contains(axes, axis) ? 1 : view.shape()[axis]);
-  }
+  const Shape shape = reduced_shape(view.shape(), axes, keepdims);
   const array::Formula finish = reduction.divisor ? division : array::identity;
   const DType divisor_type = real_type(accumulator_type(is_inexact(reduction.state) ? reduction.state : f32));
   const std::array all{Input::of(x, reduction.accumulator), Input::of(reduction.neutral, reduction.state),
@@ -248,17 +300,17 @@ Array reduce(const Reduction& reduction, const Array& x, AxisSet axes, bool keep
                        view.device());
   }
 
-  auto node = std::make_unique_for_overwrite<array::Node>();
-  node->name = reduction.name;
-  node->compute = [](array::Storage& storage) {
-    if (!reduce_small(storage)) ReductionRun(storage).run();
-  };
-  node->shape = shape;
-  node->type = reduction.result;
-  node->formula = reduction.finish != nullptr ? *reduction.finish : finish;
-  node->reducer = &reduction.reducer;
-  node->reduced = axes;
-  return array::defer(view.device(), std::move(node), inputs);
+  graph::Call call{&reduce_primitive,
+                   {.numbers = {static_cast<std::int64_t>(axes), keepdims ? 1 : 0},
+                    .type = reduction.result,
+                    .name = reduction.name,
+                    .formula = reduction.finish != nullptr ? *reduction.finish : finish,
+                    .reducer = &reduction.reducer,
+                    .definition = reduction.reducer.user.definition()},
+                   {},
+                   {{shape, reduction.result, &view.device()}}};
+  add_operands(call, inputs);
+  return std::move(graph::dispatch(call)[0]);
 }
 
 }  // namespace weft::ops

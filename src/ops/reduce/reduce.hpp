@@ -1,9 +1,9 @@
-// Making reduction nodes.
+// Reductions.
 #pragma once
 
 #include <optional>
 
-#include "array/node.hpp"
+#include "graph/primitive.hpp"
 
 namespace weft::ops {
 
@@ -30,6 +30,14 @@ struct Reduction {
 
 /// The pending reduction of `x` over `axes`.
 Array reduce(const Reduction& reduction, const Array& x, AxisSet axes, bool keepdims);
+
+/// Its numbers are the set of the reduced axes, and whether they are kept. Its operands are those of a reduction's
+/// node.
+extern const graph::Primitive reduce_primitive;
+
+/// Its reverse derivative.
+array::Arrays pull_reduction(const graph::Backward& back);
+graph::Needs needs_of_reduction(const graph::Call& call, const std::vector<bool>& wanted);
 
 /// The type in which `type` is summed unless the user says otherwise.
 DType total_type(DType type);

@@ -33,7 +33,8 @@ Values later_extreme(const Values& a, const Values& b) {
   return {where(second, b[0], a[0]), where(second, b[1], a[1])};
 }
 
-constexpr Reducer max_reducer{"max", by<maximum>}, min_reducer{"min", by<minimum>};
+constexpr Reducer max_reducer{.name = "max", .combine = by<maximum>, .selects = true},
+    min_reducer{.name = "min", .combine = by<minimum>, .selects = true};
 constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, later_extreme<less_equal>},
     argmin_reducer{"argmin", first_extreme<less>, true, later_extreme<greater_equal>};
 

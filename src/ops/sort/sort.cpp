@@ -2,15 +2,18 @@
 
 #include <cstring>
 #include <numeric>
+#include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/reduction.hpp>
 #include <weft/sorting.hpp>
 
+#include "array/subscript.hpp"
+#include "graph/primitive.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/index/places.hpp"
-#include "ops/pullbacks/pullbacks.hpp"
+#include "runtime/recording.hpp"
 
 namespace weft {
 namespace ops {
@@ -70,7 +73,7 @@ std::optional<Distances> narrowed(const Array& rows) {
   const array::View& view = array::view_of(rows);
   const runtime::DeviceState& device = view.device();
   if (!device.driver().is_host() || !device.target.i64 || !is_integer(view.type) || itemsize(view.type) < 4 ||
-      view.layout.size() == 0 || view.shape().back() <= 1 << 15) {
+      view.layout.size() == 0 || view.shape().back() <= 1 << 15 || runtime::Recording::on(device) != nullptr) {
     return std::nullopt;
   }
   const Array least = min(rows.eval()).eval(), span = (max(rows) - least).astype(unsigned_type(itemsize(view.type)));
@@ -138,10 +141,9 @@ Array sort_rows(std::string_view name, const Array& rows, std::optional<DType> p
   return result;
 }
 
-Array sort_along(std::string_view name, const Array& x, int axis, std::optional<DType> places) {
-  const std::size_t rank = array::view_of(x, name).layout.rank(), along = check_axis(name, axis, rank);
-  const std::int64_t length = x.shape()[along];
-  if (places) check_index_type(name, *places, length - 1);
+array::Arrays sort_along(const graph::Call& call, std::optional<DType> places) {
+  const Array& x = call.inputs[0];
+  const std::size_t rank = call.view(0).layout.rank(), along = static_cast<std::size_t>(call.attributes.axis());
   Axes swap(rank, 0);
   std::iota(swap.begin(), swap.end(), 0);
   std::swap(swap[along], swap.back());
@@ -149,8 +151,55 @@ Array sort_along(std::string_view name, const Array& x, int axis, std::optional<
   if (!array::view_of(rows).layout.is_dense()) rows = rows.copy();
 
   const runtime::Lock lock = array::view_of(rows).device().lock();
-  const Array result = sort_rows(name, rows, places);
-  return along + 1 == rank ? result : result.permute(swap).copy().eval();
+  Array result = sort_rows(call.name(), rows, places);
+  return graph::only(along + 1 == rank ? std::move(result) : result.permute(swap).copy().eval());
+}
+
+/// Each element's rank is where it went, and so where its gradient is.
+array::Arrays pull_sort(const graph::Backward& back) {
+  const Array& g = back.cotangents[0];
+  const int axis = back.attributes.axis();
+  const auto along = static_cast<std::size_t>(axis);
+  const DType index = array::index_type(g.size());
+  const Array ranks = argsort(argsort(back.inputs[0], axis, index), axis, index);
+  const Array places = arange(g.size(), index, g.device()).reshape(g.shape());
+  return {take(g.reshape({g.size()}), array::along(places, along, slice(0, 1)) + ranks * places.strides()[along], 0)};
+}
+
+// The number of both primitives is the axis.
+const graph::Primitive sort_primitive({
+    .name = "sort",
+    .infer = graph::like_input,
+    .run = [](graph::Call& call) { return sort_along(call, std::nullopt); },
+    .jvp =
+        [](const graph::Forward& forward) {
+          const int axis = forward.call.attributes.axis();
+          const Array& x = forward.call.inputs[0];
+          return array::Arrays{
+              take_along_axis(forward.tangents[0], argsort(x, axis, array::index_type(x.size())), axis)};
+        },
+    .vjp = pull_sort,
+    .keep = graph::Keep::inputs,
+    .batch = graph::along_next_axis,
+    .traits = {.replays = true},
+});
+
+const graph::Primitive argsort_primitive({
+    .name = "argsort",
+    .infer =
+        [](const graph::Call& call) {
+          const array::View& view = call.view(0);
+          check_index_type("argsort", call.attributes.type, view.shape()[call.attributes.axis()] - 1);
+          return graph::Forms{{view.shape(), call.attributes.type, &view.device()}};
+        },
+    .run = [](graph::Call& call) { return sort_along(call, call.attributes.type); },
+    .batch = graph::along_next_axis,
+    .traits = {.replays = true},
+});
+
+Array apply_along(const graph::Primitive& primitive, const Array& x, int axis, DType type) {
+  const std::size_t along = check_axis(primitive.name, axis, array::view_of(x, primitive.name).layout.rank());
+  return graph::apply_one(primitive, {{static_cast<std::int64_t>(along)}, type}, {x});
 }
 
 }  // namespace
@@ -175,14 +224,8 @@ SmallVector<int, 5> sort_key_bits(DType type) {
 
 }  // namespace ops
 
-Array sort(const Array& x, int axis) {
-  if (array::is_recorded(x)) return ops::recorded_sort(x, axis);
-  return ops::sort_along("sort", x, axis, std::nullopt);
-}
+Array sort(const Array& x, int axis) { return ops::apply_along(ops::sort_primitive, x, axis, {}); }
 
-Array argsort(const Array& x, int axis, DType type) {
-  if (array::is_recorded(x)) return array::record({"argsort", {x}}, [&] { return argsort(x, axis, type); });
-  return ops::sort_along("argsort", x, axis, type);
-}
+Array argsort(const Array& x, int axis, DType type) { return ops::apply_along(ops::argsort_primitive, x, axis, type); }
 
 }  // namespace weft

@@ -58,18 +58,6 @@ Array in_storage_order(Array gradient, const Layout& layout, const Shape& shape)
 
 }  // namespace
 
-Contents Contents::of(const array::View& view) {
-  const runtime::Lock lock = view.device().lock();
-  const array::Storage& storage = *view.storage;
-  const std::int64_t bytes = storage.pending ? element_count(storage.pending->shape) * itemsize(storage.pending->type)
-                                             : storage.buffer.bytes();
-  const std::int64_t count = bytes / itemsize(view.type);
-  return {view.layout.size() == count && view.layout.is_dense() ? view.shape() : Shape{count}, view.type,
-          &view.device()};
-}
-
-Array Contents::zeros() const { return weft::zeros(shape, type, detail::Access::device(*device)); }
-
 bool Cotangent::is_whole(const Layout& layout, DType type) const {
   return type == contents_->type && layout.size() == element_count(contents_->shape);
 }
@@ -101,7 +89,7 @@ void Cotangent::add(const Layout& layout, DType type, Array gradient) {
   total_ = is_own_ ? converted(std::move(total_), sum_type()) + std::move(gradient) : std::move(gradient);
 }
 
-void Cotangent::add(const Layout& layout, DType type, array::Scattered gradient) {
+void Cotangent::add(const Layout& layout, DType type, graph::Scattered gradient) {
   constexpr std::size_t most_views = 8;
   if (gradient.updates.size() == 0) return;
   auto same = std::ranges::find_if(look_ups_, [&](const LookUps& each) {
@@ -141,7 +129,8 @@ void Cotangent::scatter_all() {
 Array Cotangent::take() {
   scatter_all();
   is_own_ = false;
-  return total_.has_value() ? converted(std::exchange(total_, Array()), contents_->type) : contents_->zeros();
+  return total_.has_value() ? converted(std::exchange(total_, Array()), contents_->type)
+                            : zeros(contents_->shape, contents_->type, detail::Access::device(*contents_->device));
 }
 
 Array Cotangent::take(const Layout& layout, DType type) {

@@ -1,28 +1,18 @@
 // The gradient of one storage, as a backward pass gathers it from the storage's views.
 #pragma once
 
-#include "array/record.hpp"
 #include "base/types.hpp"
+#include "graph/primitive.hpp"
 
 namespace weft::transforms {
-
-/// A storage's elements, as a row-major array.
-struct Contents {
-  Shape shape;
-  DType type;
-  runtime::DeviceState* device;
-
-  /// Those of the view's storage, in the view's type.
-  static Contents of(const array::View& view);
-  Array zeros() const;
-};
 
 /// Gradients of all the storage are summed lazily, and those of parts are added in place, so that many slices of one
 /// array cost no more than they did going forward. Those of look-ups wait, and are scattered together. Those of 16-bit
 /// floats are summed in f32, and rounded when they are taken.
 class Cotangent {
  public:
-  explicit Cotangent(const Contents& contents) : contents_(&contents) {}
+  /// `contents` is the form of the storage.
+  explicit Cotangent(const array::Form& contents) : contents_(&contents) {}
 
   bool is_zero() const { return !total_.has_value() && look_ups_.empty(); }
 
@@ -30,7 +20,7 @@ class Cotangent {
   void add(const array::Layout& layout, DType type, Array gradient);
 
   /// The same for a look-up in the view.
-  void add(const array::Layout& layout, DType type, array::Scattered gradient);
+  void add(const array::Layout& layout, DType type, graph::Scattered gradient);
 
   /// Gives what has gathered, and leaves zero.
   Array take();
@@ -53,7 +43,7 @@ class Cotangent {
   bool is_whole(const array::Layout& layout, DType type) const;
   Array writable_part(const array::Layout& layout, DType type);
 
-  const Contents* contents_;
+  const array::Form* contents_;
   Array total_;
   bool is_own_ = false;  // nothing else sees `total_`, and it is row-major and of the type of the sums
   std::vector<LookUps> look_ups_;

@@ -3,36 +3,16 @@
 
 #include "base/text.hpp"
 #include "base/types.hpp"
+#include "transforms/grad/arguments.hpp"
 #include "transforms/grad/tape.hpp"
 
 namespace weft {
-namespace {
 
 using array::Arrays;
 using array::view_of;
+using transforms::check_like;
 using transforms::Tape;
-
-/// A pending copy, so that the tape has a storage of its own to follow, and a captured alias stays constant.
-Array tracked_input(std::string_view operation, const Array& x) {
-  return x.astype(view_of(x, operation).type).read_only();
-}
-
-/// Throws unless `given` can be the cotangent or the gradient of `of`.
-void check_like(const std::string& what, const Array& given, const transforms::Contents& of) {
-  if (!given.has_value() || !is_inexact(of.type)) return;
-  if (given.shape() != of.shape) fail<ShapeError>(what, " has shape ", given.shape(), ", and must have ", of.shape);
-  if (&view_of(given).device() != of.device)
-    fail<DeviceError>(what, " is on ", given.device().spec(), ", and must be on ", of.device->spec());
-  if (is_complex(given.dtype()) && !is_complex(of.type))
-    fail<TypeError>(what, " is ", given.dtype(), ", and must be real like ", of.type);
-}
-
-transforms::Contents form_of(std::string_view operation, const Array& x) {
-  const array::View& view = view_of(x, operation);
-  return {view.shape(), view.type, &view.device()};
-}
-
-}  // namespace
+using transforms::tracked_input;
 
 std::pair<std::pair<Array, Tree>, Tree> value_and_grad(const std::function<std::pair<Array, Tree>(const Tree&)>& loss,
                                                        const Tree& parameters) {
@@ -73,9 +53,9 @@ std::pair<Arrays, ArrayFunction> vjp(const ArrayFunction& f, const Arrays& input
   const auto tape = std::make_shared<Tape>(tracked);
   Arrays outputs = f(tracked);
   Tape::Places places;
-  std::vector<transforms::Contents> forms;
+  graph::Forms forms;
   for (const Array& output : outputs) {
-    forms.push_back(form_of("vjp", output));
+    forms.push_back(array::Form::of(view_of(output, "vjp")));
     places.push_back(tape->place_of(output));
   }
   tape->stop();
@@ -95,42 +75,14 @@ std::pair<Array, std::function<Array(const Array&)>> vjp(const std::function<Arr
 }
 
 void check_no_gradient(const Array& x, std::string_view what) {
-  if (!is_inexact(view_of(x, what).type) || !array::is_recorded(x)) return;
-  for (array::Recorder* each = array::listener(); each != nullptr; each = each->outer()) {
-    if (!each->find(x)) continue;
-    each->loses(cat(what, ": no gradient can pass through it; give it a derivative with custom_vjp, or pass the ",
-                    "array through stop_gradient"));
+  const bool has_derivative = is_inexact(view_of(x, what).type);
+  if (!array::is_watched(x)) return;
+  for (array::Listener* each = array::listener(); each != nullptr; each = each->outer()) {
+    if (each->hears(x) && (has_derivative || each->hides(x))) {
+      each->loses(cat(what, ": no gradient can pass through it; give it a derivative with custom_vjp, or pass the ",
+                      "array through stop_gradient"));
+    }
   }
-}
-
-ArrayFunction custom_vjp(ArrayFunction forward, CustomPullback backward) {
-  if (!forward || !backward) fail<ValueError>("custom_vjp: a function is empty");
-  const array::Pullback pullback = [backward = std::move(backward)](const array::Backward& back) {
-    Arrays gradients = backward(back.inputs, back.outputs, back.cotangents);
-    if (gradients.size() != back.inputs.size()) {
-      fail<ValueError>("custom_vjp: there are ", back.inputs.size(), " inputs, but the pullback gave ",
-                       gradients.size(), " gradients");
-    }
-    for (std::size_t i = 0; i < gradients.size(); ++i)
-      check_like(cat("custom_vjp: the gradient for input ", i), gradients[i], form_of("custom_vjp", back.inputs[i]));
-    return gradients;
-  };
-  return [forward = std::move(forward), pullback](const Arrays& inputs) {
-    Arrays given;
-    for (const Array& input : inputs) {
-      array::View view = view_of(input, "custom_vjp");
-      view.writable = false;
-      view.is_argument = true;
-      given.push_back(array::make_array(std::move(view)));
-    }
-    const auto compute = [&] {
-      const array::Pause pause(given);
-      Arrays outputs = forward(given);
-      array::is_recorded(outputs);  // which refuses one that was captured
-      return outputs;
-    };
-    return array::record({"custom_vjp", inputs, pullback}, compute);
-  };
 }
 
 }  // namespace weft

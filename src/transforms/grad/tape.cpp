@@ -9,24 +9,14 @@ namespace weft::transforms {
 namespace {
 
 using array::Arrays;
-using array::Keep;
+using array::Saved;
 using array::view_of;
-
-[[noreturn]] void fail_no_derivative(const std::string& name) {
-  fail<ValueError>(name,
-                   " has no derivative, and a gradient has to pass through it; give it one with custom_vjp, or "
-                   "pass its arrays through stop_gradient");
-}
 
 Arrays restored(const std::vector<Saved>& saved) {
   Arrays arrays;
   arrays.reserve(saved.size());
   for (const Saved& each : saved) arrays.push_back(each.get());
   return arrays;
-}
-
-bool is_constant(const Tape::Places& places) {
-  return std::ranges::none_of(places, [](const std::optional<Tape::Place>& place) { return place.has_value(); });
 }
 
 void add_at(std::vector<Cotangent>& cotangents, const std::optional<Tape::Place>& place, Array gradient) {
@@ -41,7 +31,7 @@ Tape::Tape(const Arrays& inputs) : inputs_(inputs.size()) {
 
 std::size_t Tape::add_slot(const Array& array) {
   if (is_inexact(array.dtype())) track(array, slots_.size());
-  slots_.push_back(Contents::of(view_of(array)));
+  slots_.push_back(array::Form::of_storage(view_of(array)));
   return slots_.size() - 1;
 }
 
@@ -52,83 +42,86 @@ std::optional<Tape::Place> Tape::place_of(const Array& array) const {
   return Place{*slot, view.layout, view.type};
 }
 
-void Tape::add_operation(Entry entry, std::span<const Array> outputs, bool keeps_outputs) {
+Arrays Tape::process(graph::Call& call) {
+  const std::size_t count = call.inputs.size();
+  const bool is_write = call.primitive->writes != nullptr;
+  if (!is_write && !call.results.empty() && std::ranges::none_of(call.results, is_inexact, &array::Form::type))
+    return graph::dispatch(call);
+
+  Entry entry{call.primitive, call.attributes, {}, Places(count), graph::Forms(count)};
+  std::vector<bool> wanted(count);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!call.inputs[i].has_value()) continue;
+    entry.forms[i] = array::Form::of(call.view(i));
+    if (!call.writes(i)) wanted[i] = (entry.inputs[i] = place_of(call.inputs[i])).has_value();
+  }
+  const graph::Needs needs = call.primitive->needs_of(call, wanted);
+  for (std::size_t i = 0; i < count; ++i) {
+    if (!needs.moves[i]) entry.inputs[i].reset();
+  }
+  if (is_write) {
+    for (std::size_t i = 0; i < count; ++i) {
+      if (call.writes(i)) add_write({call.primitive, call.attributes, {}, entry.inputs, entry.forms}, call.inputs[i]);
+    }
+    return graph::dispatch(call);
+  }
+  if (std::ranges::count(needs.moves, true) == 0) return graph::dispatch(call);
+
+  entry.saved_inputs.reserve(count);
+  for (std::size_t i = 0; i < count; ++i)
+    entry.saved_inputs.push_back(needs.keeps[i] && call.inputs[i].has_value() ? Saved(call.inputs[i]) : Saved());
+  Arrays outputs = graph::dispatch(call);
   entry.first_output = slots_.size();
   entry.outputs = outputs.size();
   for (const Array& output : outputs) {
     add_slot(output);
-    if (keeps_outputs) entry.saved_outputs.emplace_back(output);
+    if (needs.keeps_outputs) entry.saved_outputs.emplace_back(output);
   }
   entries_.push_back(std::move(entry));
+  return outputs;
 }
 
-void Tape::deferred(const array::Deferred& what, std::span<const array::Input> inputs, const Array& result) {
-  if (!is_inexact(result.dtype())) return;
-  Entry entry{{}, Places(inputs.size())};
-  std::vector<bool> tracked(inputs.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].array != nullptr) entry.inputs[i] = place_of(*inputs[i].array);
-    tracked[i] = entry.inputs[i].has_value();
-  }
-  Rule rule = lazy_rule(what, inputs, result, tracked);
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (!rule.moves[i]) entry.inputs[i].reset();
-  }
-  if (is_constant(entry.inputs)) return;
-  for (std::size_t i = 0; i < inputs.size(); ++i)
-    entry.saved_inputs.push_back(rule.keeps[i] ? Saved(*inputs[i].array) : Saved());
-  entry.pullback = std::move(rule.pullback);
-  add_operation(std::move(entry), {&result, 1}, rule.keeps_outputs);
-}
-
-void Tape::ran(const array::Operation& operation, const Arrays& outputs) {
-  if (std::ranges::none_of(outputs, is_inexact, &Array::dtype)) return;
-  const auto keeps = [&](Keep which) {
-    return operation.pullback && (operation.keep == which || operation.keep == Keep::both);
-  };
-  Entry entry{std::string(operation.name), {}};
-  for (const Array& input : operation.inputs) entry.inputs.push_back(place_of(input));
-  if (is_constant(entry.inputs)) return;
-  if (keeps(Keep::inputs)) entry.saved_inputs = std::vector<Saved>(operation.inputs.begin(), operation.inputs.end());
-  entry.pullback = operation.pullback;
-  add_operation(std::move(entry), outputs, keeps(Keep::outputs));
-}
-
-void Tape::writes(std::string_view writer, const Array& target, const Array* source) {
+void Tape::add_write(Entry entry, const Array& target) {
   const array::View& view = view_of(target);
-  std::optional<std::size_t> slot = find(target);
+  const std::optional<std::size_t> slot = find(target);
   if (view.layout.size() == 0 || (!slot && !is_inexact(view.type))) return;
-  Entry entry{std::string(writer), {}};
-  if (source != nullptr && is_inexact(view.type)) entry.inputs.push_back(place_of(*source));
+  if (!is_inexact(view.type)) {  // its bytes are written as those of another type
+    entry.writer = entry.primitive != nullptr ? entry.primitive->label_of(entry.attributes) : entry.writer;
+    entry.primitive = nullptr;
+  }
   entry.target = {slot ? *slot : add_slot(target), view.layout, view.type};
   entries_.push_back(std::move(entry));
 }
 
-void Tape::loses(std::string_view why) { fail<ValueError>(why); }
-
-void Tape::undo_write(const Entry& entry, std::vector<Cotangent>& cotangents) {
-  const Place& target = *entry.target;
-  if (cotangents[target.slot].is_zero()) return;
-  if (entry.inputs.empty()) fail_no_derivative("the write by " + entry.name);
-  add_at(cotangents, entry.inputs[0], cotangents[target.slot].take(target.layout, target.type));
+void Tape::overwritten(std::string_view writer, const Array& target) {
+  if (find(target)) add_write({nullptr, {}, std::string(writer)}, target);
 }
 
-void Tape::undo_operation(const Entry& entry, std::vector<Cotangent>& cotangents) {
-  const std::span outputs = std::span(cotangents).subspan(entry.first_output, entry.outputs);
+void Tape::undo(const Entry& entry, std::vector<Cotangent>& cotangents) {
+  const std::span outputs =
+      std::span(cotangents)
+          .subspan(entry.target ? entry.target->slot : entry.first_output, entry.target ? 1 : entry.outputs);
   if (std::ranges::all_of(outputs, &Cotangent::is_zero)) return;
-  if (!entry.pullback) fail_no_derivative(entry.name);
-  array::Backward back{restored(entry.saved_inputs), restored(entry.saved_outputs), {}, {}, {}};
-  for (Cotangent& output : outputs) {
-    back.reached.push_back(!output.is_zero());
-    back.cotangents.push_back(output.take());
+  if (entry.primitive == nullptr || entry.primitive->vjp == nullptr) {
+    graph::fail_no_derivative(cat(entry.target ? "the write by " : "", entry.primitive != nullptr
+                                                                           ? entry.primitive->label_of(entry.attributes)
+                                                                           : entry.writer));
   }
-  for (const std::optional<Place>& input : entry.inputs) back.wanted.push_back(input.has_value());
-  back.scatter = [&](array::Scattered gradient) {
-    if (const std::optional<Place>& place = entry.inputs[0])
-      cotangents[place->slot].add(place->layout, place->type, std::move(gradient));
-  };
-  Arrays gradients = entry.pullback(back);
-  back = {};
+  Arrays gradients;
+  {
+    graph::Backward back{
+        entry.attributes, entry.forms, restored(entry.saved_inputs), restored(entry.saved_outputs), {}, {}, {}};
+    for (Cotangent& output : outputs) {
+      back.reached.push_back(!output.is_zero());
+      back.cotangents.push_back(entry.target ? output.take(entry.target->layout, entry.target->type) : output.take());
+    }
+    for (const std::optional<Place>& input : entry.inputs) back.wanted.push_back(input.has_value());
+    back.scatter = [&](graph::Scattered gradient) {
+      if (const std::optional<Place>& place = entry.inputs[0])
+        cotangents[place->slot].add(place->layout, place->type, std::move(gradient));
+    };
+    gradients = entry.primitive->vjp(back);
+  }
   for (std::size_t i = 0; i < entry.inputs.size(); ++i) add_at(cotangents, entry.inputs[i], std::move(gradients.at(i)));
 }
 
@@ -136,7 +129,7 @@ Arrays Tape::pull_back(const Places& outputs, const Arrays& cotangents, bool las
   std::vector<Cotangent> gathered(slots_.begin(), slots_.end());
   for (std::size_t i = 0; i < outputs.size(); ++i) add_at(gathered, outputs[i], cotangents[i]);
   for (std::size_t i = entries_.size(); i-- > 0;) {
-    (entries_[i].target ? undo_write : undo_operation)(entries_[i], gathered);
+    undo(entries_[i], gathered);
     if (last) entries_.pop_back();
   }
   Arrays gradients;

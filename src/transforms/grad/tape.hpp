@@ -6,13 +6,13 @@
 
 #include <string>
 
+#include "array/saved.hpp"
+#include "graph/interpreter.hpp"
 #include "transforms/grad/cotangent.hpp"
-#include "transforms/grad/lazy_rules.hpp"
-#include "transforms/grad/saved.hpp"
 
 namespace weft::transforms {
 
-class Tape final : public array::Recorder {
+class Tape final : public graph::Interpreter {
  public:
   /// A view of a tracked storage.
   struct Place {
@@ -31,30 +31,31 @@ class Tape final : public array::Recorder {
   /// After `stop`: each input's gradient, given the cotangents of some places. If `last`, the tape is freed on the way.
   array::Arrays pull_back(const Places& outputs, const array::Arrays& cotangents, bool last);
 
-  void deferred(const array::Deferred& what, std::span<const array::Input> inputs, const Array& result) override;
-  void ran(const array::Operation& operation, const array::Arrays& outputs) override;
-  void writes(std::string_view writer, const Array& target, const Array* source) override;
-  void loses(std::string_view why) override;
+  array::Arrays process(graph::Call& call) override;
+  bool expands(const graph::Primitive& primitive) const override { return primitive.vjp == nullptr; }
+  bool differentiates(const Array& array) const override { return place_of(array).has_value(); }
+  void overwritten(std::string_view writer, const Array& target) override;
 
  private:
   struct Entry {
-    std::string name;
-    Places inputs;
+    /// Null for a write by something that is no primitive, which `writer` names.
+    const graph::Primitive* primitive;
+    graph::Attributes attributes = {};
+    std::string writer = {};
+    Places inputs = {};
+    graph::Forms forms = {};
     /// An operation's outputs have slots that follow one another. A write has none, but a target.
     std::size_t first_output = 0, outputs = 0;
     std::optional<Place> target = {};
-    /// An operation that has none has no derivative, and neither has a write without an input.
-    array::Pullback pullback = {};
-    std::vector<Saved> saved_inputs = {}, saved_outputs = {};
+    std::vector<array::Saved> saved_inputs = {}, saved_outputs = {};
   };
 
   std::size_t add_slot(const Array& array);
-  void add_operation(Entry entry, std::span<const Array> outputs, bool keeps_outputs);
-  static void undo_operation(const Entry& entry, std::vector<Cotangent>& cotangents);
-  static void undo_write(const Entry& entry, std::vector<Cotangent>& cotangents);
+  void add_write(Entry entry, const Array& target);
+  static void undo(const Entry& entry, std::vector<Cotangent>& cotangents);
 
   std::size_t inputs_;
-  std::vector<Contents> slots_;
+  graph::Forms slots_;
   std::vector<Entry> entries_;
 };
 

@@ -1,4 +1,4 @@
-// A fused scan as an operation: its plans, which are kept from call to call, and its pullback.
+// A fused loop as a primitive: its plans, which are kept from call to call, and its rules.
 #include "transforms/scan/fused.hpp"
 
 #include <map>
@@ -18,16 +18,41 @@ namespace {
 
 using array::view_of;
 
+/// A program, ready to run.
 struct Plan {
-  Lowered lowered;
+  Plan(Program given, const Target& target, std::int64_t rows)
+      : program(std::move(given)), key(program.hash()), schedule(program, target, rows) {}
+
+  Program program;
+  Hash key;
   Schedule schedule;
 };
 
-struct GradientPlan {
+struct StepPlan {
+  Lowered lowered;
   std::shared_ptr<const Plan> plan;
-  Adjoint adjoint;
-  Schedule forward, backward;
 };
+
+struct GradientPlan {
+  /// For these operands.
+  std::vector<bool> wanted;
+  Adjoint adjoint;
+  std::shared_ptr<const Plan> original, forward, backward;
+};
+
+/// What the primitive holds. Its inputs are the program's operands, and its results the carry and then the outputs.
+struct Work : array::Definition {
+  Work(std::shared_ptr<const Plan> what, Course how, std::shared_ptr<const GradientPlan> why)
+      : plan(std::move(what)), course(std::move(how)), gradient(std::move(why)) {}
+
+  std::shared_ptr<const Plan> plan;
+  Course course;
+  /// Set if the plan is its `forward`, whose last outputs are saved for its `backward`.
+  std::shared_ptr<const GradientPlan> gradient;
+};
+
+Arrays run_loop(std::shared_ptr<const Plan> plan, const Arrays& operands, const Course& course,
+                std::shared_ptr<const GradientPlan> gradient = nullptr);
 
 /// What `make` gave, or now gives, for the key. Null stands for a step that cannot be fused.
 template <class T>
@@ -37,27 +62,33 @@ std::shared_ptr<const T> cached(const Key& words, FunctionRef<std::shared_ptr<co
   return known->get(words.hash(), make);
 }
 
-std::shared_ptr<const Plan> make_plan(const Step& step, const Target& target) {
-  std::optional<Lowered> lowered = lower(step);
-  if (!lowered) return nullptr;
-  Schedule schedule(lowered->program, target, lowered->rows);
-  auto plan = std::make_shared<const Plan>(Plan{*std::move(lowered), std::move(schedule)});
+/// Null if it does not fit the device.
+std::shared_ptr<const Plan> make_plan(const Program& program, const Target& target, std::int64_t rows) {
+  auto plan = std::make_shared<const Plan>(program, target, rows);
   return fits(plan->schedule, target) ? plan : nullptr;
 }
 
-std::shared_ptr<const GradientPlan> make_gradient_plan(const std::shared_ptr<const Plan>& plan, const Arrays& operands,
-                                                       const Target& target) {
-  std::vector<bool> wanted;
-  std::vector<std::int64_t> widths;
-  for (const Array& operand : operands) {
-    wanted.push_back(array::is_recorded(operand));
-    widths.push_back(view_of(operand).shape().back());
-  }
-  Adjoint adjoint = differentiate(plan->lowered.program, wanted, widths);
-  Schedule forward(adjoint.forward, target, plan->lowered.rows), backward(adjoint.backward, target, plan->lowered.rows);
-  auto made = std::make_shared<const GradientPlan>(
-      GradientPlan{plan, std::move(adjoint), std::move(forward), std::move(backward)});
-  return fits(made->forward, target) && fits(made->backward, target) ? made : nullptr;
+Key key_of(const Plan& plan, const Course& course) {
+  Key key;
+  for (const Bits word : {plan.key.low, plan.key.high, Bits{reinterpret_cast<std::uintptr_t>(course.device)},
+                          static_cast<Bits>(course.rows)})
+    key.add(word);
+  return key;
+}
+
+std::shared_ptr<const GradientPlan> gradient_plan(const std::shared_ptr<const Plan>& plan, const Arrays& operands,
+                                                  const std::vector<bool>& wanted, const Course& course) {
+  Key key = key_of(*plan, course);
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    key.add(2 * view_of(operands[i]).shape().back() + (wanted[i] ? 1 : 0));
+  return cached<GradientPlan>(key, [&]() -> std::shared_ptr<const GradientPlan> {
+    std::vector<std::int64_t> widths;
+    for (const Array& operand : operands) widths.push_back(view_of(operand).shape().back());
+    GradientPlan made{wanted, differentiate(plan->program, wanted, widths), plan, nullptr, nullptr};
+    made.forward = make_plan(made.adjoint.forward, course.device->target, course.rows);
+    made.backward = make_plan(made.adjoint.backward, course.device->target, course.rows);
+    return made.forward && made.backward ? std::make_shared<const GradientPlan>(std::move(made)) : nullptr;
+  });
 }
 
 /// The carry, and then the outputs.
@@ -69,33 +100,33 @@ Arrays in_one_list(ScanResult results) {
 /// Gathers the gradients of a run's operands.
 class Pullback {
  public:
-  Pullback(const GradientPlan& plan, const Course& course, const array::Backward& back)
-      : plan_(plan),
-        program_(plan.plan->lowered.program),
-        course_(course),
-        back_(back),
-        gradients_(back.inputs.size()) {}
+  Pullback(const GradientPlan& plan, const Course& course, const graph::Backward& back)
+      : plan_(plan), program_(plan.original->program), course_(course), back_(back), gradients_(back.inputs.size()) {}
 
-  Arrays run(const Arrays& saved) && {
-    const Arrays operands = backward_operands(saved);
+  /// `results` are those of the plan's `forward`.
+  Arrays run(const Arrays& results) && {
+    const Arrays operands =
+        backward_operands({results.begin() + static_cast<std::ptrdiff_t>(own_results()), results.end()});
     Course backwards = course_;
     backwards.reverse = !course_.reverse;
-    const ScanResult found = fused::run(plan_.backward, operands, backwards);
-    for (std::size_t i = 0; i < found.carry.size(); ++i)
-      add(program_.starts[plan_.adjoint.carry_of[i]], expand_dims(found.carry[i], 0));
-    for (const auto& [output, operand] : plan_.adjoint.sources) add_source(operand, output, found.outputs[output]);
+    const Arrays found = run_loop(plan_.backward, operands, backwards);
+    const std::size_t carries = plan_.adjoint.carry_of.size();
+    for (std::size_t i = 0; i < carries; ++i) add(program_.starts[plan_.adjoint.carry_of[i]], expand_dims(found[i], 0));
+    for (const auto& [output, operand] : plan_.adjoint.sources) add_source(operand, output, found[carries + output]);
     for (const Adjoint::Product& product : plan_.adjoint.products)
-      add_product(product, operands[product.left.index], found.outputs[product.output]);
+      add_product(product, operands[product.left.index], found[carries + product.output]);
     return std::move(gradients_);
   }
 
  private:
+  std::size_t own_results() const { return program_.carries.size() + program_.outputs.size(); }
+
   Arrays backward_operands(const Arrays& saved) const {
     Arrays operands;
     for (const Array& each : back_.inputs) operands.push_back(each.ndim() == 2 ? each.T() : each);
     const std::size_t carries = program_.carries.size();
     operands.insert(operands.end(), back_.cotangents.begin() + static_cast<std::ptrdiff_t>(carries),
-                    back_.cotangents.end());
+                    back_.cotangents.begin() + static_cast<std::ptrdiff_t>(own_results()));
     operands.insert(operands.end(), saved.begin(), saved.end());
     const std::vector<std::size_t>& carry_of = plan_.adjoint.carry_of;
     for (std::size_t i = 0; i < carry_of.size(); ++i) {
@@ -153,30 +184,83 @@ class Pullback {
   const GradientPlan& plan_;
   const Program& program_;
   const Course& course_;
-  const array::Backward& back_;
+  const graph::Backward& back_;
   Arrays gradients_;
   std::map<std::size_t, Array> totals_;
 };
 
-/// Runs the loop as one recorded operation.
-Arrays run_recorded(const std::shared_ptr<const GradientPlan>& plan, const Arrays& operands, const Course& course) {
-  const auto saved = std::make_shared<Arrays>();
-  const auto pull = [plan, course, saved](const array::Backward& back) {
-    if (!array::is_recorded(back.inputs) && !array::is_recorded(back.cotangents))
-      return Pullback(*plan, course, back).run(*saved);
-    // The gradient is itself being differentiated, which takes array code.
-    const auto again = [&](const Arrays& given) {
-      return in_one_list(interpret(plan->plan->lowered.program, given, course));
-    };
-    return vjp(again, back.inputs).second(back.cotangents);
-  };
-  return array::record({"scan", operands, pull, array::Keep::inputs}, [&] {
-    ScanResult results = run(plan->forward, operands, course);
-    const std::size_t count = plan->plan->lowered.program.outputs.size();
-    saved->assign(results.outputs.begin() + static_cast<std::ptrdiff_t>(count), results.outputs.end());
-    results.outputs.resize(count);
-    return in_one_list(std::move(results));
-  });
+graph::Forms infer(const graph::Call& call) {
+  const Work& work = call.attributes.as<Work>();
+  const Course& course = work.course;
+  graph::Forms forms;
+  for (const Sheet& carry : work.plan->program.carries)
+    forms.push_back({{course.rows, carry.width}, carry.type, course.device});
+  for (const Sheet& output : work.plan->program.outputs)
+    forms.push_back({{course.steps, course.rows, output.width}, output.type, course.device});
+  return forms;
+}
+
+Arrays interpreted(const Work& work, const Arrays& operands) {
+  return in_one_list(interpret(work.plan->program, operands, work.course));
+}
+
+Arrays pull(const graph::Backward& back) {
+  const Work& work = back.attributes.as<Work>();
+  if (const std::shared_ptr<const GradientPlan>& known = work.gradient) {
+    const auto saved = std::ssize(known->forward->program.outputs) - std::ssize(known->original->program.outputs);
+    if (std::count(back.reached.end() - saved, back.reached.end(), true) == 0 &&
+        std::ranges::equal(back.wanted, known->wanted, std::less_equal())) {
+      return Pullback(*known, work.course, back).run(back.outputs);
+    }
+  }
+  // The loop has not saved what this derivative needs, and so runs again.
+  if (const std::shared_ptr<const GradientPlan> made = gradient_plan(work.plan, back.inputs, back.wanted, work.course))
+    return Pullback(*made, work.course, back).run(run_loop(made->forward, back.inputs, work.course, made));
+  return vjp([&](const Arrays& given) { return interpreted(work, given); }, back.inputs).second(back.cotangents);
+}
+
+/// No row depends on another, so a batch is more rows, unless each example has its own matrices.
+Arrays batch(const graph::Batched& batch) {
+  const Work& work = batch.call.attributes.as<Work>();
+  Course course = work.course;
+  course.rows *= batch.size;
+  Arrays operands = batch.inputs;
+  for (std::size_t i = 0; i < operands.size(); ++i) {
+    const Shape& shape = batch.call.view(i).shape();
+    if (shape.size() == 2 && batch.is_batched[i]) return {};
+    if (shape.size() == 3) operands[i] = moveaxis(batch.spread(i), 0, 1).reshape({shape[0], course.rows, shape[2]});
+  }
+  const std::shared_ptr<const Plan> plan = cached<Plan>(
+      key_of(*work.plan, course), [&] { return make_plan(work.plan->program, course.device->target, course.rows); });
+  if (!plan) return {};
+  Arrays results = run_loop(plan, operands, course);
+  for (Array& result : results) {
+    result = result.ndim() == 2 ? result.reshape({batch.size, work.course.rows, -1})
+                                : moveaxis(result.reshape({course.steps, batch.size, work.course.rows, -1}), 1, 0);
+  }
+  return results;
+}
+
+const graph::Primitive loop_primitive({
+    .name = "scan",
+    .infer = infer,
+    .run =
+        [](graph::Call& call) {
+          const Work& work = call.attributes.as<Work>();
+          return in_one_list(run(work.plan->schedule, call.inputs, work.course));
+        },
+    .vjp = pull,
+    .batch = batch,
+    .expand = [](const graph::Call& call) { return interpreted(call.attributes.as<Work>(), call.inputs); },
+    .traits = {.replays = true},
+});
+
+Arrays run_loop(std::shared_ptr<const Plan> plan, const Arrays& operands, const Course& course,
+                std::shared_ptr<const GradientPlan> gradient) {
+  return graph::apply(
+      loop_primitive,
+      {.device = course.device, .definition = std::make_shared<Work>(std::move(plan), course, std::move(gradient))},
+      operands);
 }
 
 void reshape(Array& x, const Shape& shape) {
@@ -190,22 +274,26 @@ std::optional<ScanResult> run_fused(const Step& step, const Arrays& carry, const
   Key key;
   key.add(reinterpret_cast<std::uintptr_t>(&device));
   step.describe(key);
-  const std::shared_ptr<const Plan> plan = cached<Plan>(key, [&] { return make_plan(step, device.target); });
-  if (!plan) return std::nullopt;
-  const Arrays operands = gather_operands(plan->lowered, step, carry, inputs);
-  const Course course{&device, view_of(inputs[0]).shape()[0], plan->lowered.rows, reverse, step.numbers};
+  const std::shared_ptr<const StepPlan> made = cached<StepPlan>(key, [&]() -> std::shared_ptr<const StepPlan> {
+    std::optional<Lowered> lowered = lower(step);
+    std::shared_ptr<const Plan> plan = lowered ? make_plan(lowered->program, device.target, lowered->rows) : nullptr;
+    return plan ? std::make_shared<const StepPlan>(StepPlan{*std::move(lowered), std::move(plan)}) : nullptr;
+  });
+  if (!made) return std::nullopt;
 
-  ScanResult results;
-  if (array::is_recorded(operands)) {
-    for (const Array& operand : operands) key.add(array::is_recorded(operand));
-    const auto gradient = cached<GradientPlan>(key, [&] { return make_gradient_plan(plan, operands, device.target); });
+  const Arrays operands = gather_operands(made->lowered, step, carry, inputs);
+  const Course course{&device, view_of(inputs[0]).shape()[0], made->lowered.rows, reverse, step.numbers};
+  std::shared_ptr<const GradientPlan> gradient;
+  if (array::listener() != nullptr && std::ranges::any_of(operands, graph::is_differentiated)) {
+    std::vector<bool> wanted;
+    for (const Array& operand : operands) wanted.push_back(graph::is_differentiated(operand));
+    gradient = gradient_plan(made->plan, operands, wanted, course);
     if (!gradient) return std::nullopt;
-    results.carry = run_recorded(gradient, operands, course);
-    results.outputs.assign(results.carry.begin() + std::ssize(carry), results.carry.end());
-    results.carry.resize(carry.size());
-  } else {
-    results = run(plan->schedule, operands, course);
   }
+  ScanResult results{run_loop(gradient ? gradient->forward : made->plan, operands, course, gradient)};
+  const auto outputs = results.carry.begin() + std::ssize(carry);
+  results.outputs.assign(outputs, outputs + std::ssize(made->plan->program.outputs));
+  results.carry.resize(carry.size());
   for (std::size_t i = 0; i < carry.size(); ++i) reshape(results.carry[i], step.nodes[i].shape);
   for (std::size_t i = 0; i < results.outputs.size(); ++i) {
     Shape shape = step.shape_of(step.uses[step.first_result + carry.size() + i]);

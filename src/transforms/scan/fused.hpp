@@ -1,6 +1,6 @@
 #pragma once
 
-#include "transforms/scan/capture.hpp"
+#include "transforms/scan/step.hpp"
 
 namespace weft::transforms::fused {
 

@@ -2,7 +2,6 @@
 
 #include <map>
 
-#include "array/record.hpp"
 #include "base/types.hpp"
 #include "transforms/scan/products.hpp"
 
@@ -37,7 +36,6 @@ bool fits(const Schedule& schedule, const Target& target) {
 
 ScanResult run(const Schedule& schedule, const Arrays& operands, const Course& course) {
   runtime::DeviceState& device = *course.device;
-  const array::Pause pause;
   const runtime::Lock lock = device.lock();
   Loop loop{schedule, course, SmallVector<Binding, 16>(schedule.tracks.size()), array::index_type(course.steps)};
   Arrays made(schedule.tracks.size());

@@ -11,7 +11,7 @@ using runtime::Launch;
 /// Whether the target can give each kernel its arguments and its local memory.
 bool fits(const Schedule& schedule, const Target& target);
 
-/// Gives what `interpret` gives, unrecorded. The schedule fits the device.
+/// Gives what `interpret` gives. The schedule fits the device, and nothing is listening.
 ScanResult run(const Schedule& schedule, const Arrays& operands, const Course& course);
 
 /// Where a track's elements are. The steps are counted in the order in which they run.

@@ -1,7 +1,7 @@
 // From a captured step to a program, and to the arrays that the program runs on.
 #pragma once
 
-#include "transforms/scan/capture.hpp"
+#include "transforms/scan/step.hpp"
 
 namespace weft::transforms::fused {
 

@@ -1,5 +1,5 @@
-// The products before and after a loop, which take all its steps at once. They are not recorded, and their
-// kernels do not depend on the number of steps.
+// The products before and after a loop, which take all its steps at once. Their kernels
+// do not depend on the number of steps.
 #pragma once
 
 #include "transforms/scan/program.hpp"

@@ -1,6 +1,6 @@
 #include "transforms/scan/stepwise.hpp"
 
-#include "array/record.hpp"
+#include "array/listener.hpp"
 #include "base/text.hpp"
 
 namespace weft::transforms {

@@ -1,0 +1,53 @@
+#include "schedule/epilogue.hpp"
+
+#include "base/own_stack.hpp"
+#include "runtime/recording.hpp"
+#include "schedule/map.hpp"
+
+namespace weft::ops {
+
+bool may_be_epilogue(const DeviceState& device, const Shape& shape) {
+  constexpr std::int64_t least_elements = 1 << 15;
+  return element_count(shape) >= least_elements || runtime::Recording::on(device) != nullptr;
+}
+
+bool Epilogue::suits(const Target& target, std::int64_t width) const {
+  constexpr std::size_t most_steps = 48;  // a GPU's kernel has a copy for each of an item's sums
+  constexpr std::int64_t host_number_bytes = 1024;
+  const auto is_along_rows = [&](const Fusion::Stream& stream) {
+    return std::abs(stream.walk.strides[fusion_.rank() - 1]) <= 1;
+  };
+  return fusion_.rank() > 0 && fusion_.shape().back() == width && !fusion_.has_rows() &&
+         fusion_.steps().size() <= most_steps && std::ranges::all_of(fusion_.streams(), is_along_rows) &&
+         fusion_.buffer_count() + 2 <= target.max_buffers &&
+         fusion_.number_bytes() + host_number_bytes <= target.number_bytes;
+}
+
+void Epilogue::join(Launch& launch) {
+  code_.emplace(launch, fusion_);
+  rows_.emplace(launch, fusion_.shape(), first_axes(fusion_.rank() - 1), code_->index());
+  for (const Fusion::Output& each : outputs_) launch.depends_on(each.step, static_cast<std::uint16_t>(each.stream));
+}
+
+void Epilogue::finish(const Value& row, const Value& column, const Value& element) const {
+  FusedCode::Point point(*code_);
+  rows_->unravel(row.astype(code_->index()), point.coordinates);
+  point.coordinates.back() = column.astype(code_->index());
+  for (const Fusion::Step& step : fusion_.steps()) {
+    if (step.form == Fusion::Step::Form::load && fusion_.streams()[step.index].storage == fusion_.host())
+      point.set(static_cast<Fusion::StepId>(&step - fusion_.steps().data()), element);
+  }
+  point.store(outputs_);
+}
+
+void run_fusion(DeviceState& device, Fusion& fusion, std::span<const Fusion::Output> outputs) {
+  if (Storage* const host = fusion.host()) {
+    Epilogue epilogue(fusion, outputs);
+    recurse([&] { host->compute([&] { host->pending->compute_with(*host, epilogue); }); });
+    if (epilogue.has_joined()) return;
+  }
+  Launch launch(device, "elementwise");
+  run_map(launch, fusion, outputs);
+}
+
+}  // namespace weft::ops
