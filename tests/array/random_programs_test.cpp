@@ -35,6 +35,44 @@ class Program {
     }
   }
 
+  enum class Under : std::uint8_t { compile, vmap, jvp };
+
+  /// The same inside a transformation, whose results are checked. Operations that it refuses are left out.
+  testing::AssertionResult run(int steps, Under under) {
+    is_transformed_ = true;
+    const ArrayFunction f = [&](const std::vector<Array>& in) {
+      if (under != Under::compile) seed_ = in[0];
+      keep("input", input(some_shape()));
+      for (int done = 0; done < steps;) done += tried([&] { step(); }) ? 1 : 0;
+      std::vector<Array> results;
+      for (Variable& variable : live_) results.push_back(std::exchange(variable.value.array, Array()));
+      seed_ = Array();
+      return results;
+    };
+    const auto check_all = [&](const std::vector<Array>& results, std::optional<int> position = none) {
+      for (std::size_t i = 0; i < live_.size(); ++i) {
+        live_[i].value.array = position ? results[i](*position) : results[i];
+        log_ += "\nread " + live_[i].name;
+        if (const testing::AssertionResult result = agrees(live_[i].value); !result)
+          throw std::runtime_error(result.message());
+      }
+    };
+    try {
+      if (under == Under::compile) {
+        const ArrayFunction compiled = compile(f);
+        for (int round = 0; round < 2; ++round) check_all(compiled({}));
+      } else if (under == Under::vmap) {
+        const std::vector<Array> results = vmap(f)({ones({2})});
+        for (int position = 0; position < 2; ++position) check_all(results, position);
+      } else {
+        check_all(jvp(f, std::vector{ones({})}, {ones({})}).first);
+      }
+      return testing::AssertionSuccess();
+    } catch (const std::exception& error) {
+      return testing::AssertionFailure() << log_ << "\n" << error.what();
+    }
+  }
+
  private:
   struct Variable {
     std::string name;
@@ -47,6 +85,15 @@ class Program {
       action();
       return true;
     } catch (const NotApplicable&) {
+      log_.resize(logged);
+      return false;
+    } catch (const Error& error) {
+      const auto says = [&](std::string_view words) {
+        return std::string_view(error.what()).find(words) != std::string_view::npos;
+      };
+      if (!is_transformed_ ||
+          !(says("on the host") || says("an Rng") || says("reinterpret:") || says("jvp: a derivative")))
+        throw;
       log_.resize(logged);
       return false;
     }
@@ -73,7 +120,7 @@ class Program {
     if (kind < 14) return structured();
     if (kind < 18) return write();
     const Variable variable = dice_.pick(live_);
-    if (kind == 18) return check(variable);
+    if (kind == 18 && !is_transformed_) return check(variable);
     log_ += "\neval " + variable.name;
     variable.value.array.eval();
   }
@@ -215,7 +262,10 @@ class Program {
   Twin input(const Shape& shape) {
     const DType type = dice_.one_in(4) ? dice_.pick(all_dtypes) : usual_type_;
     log_ += cat("\n  new ", type, shape);
-    return twin::random(dice_, shape, type, dice_.one_in(4) ? 100 : 3);
+    Twin made = twin::random(dice_, shape, type, dice_.one_in(4) ? 100 : 3);
+    // It then depends on the transformation's input, which is 1.
+    if (seed_.has_value() && dice_.one_in(2)) made.array = where(seed_ > 0, made.array, seed_.astype(type));
+    return made;
   }
 
   Shape some_shape() {
@@ -254,6 +304,8 @@ class Program {
   std::vector<Variable> live_;
   int made_ = 0;
   std::string log_;
+  bool is_transformed_ = false;
+  Array seed_;
 };
 
 WEFT_SUITE(RandomPrograms);
@@ -263,6 +315,17 @@ TEST_P(RandomPrograms, AgreeWithAHostModel) {
   const int count = (compiles_slowly() ? 1 : 20) * effort(), steps = count == 1 ? 12 : 25;
   for (int seed = first; seed < first + count; ++seed) {
     ASSERT_TRUE(Program(seed).run(steps)) << "\nwith WEFT_TEST_SEED=" << seed;
+  }
+}
+
+TEST_P(RandomPrograms, AgreeWithItUnderEachTransformation) {
+  if (compiles_slowly() && effort() == 1)
+    GTEST_SKIP() << "this device compiles slowly; WEFT_TEST_EFFORT=2 runs the test";
+  const int first = first_seed(1), count = (GetParam() == "reference" ? 30 : 3) * effort();
+  for (int seed = first; seed < first + count; ++seed) {
+    for (const Program::Under under : {Program::Under::compile, Program::Under::vmap, Program::Under::jvp})
+      ASSERT_TRUE(Program(seed).run(20, under))
+          << "\nwith WEFT_TEST_SEED=" << seed << " under " << static_cast<int>(under);
   }
 }
 

@@ -108,6 +108,61 @@ testing::AssertionResult matches_differences(const ArrayFunction& f, const Array
   return testing::AssertionSuccess();
 }
 
+testing::AssertionResult matches_differences_forward(const ArrayFunction& f, const Arrays& inputs) {
+  Arrays directions;
+  for (const Array& x : inputs)
+    directions.push_back(
+        is_inexact(x.dtype()) ? strided(x.shape(), 300 + static_cast<int>(directions.size()), x.dtype()) : Array());
+  const auto moved_by = [&](double step) {
+    Arrays moved = inputs;
+    for (std::size_t i = 0; i < moved.size(); ++i) {
+      if (!directions[i].has_value()) continue;
+      Numbers numbers = on_host(inputs[i]);
+      const Numbers direction = on_host(directions[i]);
+      for (std::size_t k = 0; k < numbers.size(); ++k) numbers[k] += step * direction[k];
+      moved[i] = spread(numbers, inputs[i].shape(), inputs[i].dtype());
+    }
+    return f(moved);
+  };
+  constexpr double step = 1e-6;
+  const Arrays ahead = moved_by(step), behind = moved_by(-step);
+  const auto [outputs, slopes] = jvp(f, inputs, directions);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (slopes[i].dtype() != outputs[i].dtype())
+      return testing::AssertionFailure() << "tangent " << i << " has another type";
+    if (!is_inexact(outputs[i].dtype())) continue;
+    Numbers expected = on_host(ahead[i]);
+    const Numbers other = on_host(behind[i]);
+    for (std::size_t k = 0; k < expected.size(); ++k) expected[k] = (expected[k] - other[k]) / (2 * step);
+    const double apart = distance(slopes[i], on_device(expected, outputs[i].shape(), c128));
+    if (!(apart <= 1e-6)) return testing::AssertionFailure() << "tangent " << i << " is off by " << apart;
+  }
+  return testing::AssertionSuccess();
+}
+
+testing::AssertionResult matches_a_loop(const ArrayFunction& f, const std::vector<Arrays>& examples,
+                                        const std::vector<bool>& batched) {
+  Arrays inputs = examples[0];
+  std::vector<std::optional<int>> axes(inputs.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!batched[i]) continue;
+    Arrays each;
+    for (const Arrays& example : examples) each.push_back(example[i]);
+    inputs[i] = stack(each, *(axes[i] = i % 2 == 0 ? 0 : -1));
+  }
+  const Arrays found = vmap(f, axes)(inputs);
+  for (std::size_t position = 0; position < examples.size(); ++position) {
+    for (std::size_t i = 0; i < inputs.size(); ++i) inputs[i] = examples[batched[i] ? position : 0][i];
+    const Arrays expected = f(inputs);
+    for (std::size_t i = 0; i < expected.size(); ++i) {
+      const double apart = distance(found.at(i)(position), expected[i]);
+      if (found[i].dtype() != expected[i].dtype() || !(apart <= 1e-11))
+        return testing::AssertionFailure() << "result " << i << " of example " << position << " is off by " << apart;
+    }
+  }
+  return testing::AssertionSuccess();
+}
+
 ArrayFunction gradient_of(const ArrayFunction& f) {
   return [f](const Arrays& inputs) {
     const auto [outputs, pullback] = vjp(f, inputs);

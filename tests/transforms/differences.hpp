@@ -18,6 +18,13 @@ double distance(const Array& found, const Array& expected);
 /// Whether `vjp` agrees with differences of `f` along a random direction in each input, for random cotangents.
 testing::AssertionResult matches_differences(const ArrayFunction& f, const Arrays& inputs);
 
+/// The same for `jvp`, along a random direction in all the inputs at once.
+testing::AssertionResult matches_differences_forward(const ArrayFunction& f, const Arrays& inputs);
+
+/// Whether `vmap` of `f` agrees with a loop over the examples, with the inputs that are not `batched` shared.
+testing::AssertionResult matches_a_loop(const ArrayFunction& f, const std::vector<Arrays>& examples,
+                                        const std::vector<bool>& batched);
+
 /// The function from `f`'s inputs to their gradients, for cotangents that depend on the outputs.
 ArrayFunction gradient_of(const ArrayFunction& f);
 
