@@ -114,7 +114,7 @@ TEST_P(Processes, ProfileListsEachKernelAndTransferAndChangesNoResult) {
   EXPECT_THAT(plain, Not(HasSubstr("profile")));
   const std::string totals = probe(setup + "1"), number = " +[0-9]+\\.[0-9]{3}";
   EXPECT_THAT(totals, testing::AllOf(HasSubstr(line_of(plain, "results")), Not(HasSubstr("  launch "))));
-  EXPECT_THAT(totals, testing::ContainsRegex(cat("\n +1", number, number, number, "  [^ ]+ \"scan\"\n")));
+  EXPECT_THAT(totals, testing::ContainsRegex(cat("\n +1", number, number, number, "  [^ ]+ \"scan\": \\[[0-9]+\\]\n")));
   EXPECT_THAT(totals, testing::ContainsRegex(cat("\n +2", number, " +4", number, "  [^ ]+ to the host\n")));
   EXPECT_THAT(probe(setup + "2"),
               testing::AllOf(HasSubstr("  compile "), HasSubstr("  launch "), HasSubstr(", 4 bytes")));
