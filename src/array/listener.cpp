@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "array/claim.hpp"
 #include "array/node.hpp"
 #include "array/saved.hpp"
 #include "base/text.hpp"
@@ -51,7 +52,7 @@ void Listener::stop() {
     --storage->listeners;
     if (each.companion == nullptr) continue;
     *each.companion = Array();
-    const runtime::Lock lock = storage->device.lock();
+    const Claim claim(*storage);
     storage->companions.remove_if([mine = each.companion](const Array& other) { return &other == mine; });
   }
   tracked_.clear();
@@ -72,7 +73,7 @@ void Listener::track(const Array& array, std::size_t number, Array companion) {
   if (!is_new) return;
   ++storage->listeners;
   if (!companion.has_value()) return;
-  const runtime::Lock lock = storage->device.lock();
+  const Claim claim(*storage);
   entry->second.companion = &storage->companions.emplace_front(std::move(companion));
 }
 

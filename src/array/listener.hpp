@@ -9,10 +9,15 @@
 #include <vector>
 
 #include "array/storage.hpp"
+#include "base/recycler.hpp"
 
 namespace weft::array {
 
 using Arrays = std::vector<Array>;
+
+template <class T>
+using ByStorage = std::unordered_map<const Storage*, T, std::hash<const Storage*>, std::equal_to<>,
+                                     RecyclingAllocator<std::pair<const Storage* const, T>>>;
 
 /// Listens from when it is made until `stop`. Those of a thread nest.
 class Listener {
@@ -69,7 +74,7 @@ class Listener {
     Array* companion;
   };
 
-  std::unordered_map<const Storage*, Tracked> tracked_;
+  ByStorage<Tracked> tracked_;
   Listener *outer_, *below_;
   Hears hears_;
   std::uint64_t start_;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "array/claim.hpp"
 #include "array/when_to_store.hpp"
 #include "base/recycler.hpp"
 #include "base/text.hpp"
@@ -74,7 +75,12 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   node->dear = node->formula.cost == Formula::Cost::large;
   node->trivial = node->formula.cost == Formula::Cost::none && !node->reduces && !node->is_opaque;
 
-  const runtime::Lock lock = device.lock();
+  const Claim claim(device);
+  claim.add_all([&](auto visit) {
+    for (const Input& input : inputs) {
+      if (input.array != nullptr) visit(*view_of(*input.array).storage);
+    }
+  });
   storage.pending = std::move(node);
   Node& made = *storage.pending;
   bool may_change = false, shrinks = made.reducer != nullptr;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <weft/manipulation.hpp>
 
+#include "array/claim.hpp"
 #include "array/listener.hpp"
 
 namespace weft::array {
@@ -39,7 +40,7 @@ Array copy_of(const Array& array) {
 
 Saved::Saved(const Array& array) : saver_(new Saver{array, capture_start()}) {
   Storage& storage = *view_of(array).storage;
-  const runtime::Lock lock = storage.device.lock();
+  const Claim claim(storage);
   if (storage.outside_writers > 0) {
     saver_->array = copy_of(array);
     return;
@@ -50,7 +51,7 @@ Saved::Saved(const Array& array) : saver_(new Saver{array, capture_start()}) {
 }
 
 void Saved::Unlink::operator()(Saver* saver) const {
-  const runtime::Lock lock = view_of(saver->array).device().lock();
+  const Claim claim(*view_of(saver->array).storage);
   saver->unlink();
   delete saver;
 }
@@ -58,7 +59,7 @@ void Saved::Unlink::operator()(Saver* saver) const {
 Array Saved::get() const { return saver_ ? saver_->array : Array(); }
 
 void preserve_saved(Storage& storage) {
-  const runtime::Lock lock = storage.device.lock();
+  const Claim claim(storage);
   const std::uint64_t start = capture_start();
   for (Saver* saver = storage.savers; saver != nullptr;) {
     if (start != 0 && saver->capture != start) {

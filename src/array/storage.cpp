@@ -4,6 +4,7 @@
 #include <set>
 #include <vector>
 
+#include "array/claim.hpp"
 #include "array/holds.hpp"
 #include "array/listener.hpp"
 #include "array/node.hpp"
@@ -52,7 +53,8 @@ void compute_readers(const Storage& storage) {
 Storage::Storage(DeviceState& owner) : device(owner) {}
 
 Storage::~Storage() {
-  const runtime::Lock lock = device.lock();
+  const Claim claim(device);
+  if (!claim.owns(*this)) claim.widen();
   if (exposed) exposed_storages(device).erase(this);
   pending.reset();
   if (buffer) buffer = {};
@@ -138,7 +140,7 @@ bool is_sole_handle(const Array& array) {
 }
 
 Form Form::of_storage(const View& view) {
-  const runtime::Lock lock = view.device().lock();
+  const Claim claim(*view.storage);
   const std::int64_t count = view.storage->bytes() / itemsize(view.type);
   return {view.layout.size() == count && view.layout.is_dense() ? view.shape() : Shape{count}, view.type,
           &view.device()};
@@ -152,7 +154,7 @@ Array owned(Array array) {
   const View& view = view_of(array);
   bool is_whole = false;
   {
-    const runtime::Lock lock = view.device().lock();
+    const Claim claim(*view.storage);
     is_whole = view.writable && !view.storage->exposed && is_sole_handle(array) && view.layout.offset == 0 &&
                view.layout.is_dense() && view.layout.size() * itemsize(view.type) == view.storage->bytes();
   }
@@ -167,7 +169,7 @@ Array adopt(const Form& form, runtime::Buffer buffer) {
 
 Array allocate(std::string_view operation, const Shape& shape, DType type, DeviceState& device) {
   const std::int64_t size = check_shape(operation, shape, type);
-  const runtime::Lock lock = device.lock();
+  const Claim claim(device);
   return adopt({shape, type, &device}, runtime::Buffer(device, size * itemsize(type), operation));
 }
 

@@ -1,6 +1,6 @@
 // What stands behind an Array: a view of a storage, which holds either a buffer or the recipe for one.
 //
-// Unless a function says otherwise, its caller holds the lock of the arrays' device.
+// Unless a function says otherwise, its caller holds the lock of the arrays' device, or a Claim on them.
 #pragma once
 
 #include <atomic>
@@ -54,6 +54,8 @@ class Storage : public std::enable_shared_from_this<Storage> {
 
   DeviceState& device;
   const std::uint64_t birth = epoch.load(std::memory_order_relaxed);
+  /// Whose share of the lock guards it: see `claim.hpp`.
+  std::atomic<std::size_t> seat = device.is_shared ? own_seat() : 0;
   runtime::Buffer buffer;
   std::unique_ptr<Node> pending;
   /// The operands of pending nodes that read this storage, linked through themselves.

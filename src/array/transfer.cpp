@@ -5,6 +5,7 @@
 #include <weft/creation.hpp>
 #include <weft/native.hpp>
 
+#include "array/claim.hpp"
 #include "array/listener.hpp"
 #include "base/bits.hpp"
 #include "base/text.hpp"
@@ -24,7 +25,7 @@ std::int64_t byte_count(const View& view) { return view.layout.size() * itemsize
 
 void read_bytes(const Array& source, std::int64_t first, void* host, std::int64_t bytes) {
   const View& view = view_of(source);
-  const runtime::Lock lock = view.device().lock();
+  const array::Claim claim(*view.storage);
   view.storage->buffer.read(host, view.layout.offset * itemsize(view.type) + first, bytes);
 }
 
@@ -79,7 +80,7 @@ void check_bytes(std::string_view operation, std::size_t bytes, const void* host
 Array from_bytes(const void* host, std::size_t bytes, const Shape& shape, DType type, Device device) {
   check_bytes("asarray", bytes, host, shape, type);
   runtime::DeviceState& state = runtime::state_of(device);
-  const runtime::Lock lock = state.lock();
+  const array::Claim claim(state);
   Array result = array::allocate("asarray", shape, type, state);
   view_of(result).storage->buffer.write(0, host, static_cast<std::int64_t>(bytes));
   return result;
@@ -109,7 +110,7 @@ void to_bytes(const Array& array, void* host, std::size_t bytes) {
 Array Array::eval() const& {
   const View& view = view_of(*this, "eval");
   if (view.storage->is_placeholder && array::is_heard(*this)) return *this;
-  const runtime::Lock lock = view.device().lock();
+  const array::Claim claim(*view.storage);
   view.storage->compute();
   return *this;
 }

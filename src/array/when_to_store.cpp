@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "array/claim.hpp"
 #include "base/lru_cache.hpp"
 #include "base/per_thread.hpp"
 #include "runtime/recording.hpp"
@@ -116,8 +117,9 @@ void watch_small_result(const std::shared_ptr<Storage>& result) {
   auto& recent = all.recent[&result->device];
   std::ranges::rotate(recent, recent.begin() + 1);
   const std::shared_ptr<Storage> oldest = std::exchange(recent.back(), result).lock();
-  if (oldest && oldest->pending && Under(*oldest->pending, true).held_bytes().first > 2 * oldest->bytes())
-    oldest->compute();
+  if (!oldest) return;
+  const Claim claim(*oldest);
+  if (oldest->pending && Under(*oldest->pending, true).held_bytes().first > 2 * oldest->bytes()) oldest->compute();
 }
 
 Unwatched::Unwatched() : outer_(std::exchange(PerThread<SmallResults>::get().is_paused, true)) {}

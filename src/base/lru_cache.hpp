@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -24,7 +25,16 @@ class LruCache {
   Held* find(const Key& key) {
     const auto found = entries_.find(key);
     if (found == entries_.end()) return nullptr;
-    found->second.last_use = ++clock_;
+    found->second.last_use.store(++clock_, std::memory_order_relaxed);
+    return &found->second.held;
+  }
+
+  /// The same for several threads at once. Uses count as simultaneous unless an entry is added between them.
+  const Held* find_shared(const Key& key) {
+    const auto found = entries_.find(key);
+    if (found == entries_.end()) return nullptr;
+    std::atomic<std::uint64_t>& last_use = found->second.last_use;
+    if (last_use.load(std::memory_order_relaxed) != clock_) last_use.store(clock_, std::memory_order_relaxed);
     return &found->second.held;
   }
 
@@ -32,7 +42,8 @@ class LruCache {
   std::vector<Held> make_room(std::size_t most, std::int64_t most_bytes = 0) {
     std::vector<Held> dropped;
     while (!entries_.empty() && (entries_.size() >= most || bytes_ > most_bytes)) {
-      const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& each) { return each.second.last_use; });
+      const auto oldest = std::ranges::min_element(
+          entries_, {}, [](const auto& each) { return each.second.last_use.load(std::memory_order_relaxed); });
       bytes_ -= oldest->second.bytes;
       dropped.push_back(std::move(oldest->second.held));
       entries_.erase(oldest);
@@ -42,16 +53,18 @@ class LruCache {
 
   /// An entry that is there already stays.
   Held& add(const Key& key, Held held, std::int64_t bytes = 0) {
-    const auto [entry, is_new] = entries_.try_emplace(key, Entry{std::move(held), bytes, ++clock_});
+    const auto [entry, is_new] = entries_.try_emplace(key, std::move(held), bytes, ++clock_);
     if (is_new) bytes_ += bytes;
     return entry->second.held;
   }
 
  private:
   struct Entry {
+    Entry(Held what, std::int64_t size, std::uint64_t now) : held(std::move(what)), bytes(size), last_use(now) {}
+
     Held held;
     std::int64_t bytes;
-    std::uint64_t last_use;
+    std::atomic<std::uint64_t> last_use;
   };
 
   std::conditional_t<std::is_same_v<Key, Hash>, std::unordered_map<Hash, Entry, Hash::Hasher>, std::map<Key, Entry>>

@@ -1,6 +1,7 @@
 #include "base/mutex.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <chrono>
 #include <memory>
 #include <thread>
@@ -19,6 +20,7 @@ using Actions = std::vector<std::function<void()>>;
 struct ThreadState {
   int held = 0;  // the mutexes that it holds, or is away from
   Actions* waiting = nullptr;
+  std::size_t seat = seat_count;  // until it needs one
 };
 constinit thread_local ThreadState this_thread;
 
@@ -31,7 +33,24 @@ void pause_briefly() { std::this_thread::sleep_for(std::chrono::microseconds(100
   for (const std::function<void()>& action : *actions) action();
 }
 
+std::size_t seat_of(ThreadState& thread) {
+  static constinit std::atomic<std::size_t> seated = 0;
+  if (thread.seat == seat_count) thread.seat = seated++ % seat_count;
+  return thread.seat;
+}
+
+/// A busy thread would otherwise take a mutex again and again, before a fork could.
+void give_way_to_forks(const ThreadState& thread) {
+  while (forks_waiting.load(std::memory_order_relaxed) > 0 && thread.held == 0) pause_briefly();
+}
+
+void let_go(ThreadState& thread) noexcept {
+  if (--thread.held == 0 && thread.waiting != nullptr) run_waiting(thread);
+}
+
 }  // namespace
+
+std::size_t own_seat() { return seat_of(this_thread); }
 
 /// Knows every Mutex, and holds them all across a fork.
 class ForkGuard {
@@ -76,7 +95,7 @@ class ForkGuard {
     mutex_.lock();
     const auto busy = std::ranges::find_if(all_, [](Mutex* each) {
       if (!each->mutex_.try_lock()) return true;
-      if (each->away_ == 0) return false;
+      if (each->close_seats(false) && each->away_ == 0) return false;
       each->mutex_.unlock();
       return true;
     });
@@ -90,16 +109,45 @@ class ForkGuard {
   std::unordered_set<Mutex*> all_;
 };
 
-Mutex::Mutex() { ForkGuard::instance().add(*this); }
+Mutex::Mutex(Shares shares) : seats_(shares == Shares::by_seat ? std::make_unique<Seat[]>(seat_count) : nullptr) {
+  ForkGuard::instance().add(*this);
+}
 
 Mutex::~Mutex() { ForkGuard::instance().remove(*this); }
 
+Mutex::Seat* Mutex::held_seat() const {
+  const ThreadState& thread = this_thread;
+  if (!seats_ || thread.seat == seat_count) return nullptr;
+  Seat& seat = seats_[thread.seat];
+  return seat.owner.load(std::memory_order_relaxed) == &thread ? &seat : nullptr;
+}
+
+bool Mutex::close_seats(bool may_wait) {
+  for (; open_seats_ != 0; open_seats_ &= open_seats_ - 1) {
+    Seat& seat = seats_[static_cast<std::size_t>(std::countr_zero(open_seats_))];
+    if (may_wait) {
+      seat.mutex.lock();
+    } else if (!seat.mutex.try_lock()) {
+      return false;
+    }
+    seat.is_open = false;
+    seat.mutex.unlock();
+  }
+  return true;
+}
+
 void Mutex::lock() {
   ThreadState& thread = this_thread;
-  if (owner_.load(std::memory_order_relaxed) != &thread) {
-    // A busy thread would otherwise take the mutex again and again, before a fork could.
-    while (forks_waiting.load(std::memory_order_relaxed) > 0 && thread.held == 0) pause_briefly();
+  if (owner_.load(std::memory_order_relaxed) == &thread) {
+    ++depth_;
+    return;
+  }
+  if (held_seat() != nullptr) {
+    const Away to_the_whole(*this);
+  } else {
+    give_way_to_forks(thread);
     mutex_.lock();
+    close_seats(true);
     owner_.store(&thread, std::memory_order_relaxed);
     ++thread.held;
   }
@@ -109,7 +157,11 @@ void Mutex::lock() {
 bool Mutex::try_lock() {
   ThreadState& thread = this_thread;
   if (owner_.load(std::memory_order_relaxed) != &thread) {
-    if (!mutex_.try_lock()) return false;
+    if (held_seat() != nullptr || !mutex_.try_lock()) return false;
+    if (!close_seats(false)) {
+      mutex_.unlock();
+      return false;
+    }
     owner_.store(&thread, std::memory_order_relaxed);
     ++thread.held;
   }
@@ -122,17 +174,58 @@ void Mutex::unlock() noexcept {
   auto& thread = *static_cast<ThreadState*>(owner_.load(std::memory_order_relaxed));
   owner_.store(nullptr, std::memory_order_relaxed);
   mutex_.unlock();
-  if (--thread.held == 0 && thread.waiting != nullptr) run_waiting(thread);
+  let_go(thread);
 }
 
-Mutex::Away::Away(Mutex& mutex) : mutex_(mutex), depth_(std::exchange(mutex.depth_, 0)) {
+Mutex::Share::Share(Mutex& mutex, bool may_share) : mutex_(mutex) {
+  ThreadState& thread = this_thread;
+  if (may_share) number_ = seat_of(thread);
+  if (!may_share || mutex.owner_.load(std::memory_order_relaxed) == &thread) {
+    mutex.lock();
+    return;
+  }
+  seat_ = &mutex.seats_[number_];
+  if (seat_->owner.load(std::memory_order_relaxed) != &thread) {
+    give_way_to_forks(thread);
+    seat_->mutex.lock();
+    if (!seat_->is_open) {
+      seat_->mutex.unlock();
+      const std::lock_guard whole(mutex.mutex_);
+      seat_->mutex.lock();
+      seat_->is_open = true;
+      mutex.open_seats_ |= 1U << number_;
+    }
+    seat_->owner.store(&thread, std::memory_order_relaxed);
+    ++thread.held;
+  }
+  ++seat_->depth;
+}
+
+// While a thread has the whole, no seat has an owner.
+Mutex::Share::~Share() {
+  void* const owner = seat_ != nullptr ? seat_->owner.load(std::memory_order_relaxed) : nullptr;
+  if (owner == nullptr) {
+    mutex_.unlock();
+  } else if (--seat_->depth == 0) {
+    seat_->owner.store(nullptr, std::memory_order_relaxed);
+    seat_->mutex.unlock();
+    let_go(*static_cast<ThreadState*>(owner));
+  }
+}
+
+void Mutex::Share::widen() const { const Lock whole(mutex_); }
+
+Mutex::Away::Away(Mutex& mutex) : mutex_(mutex) {
+  Seat* const seat = mutex.held_seat();
+  depth_ = std::exchange(seat != nullptr ? seat->depth : mutex.depth_, 0);
   ++mutex.away_;
-  mutex.owner_.store(nullptr, std::memory_order_relaxed);
-  mutex.mutex_.unlock();
+  (seat != nullptr ? seat->owner : mutex.owner_).store(nullptr, std::memory_order_relaxed);
+  (seat != nullptr ? seat->mutex : mutex.mutex_).unlock();
 }
 
 Mutex::Away::~Away() {
   mutex_.mutex_.lock();
+  mutex_.close_seats(true);
   mutex_.owner_.store(&this_thread, std::memory_order_relaxed);
   mutex_.depth_ = depth_;
   --mutex_.away_;

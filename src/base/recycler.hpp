@@ -62,7 +62,7 @@ class Recycler {
   static constinit inline thread_local Shelf shelf_{};
 };
 
-/// For std::allocate_shared, which asks for one object at a time.
+/// For std::allocate_shared and for maps, which mostly ask for one object at a time.
 template <class T>
 struct RecyclingAllocator {
   using value_type = T;
@@ -71,8 +71,14 @@ struct RecyclingAllocator {
   template <class Other>
   RecyclingAllocator(const RecyclingAllocator<Other>& /*other*/) {}
 
-  T* allocate(std::size_t /*one*/) { return static_cast<T*>(Recycler<sizeof(T)>::take()); }
-  void deallocate(T* memory, std::size_t /*one*/) noexcept { Recycler<sizeof(T)>::give_back(memory); }
+  // NOLINTBEGIN(bugprone-sizeof-expression): a map's buckets are pointers
+  T* allocate(std::size_t count) {
+    return static_cast<T*>(count == 1 ? Recycler<sizeof(T)>::take() : ::operator new(count * sizeof(T)));
+  }
+  void deallocate(T* memory, std::size_t count) noexcept {
+    count == 1 ? Recycler<sizeof(T)>::give_back(memory) : ::operator delete(memory);
+  }
+  // NOLINTEND(bugprone-sizeof-expression)
   bool operator==(const RecyclingAllocator&) const = default;
 };
 

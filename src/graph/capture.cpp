@@ -81,41 +81,50 @@ class Capture final : public GraphBuilder {
 
 }  // namespace
 
-ValueId GraphBuilder::add_value(Form form) {
-  made_.graph.values.push_back(std::move(form));
+GraphBuilder::GraphBuilder(Hears hears) : Interpreter(hears) {
+  // Enough for a small step of a scan, which is captured at each call.
+  made_.graph.values.reserve(12);
+  made_.graph.inputs.reserve(8);
+  made_.graph.nodes.reserve(8);
+  made_.arrays.reserve(8);
+}
+
+ValueId GraphBuilder::add_value(const array::View& view) {
+  made_.graph.values.push_back(Form::of(view));
   return made_.graph.values.size() - 1;
 }
 
 void GraphBuilder::add_parameter(const Array& array) {
-  made_.graph.inputs.push_back(add_value(Form::of(view_of(array))));
+  made_.graph.inputs.push_back(add_value(view_of(array)));
   track(array, made_.graph.inputs.back());
 }
 
-Operand GraphBuilder::operand_of(const Array& array) {
-  if (!array.has_value()) return {};
+void GraphBuilder::set_operand(Operand& operand, const Array& array) {
+  if (!array.has_value()) return;
   const array::View& view = view_of(array);
-  if (view.storage->counts) return {Operand::positions, view.type, view.layout};
-  if (const std::optional<ValueId> value = find(array)) return {*value, view.type, view.layout};
-  const auto [entry, is_new] = captured_.try_emplace(view.storage.get(), made_.graph.values.size());
-  if (is_new) {
-    made_.arrays.push_back(array::whole_storage(view));
-    made_.graph.inputs.push_back(add_value(Form::of(view_of(made_.arrays.back()))));
+  operand.type = view.type;
+  operand.layout = view.layout;
+  if (const std::optional<ValueId> value = view.storage->counts ? Operand::positions : find(array)) {
+    operand.value = *value;
+    return;
   }
-  return {entry->second, view.type, view.layout};
+  const auto [entry, is_new] = captured_.try_emplace(view.storage.get(), made_.graph.values.size());
+  if (is_new) made_.graph.inputs.push_back(add_value(view_of(made_.arrays.emplace_back(array::whole_storage(view)))));
+  operand.value = entry->second;
 }
 
 Node GraphBuilder::node_of(const Call& call) {
-  Node node{call.primitive, call.attributes, {}, 0, 0, runtime::current_region().substr(region_length_)};
+  Node node{call.primitive, call.attributes, std::vector<Operand>(call.inputs.size()), 0, 0};
+  if (runtime::is_profiling()) node.region = runtime::current_region().substr(region_length_);
   if (node.region.starts_with('/')) node.region.erase(0, 1);
-  node.inputs.reserve(call.inputs.size());
-  for (const Array& input : call.inputs) node.inputs.push_back(operand_of(input));
+  for (std::size_t i = 0; i < call.inputs.size(); ++i) set_operand(node.inputs[i], call.inputs[i]);
   return node;
 }
 
-void GraphBuilder::add_node(Node node, const Arrays& outputs) {
+void GraphBuilder::add_node(Node&& node, const Arrays& outputs) {
   node.first_output = made_.graph.values.size();
   node.output_count = outputs.size();
-  for (const Array& output : outputs) track(output, add_value(Form::of(view_of(output))));
+  for (const Array& output : outputs) track(output, add_value(view_of(output)));
   made_.graph.nodes.push_back(std::move(node));
 }
 
@@ -125,9 +134,10 @@ bool GraphBuilder::is_written(const Array& array) const {
 }
 
 Captured GraphBuilder::finish(const Arrays& results) {
+  made_.graph.results.reserve(results.size());
   for (const Array& result : results) {
     array::is_tracked(result);  // which refuses one that was left over
-    made_.graph.results.push_back(operand_of(result));
+    set_operand(made_.graph.results.emplace_back(), result);
   }
   stop();
   return std::move(made_);

@@ -18,7 +18,7 @@ struct Captured {
 /// An interpreter that writes down the calls that it hears of.
 class GraphBuilder : public Interpreter {
  public:
-  using Interpreter::Interpreter;
+  explicit GraphBuilder(Hears hears = Hears::tracked);
 
   /// Stops listening.
   Captured finish(const Arrays& results);
@@ -28,19 +28,18 @@ class GraphBuilder : public Interpreter {
   void add_parameter(const Array& array);
   /// The inputs must be taken before the call runs, since it may let go of them.
   Node node_of(const Call& call);
-  void add_node(Node node, const Arrays& outputs);
+  void add_node(Node&& node, const Arrays& outputs);
   /// Whether a node so far reads the storage, which the function has captured, and whether one writes it.
   bool is_used(const Array& array) const { return captured_.contains(view_of(array).storage.get()); }
   bool is_written(const Array& array) const;
-  std::size_t node_count() const { return made_.graph.nodes.size(); }
 
  private:
-  ValueId add_value(Form form);
-  Operand operand_of(const Array& array);
+  ValueId add_value(const array::View& view);
+  void set_operand(Operand& operand, const Array& array);
 
   Captured made_;
   std::size_t region_length_ = runtime::current_region().size();  // of the labels around the function
-  std::unordered_map<const array::Storage*, ValueId> captured_;
+  array::ByStorage<ValueId> captured_;
 };
 
 /// Who is capturing, and so what the function may do.

@@ -30,7 +30,7 @@ struct Attributes {
   };
 
   /// Axes, extents and flags.
-  SmallVector<std::int64_t, 4> numbers = {};
+  Shape numbers = {};
   DType type = f32;
   /// As the user knows the operation, if that is not by the primitive's name. It lives for ever.
   std::string_view name = {};
@@ -180,10 +180,12 @@ inline Array apply_one(const Primitive& primitive, Attributes attributes, Arrays
 /// The same for a call that has its results' forms.
 Arrays dispatch(Call& call);
 
-/// A list that alone holds the array. Braces would copy it.
-inline Arrays only(Array array) {
-  Arrays list;
-  list.push_back(std::move(array));
+/// A list that alone holds the item. Braces would copy it.
+template <class T>
+std::vector<T> only(T item) {
+  std::vector<T> list;
+  list.reserve(1);
+  list.push_back(std::move(item));
   return list;
 }
 

@@ -13,7 +13,7 @@
 namespace weft::runtime {
 namespace {
 
-constexpr std::size_t granule = 64;
+constexpr std::size_t granule = 64, most_own_bytes = 16 << 10;
 
 /// A smaller cache does not repay a thread.
 constexpr std::size_t kept_when_idle = std::size_t{32} << 20;
@@ -39,6 +39,7 @@ CachingAllocator::CachingAllocator(Driver& driver, Mutex& mutex)
     : driver_(driver), mutex_(mutex), capacity_(static_cast<std::size_t>(driver.memory_bytes())) {}
 
 Block CachingAllocator::take(std::size_t bytes, std::size_t room) {
+  const std::lock_guard lock(among_shares_);
   const std::size_t size_class = class_of(bytes);
   Block block{nullptr, bytes_of(size_class)};
   if (std::vector<Spare>& spares = spares_[size_class]; !spares.empty()) {
@@ -67,7 +68,39 @@ Block CachingAllocator::take(std::size_t bytes, std::size_t room) {
   return block;
 }
 
+Block CachingAllocator::take_own(std::size_t bytes) {
+  if (bytes > most_own_bytes) return {};
+  const std::size_t size = bytes_of(class_of(bytes));
+  auto& [blocks, count] = own_[own_seat()];
+  for (std::size_t i = count; i-- > 0;) {
+    if (blocks[i].bytes != size) continue;
+    const Block found = blocks[i];
+    for (--count; i < count; ++i) blocks[i] = blocks[i + 1];
+    return found;
+  }
+  return {};
+}
+
+void CachingAllocator::keep_own(const Block& block) noexcept {
+  if (block.bytes > most_own_bytes) return give_back(block);
+  auto& [blocks, count] = own_[own_seat()];
+  if (count == blocks.size()) {
+    count /= 2;
+    for (std::size_t i = 0; i < count; ++i) give_back(std::exchange(blocks[i], blocks[count + i]));
+  }
+  blocks[count++] = block;
+}
+
+std::size_t CachingAllocator::cached_bytes() const {
+  std::size_t bytes = spare_bytes_;
+  for (const auto& [blocks, count] : own_) {
+    for (std::size_t i = 0; i < count; ++i) bytes += blocks[i].bytes;
+  }
+  return bytes;
+}
+
 void CachingAllocator::give_back(const Block& block) noexcept {
+  const std::lock_guard lock(among_shares_);
   used_bytes_ -= block.bytes;
   const std::size_t size_class = class_of(block.bytes);
   if (bytes_of(size_class) != block.bytes) return release(block);
@@ -81,6 +114,9 @@ void CachingAllocator::give_back(const Block& block) noexcept {
 }
 
 void CachingAllocator::empty_cache() noexcept {
+  for (auto& [blocks, count] : own_) {
+    while (count > 0) give_back(blocks[--count]);
+  }
   trim(0);
   most_used_ = used_bytes_;
   if (driver_.is_host()) os::trim_heap();

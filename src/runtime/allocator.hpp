@@ -11,7 +11,7 @@
 
 namespace weft::runtime {
 
-/// The caller of each member holds `mutex`.
+/// The caller of each member holds `mutex`, or to take and give back blocks a share of it.
 class CachingAllocator {
  public:
   CachingAllocator(Driver& driver, Mutex& mutex);
@@ -22,15 +22,25 @@ class CachingAllocator {
 
   void give_back(const Block& block) noexcept;
 
+  /// The same through a few small blocks that the thread's seat keeps to itself. `take_own` may have none.
+  Block take_own(std::size_t bytes);
+  void keep_own(const Block& block) noexcept;
+
   /// Gives all spare blocks back to the system.
   void empty_cache() noexcept;
 
-  std::size_t cached_bytes() const { return spare_bytes_; }
+  std::size_t cached_bytes() const;
 
  private:
   struct Spare {
     void* handle;
     std::uint64_t freed_at;
+  };
+
+  /// The last to be freed comes last.
+  struct alignas(128) Own {
+    std::array<Block, 32> blocks;
+    std::size_t count = 0;
   };
 
   /// Sizes go up in eighths of a power of two, so a block wastes an eighth of itself at most.
@@ -47,6 +57,8 @@ class CachingAllocator {
 
   Driver& driver_;
   Mutex& mutex_;
+  std::array<Own, seat_count> own_{};  // which count as used
+  std::mutex among_shares_;            // guards what follows
   std::size_t capacity_;
   std::array<std::vector<Spare>, size_classes> spares_;
   std::size_t spare_bytes_ = 0;

@@ -100,6 +100,8 @@ class Driver {
 
   /// Whether a block's handle is a pointer that the host may use.
   virtual bool is_host() const { return false; }
+  /// Whether threads of different seats may launch, copy and wait at once, each with only its share of the lock.
+  virtual bool serves_shares() const { return false; }
   /// Whether it is an address, to which bytes may be added, and not the name of an object.
   virtual bool has_addresses() const { return is_host(); }
 

@@ -31,18 +31,20 @@ Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operati
     has_memory_ = false;
     return;
   }
-  if (const std::int64_t room = device.memory_bytes - device.live_bytes; bytes <= room)
+  if (device.is_shared) block_ = device.hardware.allocator.take_own(static_cast<std::size_t>(bytes));
+  if (const std::int64_t room = block_.handle == nullptr ? device.memory_bytes - device.live_bytes.total() : -1;
+      bytes <= room)
     block_ = device.hardware.allocator.take(static_cast<std::size_t>(bytes), static_cast<std::size_t>(room));
   if (block_.handle == nullptr) {
     const std::int64_t most = device.driver().block_bytes();
     fail<OutOfMemory>(
-        operation, ": cannot allocate ", bytes, " bytes on ", device.spec(), ", where ", device.live_bytes, " of ",
-        device.memory_bytes, " are in use",
+        operation, ": cannot allocate ", bytes, " bytes on ", device.spec(), ", where ", device.live_bytes.total(),
+        " of ", device.memory_bytes, " are in use",
         most < std::min(bytes, device.memory_bytes) ? cat("; its driver allows ", most, " in one array") : "");
   }
   device_ = &device;
   bytes_ = bytes;
-  device.live_bytes += bytes;
+  device.live_bytes.add(bytes);
   counters.add_live(bytes);
 }
 
@@ -64,16 +66,17 @@ Buffer::~Buffer() {
     if (*release_) when_unlocked(std::move(*release_));
     return;
   }
-  device_->hardware.allocator.give_back(block_);
-  device_->live_bytes -= bytes_;
-  counters.live_bytes -= bytes_;
+  CachingAllocator& allocator = device_->hardware.allocator;
+  device_->is_shared ? allocator.keep_own(block_) : allocator.give_back(block_);
+  device_->live_bytes.add(-bytes_);
+  counters.live_bytes.add(-bytes_);
 }
 
 void copy_in(DeviceState& device, const Block& block, std::int64_t offset, const void* host, std::int64_t bytes) {
   profiled(device, Event::of_transfer("from the host", bytes), [&] {
     device.driver().copy_in(block, static_cast<std::size_t>(offset), host, static_cast<std::size_t>(bytes));
   });
-  counters.bytes_to_device += bytes;
+  counters.bytes_to_device.add(bytes);
 }
 
 void Buffer::write(std::int64_t offset, const void* host, std::int64_t bytes) const {
@@ -88,7 +91,7 @@ void Buffer::read(void* host, std::int64_t offset, std::int64_t bytes) const {
   profiled(*device_, Event::of_transfer("to the host", bytes), [&] {
     device_->driver().copy_out(host, block_, static_cast<std::size_t>(offset), static_cast<std::size_t>(bytes));
   });
-  counters.bytes_to_host += bytes;
+  counters.bytes_to_host.add(bytes);
 }
 
 }  // namespace weft::runtime

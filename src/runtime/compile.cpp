@@ -205,6 +205,7 @@ Compiled compile_for(DeviceState& device, const ir::Kernel& kernel, const passes
 const Executable& compile(DeviceState& device, const Hash& key, FunctionRef<ir::Kernel()> trace,
                           const passes::Geometry& geometry) {
   Mutex& mutex = device.hardware.mutex;
+  const Lock whole(mutex);
   while (std::ranges::count(device.compiling, key) > 0) mutex.wait();
   if (const Executable* const made = device.executables.find(key)) return *made;
 

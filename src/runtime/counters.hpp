@@ -4,14 +4,16 @@
 #include <atomic>
 #include <cstdint>
 
+#include "base/tally.hpp"
+
 namespace weft::runtime {
 
 struct Counters {
-  std::atomic<std::int64_t> launches, emulated_launches, compiles, bytes_to_device, bytes_to_host, live_bytes,
-      peak_bytes;
+  Tally launches, emulated_launches, bytes_to_device, bytes_to_host, live_bytes;
+  std::atomic<std::int64_t> compiles, peak_bytes;
 
   void add_live(std::int64_t bytes) {
-    const std::int64_t live = live_bytes += bytes;
+    const std::int64_t live = live_bytes.add(bytes);
     std::int64_t peak = peak_bytes.load(std::memory_order_relaxed);
     while (live > peak && !peak_bytes.compare_exchange_weak(peak, live)) {
     }

@@ -183,7 +183,8 @@ Target named_target(Target target, const std::string& name) {
 DeviceState::DeviceState(runtime::Hardware& shared, const std::string& name, const runtime::Restrictions& restrictions)
     : hardware(shared),
       target(named_target(restrictions.applied_to(driver().target()), name)),
-      memory_bytes(std::min(driver().memory_bytes(), restrictions.memory.value_or(driver().memory_bytes()))) {}
+      memory_bytes(std::min(driver().memory_bytes(), restrictions.memory.value_or(driver().memory_bytes()))),
+      is_shared(driver().serves_shares() && !restrictions.memory) {}
 
 std::string Device::spec() const { return state_->spec(); }
 
@@ -197,7 +198,7 @@ Capabilities Device::capabilities() const {
 
 void Device::synchronize() const {
   {
-    const runtime::Lock lock = state_->lock();
+    const Mutex::Share share = state_->share();
     state_->driver().wait();
   }
   runtime::throw_pending_faults();

@@ -8,6 +8,7 @@
 
 #include "base/hash.hpp"
 #include "base/lru_cache.hpp"
+#include "base/tally.hpp"
 #include "runtime/allocator.hpp"
 #include "runtime/backend.hpp"
 #include "runtime/spec.hpp"
@@ -22,7 +23,7 @@ struct Hardware {
 
   /// Guards the queue, and all that belongs to this hardware's devices: caches, buffers and pending arrays.
   /// Its holder is away from it while a kernel compiles, so any launch may let other threads in.
-  Mutex mutex;
+  Mutex mutex{Mutex::Shares::by_seat};
   std::unique_ptr<Driver> driver;
   CachingAllocator allocator;
   /// Those that some Executable has, by the hash of their source.
@@ -58,7 +59,10 @@ class DeviceState {
   DeviceState(runtime::Hardware& shared, const std::string& name, const runtime::Restrictions& restrictions);
   /// The same device, for which kernels are lowered as for `other`.
   DeviceState(const DeviceState& device, Target other)
-      : hardware(device.hardware), target(std::move(other)), memory_bytes(device.memory_bytes) {}
+      : hardware(device.hardware),
+        target(std::move(other)),
+        memory_bytes(device.memory_bytes),
+        is_shared(device.is_shared) {}
 
   /// Throws DeviceError if a fork has left it behind.
   runtime::Driver& driver() const {
@@ -67,11 +71,15 @@ class DeviceState {
   }
   const std::string& spec() const { return target.name; }
   [[nodiscard]] runtime::Lock lock() const { return runtime::Lock(hardware.mutex); }
+  /// Enough of the lock to make buffers and to launch. Storages need an `array::Claim`.
+  [[nodiscard]] Mutex::Share share() const { return {hardware.mutex, is_shared}; }
 
   runtime::Hardware& hardware;
   const Target target;
   const std::int64_t memory_bytes;
-  std::int64_t live_bytes = 0;
+  /// Whether threads can work on it side by side.
+  const bool is_shared;
+  Tally live_bytes;
   /// By the hash of their launch's key.
   LruCache<Hash, runtime::Executable> executables;
   /// The keys for which a thread is making one now, and how many have been made.

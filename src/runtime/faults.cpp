@@ -66,7 +66,7 @@ struct Unread {
 };
 
 Record collect(DeviceState& device, const Block& block) {
-  const Lock lock = device.lock();
+  const Mutex::Share share = device.share();
   Record record{};
   device.driver().copy_out(&record, block, 0, sizeof record);
   device.hardware.allocator.give_back(block);
@@ -137,7 +137,7 @@ void throw_pending_faults() {
 
 void throw_known_faults(DeviceState& device) {
   if (!device.driver().is_host()) return;
-  const Lock lock = device.lock();
+  const Mutex::Share share = device.share();
   if (Recording* const recording = Recording::on(device)) return recording->throw_fault();
   std::vector<std::pair<DeviceState*, Block>>& records = PerThread<Unread>::get().records;
   const auto own = std::ranges::find(records, &device, &std::pair<DeviceState*, Block>::first);

@@ -44,7 +44,7 @@ Arguments arguments_for(const Executable& executable, const Extent& extent) {
 bool queue(DeviceState& device, const Gemm& product, const Event& event) {
   if (Recording* const recording = Recording::on(device)) return recording->multiply(product, event);
   if (!profiled_attempt(device, event, [&] { return device.driver().gemm(product); })) return false;
-  ++counters.launches;
+  counters.launches.add(1);
   return true;
 }
 
@@ -64,7 +64,7 @@ void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel, 
   depends_on(extent.whole_groups, wide, extent.any_group);
   const DefaultFloatMode mode;
   static const bool retraces = settings().retrace;
-  const Executable* found = device_.executables.find(key_);
+  const Executable* found = device_.executables.find_shared(key_);
   if (found == nullptr || retraces) prepare();
   Recording* const recording = Recording::on(device_);
   if (found == nullptr && recording == nullptr) {

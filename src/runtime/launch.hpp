@@ -84,8 +84,8 @@ void queue(DeviceState& device, const Executable& executable, Arguments argument
   }
   arguments.buffers = {buffers.data(), buffers.size()};
   profiled(device, event, [&] { device.driver().launch(*executable.program, arguments); });
-  ++counters.launches;
-  if (executable.emulated) ++counters.emulated_launches;
+  counters.launches.add(1);
+  if (executable.emulated) counters.emulated_launches.add(1);
 }
 
 /// The same for a product in a vendor's library. False if that does not take it.

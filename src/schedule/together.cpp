@@ -5,6 +5,7 @@
 #include <numeric>
 #include <unordered_set>
 
+#include "array/claim.hpp"
 #include "array/listener.hpp"
 #include "schedule/epilogue.hpp"
 #include "schedule/rows.hpp"
@@ -213,7 +214,10 @@ void compute_together(const std::vector<Array>& arrays) {
   std::map<DeviceState*, std::vector<const Array*>> by_device;
   for (const Array& each : arrays) by_device[&view_of(each).device()].push_back(&each);
   for (const auto& [device, list] : by_device) {
-    const runtime::Lock lock = device->lock();
+    const array::Claim claim(*device);
+    claim.add_all([&arrays = list](auto visit) {
+      for (const Array* each : arrays) visit(*view_of(*each).storage);
+    });
     for (const Array* each : list) {
       if (!is_pending_elementwise(*each) || each->size() == 0) view_of(*each).storage->compute();
     }

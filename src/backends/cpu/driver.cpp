@@ -40,7 +40,11 @@ class CpuDriver : public HostDriver {
   CpuDriver() : processor_(chosen_processor()), compiler_(processor_), pool_(cpu_threads()) {}
   CpuDriver(const CpuDriver&) = delete;
   CpuDriver& operator=(const CpuDriver&) = delete;
-  ~CpuDriver() override { os::release(scratch_.handle, scratch_.bytes); }
+  ~CpuDriver() override {
+    for (const runtime::Block& each : scratch_) os::release(each.handle, each.bytes);
+  }
+
+  bool serves_shares() const override { return true; }
 
   std::string name() const override {
     return cat(processor_.model, ", ", pool_.size(), pool_.size() == 1 ? " thread" : " threads");
@@ -65,7 +69,12 @@ class CpuDriver : public HostDriver {
     constexpr std::int64_t work_per_thread = 1 << 17;
     const auto threads =
         static_cast<int>(std::min<std::int64_t>({pool_.size(), count, arguments.work / work_per_thread}));
-    std::byte* const scratch = reserve_scratch(static_cast<std::size_t>(entry.scratch_bytes * std::max(threads, 1)));
+    std::unique_lock turn(pool_mutex_, std::defer_lock);
+    if (threads > 1) turn.lock();
+    std::byte* const scratch = entry.scratch_bytes == 0
+                                   ? nullptr
+                                   : reserve(scratch_[threads > 1 ? seat_count : own_seat()],
+                                             static_cast<std::size_t>(entry.scratch_bytes * std::max(threads, 1)));
     const runtime::Block* const buffers = arguments.buffers.data();
     const std::byte* const numbers = arguments.numbers.data();
     const auto run = [&, w = width, h = height](int thread, std::int64_t begin, std::int64_t end) {
@@ -81,23 +90,25 @@ class CpuDriver : public HostDriver {
   }
 
  private:
-  std::byte* reserve_scratch(std::size_t bytes) {
-    if (bytes > scratch_.bytes) {
+  static std::byte* reserve(runtime::Block& scratch, std::size_t bytes) {
+    if (bytes > scratch.bytes) {
       // Past a small size, whole huge pages: packed panels then spread evenly over the cache's sets.
       const std::size_t size =
           bytes > (128 << 10) ? static_cast<std::size_t>(round_up(static_cast<std::int64_t>(bytes), 2 << 20)) : bytes;
       void* const larger = os::allocate(size);
       if (larger == nullptr) fail<OutOfMemory>("cannot allocate ", size, " bytes of local and private memory on cpu");
-      os::release(scratch_.handle, scratch_.bytes);
-      scratch_ = {larger, size};
+      os::release(scratch.handle, scratch.bytes);
+      scratch = {larger, size};
     }
-    return static_cast<std::byte*>(scratch_.handle);
+    return static_cast<std::byte*>(scratch.handle);
   }
 
   Processor processor_;
   cpu::LlvmCompiler compiler_;
   cpu::ThreadPool pool_;
-  runtime::Block scratch_;
+  std::mutex pool_mutex_;
+  /// For each seat's launches on its own thread, and last for the pool's.
+  std::array<runtime::Block, seat_count + 1> scratch_;
 };
 
 }  // namespace

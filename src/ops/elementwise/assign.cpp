@@ -4,6 +4,7 @@
 #include <weft/elementwise.hpp>
 #include <weft/manipulation.hpp>
 
+#include "array/claim.hpp"
 #include "base/text.hpp"
 #include "ops/index/selection.hpp"
 #include "schedule/map.hpp"
@@ -44,7 +45,7 @@ Array fitted(Array source, const Shape& target) {
 void store(const Array& destination, Array source) {
   const View& target = view_of(destination);
   runtime::DeviceState& device = target.device();
-  const runtime::Lock lock = device.lock();
+  const array::Claim claim{&destination, &source};
   if (target.layout.size() == 0) return;
   target.storage->compute();
 

@@ -59,7 +59,7 @@ const graph::Primitive empty_primitive({
     .name = "empty",
     .infer =
         [](const graph::Call& call) {
-          const Shape shape(call.attributes.numbers.begin(), call.attributes.numbers.end());
+          const Shape& shape = call.attributes.numbers;
           check_shape("empty", shape, call.attributes.type);
           return graph::Forms{{shape, call.attributes.type, call.attributes.device}};
         },
@@ -74,8 +74,7 @@ const graph::Primitive empty_primitive({
 }  // namespace
 
 Array empty(const Shape& shape, DType type, Device device) {
-  return graph::apply_one(empty_primitive,
-                          {.numbers = {shape.begin(), shape.end()}, .type = type, .device = &state_of(device)}, {});
+  return graph::apply_one(empty_primitive, {.numbers = shape, .type = type, .device = &state_of(device)}, {});
 }
 Array zeros(const Shape& shape, DType type, Device device) { return filled("zeros", shape, 0, type, device); }
 Array ones(const Shape& shape, DType type, Device device) { return filled("ones", shape, 1, type, device); }

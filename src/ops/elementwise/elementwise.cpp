@@ -59,12 +59,10 @@ void compute_elementwise(array::Storage& storage) {
   return node;
 }
 
-Shape shape_of(const graph::Attributes& attributes) { return {attributes.numbers.begin(), attributes.numbers.end()}; }
-
 graph::Forms infer(const graph::Call& call) {
   const graph::Attributes& attributes = call.attributes;
-  check_shape(call.name(), shape_of(attributes), attributes.type);
-  return {{shape_of(attributes), attributes.type, attributes.device}};
+  check_shape(call.name(), attributes.numbers, attributes.type);
+  return graph::only(graph::Form{attributes.numbers, attributes.type, attributes.device});
 }
 
 array::Arrays run(graph::Call& call) {
@@ -100,7 +98,7 @@ Array times_slope(const graph::Attributes& attributes, const array::Arrays& inpu
   const SmallVector<Input, 4> all = ops::operands_of(attributes, inputs);
   SmallVector<Input, 4> operands{Input::of(factor, attributes.type)};
   for (const std::size_t i : slope->uses) operands.push_back(all[i]);
-  return ops::elementwise(attributes.name, slope->formula, {operands.data(), operands.size()}, shape_of(attributes),
+  return ops::elementwise(attributes.name, slope->formula, {operands.data(), operands.size()}, attributes.numbers,
                           attributes.terms[input].type, *attributes.device);
 }
 
@@ -138,7 +136,7 @@ array::Arrays batch(const graph::Batched& batch) {
 [[gnu::noinline]] Array apply_watched(std::string_view name, const Formula& formula, std::span<const Input> inputs,
                                       const Shape& shape, DType type, runtime::DeviceState& device) {
   graph::Call call{&ops::elementwise_primitive,
-                   {.numbers = {shape.begin(), shape.end()},
+                   {.numbers = shape,
                     .type = type,
                     .name = name,
                     .device = &device,

@@ -49,7 +49,7 @@ bool transform_by_vendor(const Lines& lines, const Transform& transform, std::in
   if (plan == nullptr || plan->workspace_bytes() > most_bytes) return false;
   const Array memory = workspace(device, Workspace::vendor, plan->workspace_bytes());
   plan->run(address(lines.in), address(lines.out), array::for_reading(memory).handle, lines.conjugate_in);
-  ++runtime::counters.launches;
+  runtime::counters.launches.add(1);
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
 
+#include "array/claim.hpp"
 #include "base/text.hpp"
 #include "runtime/faults.hpp"
 #include "schedule/map.hpp"
@@ -49,7 +50,7 @@ Array check_each(const graph::Call& call) {
   Array result = array::allocate("index", given.shape(), type, device);
   if (result.size() == 0) return result;
 
-  const runtime::Lock lock = device.lock();
+  const array::Claim claim(*given.storage);
   Fusion fusion(given.shape());
   Fusion::StepId pick = 0;
   fusion.plan(device, {.reserved_buffers = 2}, [&] { pick = fusion.add(given); });

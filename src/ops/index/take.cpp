@@ -1,5 +1,6 @@
 #include <weft/manipulation.hpp>
 
+#include "array/claim.hpp"
 #include "graph/primitive.hpp"
 #include "ops/index/places.hpp"
 #include "runtime/faults.hpp"
@@ -39,7 +40,7 @@ Array gather(const graph::Call& call) {
   spread.resize(starts.rank() - along, 1);
   const Array chosen = indices.reshape(spread);
 
-  const runtime::Lock lock = device.lock();
+  const array::Claim claim{&x, &indices, &chosen};
   const runtime::Block elements = array::for_reading(x);
   ops::Fusion fusion(starts.shape);
   ops::Fusion::StepId pick = 0;

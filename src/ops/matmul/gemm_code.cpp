@@ -12,13 +12,13 @@ bool equals(const Scalar& number, double value) {
 }  // namespace
 
 ProductCode::ProductCode(Launch& launch, const Product& product)
-    : index(std::max(index_type({&product.c, &product.a, &product.b}), array::index_type(product.whole_k))),
+    : target(launch.target()),
+      index(std::max(index_type({&product.c, &product.a, &product.b}), array::index_type(product.whole_k))),
       type(product.c.view.type),
       m(launch.integer(product.m(), index)),
       n(launch.integer(product.n(), index)),
       reads_c(!equals(product.beta, 0)),
       meeting_(product.meeting),
-      fuses_(launch.target().fuses(real_type(type))),
       scales_(!equals(product.alpha, 1)),
       has_parts_(product.whole_k > 0),
       k_(launch.integer(product.k(), index)),

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/matmul/gemm.hpp"
+#include "ops/matmul/tile.hpp"
 
 namespace weft::ops {
 
@@ -17,22 +18,22 @@ class ProductCode {
   };
   Operands operands(const Value& which) const;
 
-  /// `x * y + sum`, fused where that is free.
   Value multiply_add(const Value& x, const Value& y, const Value& sum) const {
-    return fuses_ ? fma(x, y, sum) : x * y + sum;
+    return ops::multiply_add(target, x, y, sum);
   }
   Value times_alpha(const Value& sum) const { return scales_ ? sum * *alpha_ : sum; }
   Value beta() const { return reads_c ? *beta_ : trace::constant(0, type); }
   /// Leaves the result of a whole sum in c.
   void finish(const Matrix& c, const Value& place, const Value& sum, const Value& present = true) const;
 
+  const Target& target;
   const DType index, type;
   const NumberSlot m, n;
   const bool reads_c;
 
  private:
   DType meeting_;
-  bool fuses_, scales_, has_parts_;
+  bool scales_, has_parts_;
   NumberSlot k_, whole_k_, alpha_, beta_;
   BatchSlots batch_;
   MatrixSlots c_, a_, b_;

@@ -227,9 +227,7 @@ class Block {
   void tile(const Stretch& stretch, const Strip& strip, const Value& column, std::int64_t vectors) const {
     constexpr std::int64_t unroll = 4;
     const std::int64_t rows = blocking_.rows, lanes = blocking_.lanes;
-    const auto count = static_cast<std::size_t>(rows * vectors);
-    // A small tile keeps several sums of each element, which take turns so that none waits for another. A lone
-    // vector keeps as many as a full tile, since the threads decide which of the two an element falls in.
+    // A lone vector has as many ways as a full tile, since the threads decide which of the two an element falls in.
     const std::int64_t full = rows * blocking_.vectors, ways = full <= 2 ? 4 : full <= 4 ? 2 : 1;
     const Value present = vectors == 1 ? team_.is_among(width_ - column) : Value(true);
     const Matrix &a = strip.a, &b = stretch.b;
@@ -238,7 +236,7 @@ class Block {
     for (std::int64_t r = 0; r < rows; ++r)
       a_rows.push_back(a.position(r == 0 ? 0 : minimum(r, strip.rows_left - 1), 0));
 
-    Values sums(count * static_cast<std::size_t>(ways), trace::constant(0, code_.type));
+    RegisterTile sums(code_.target, rows, vectors, code_.type, ways);
     const auto step = [&](const Value& d, std::int64_t ahead) {
       Values b_row;
       for (std::int64_t v = 0; v < vectors; ++v) {
@@ -247,14 +245,10 @@ class Block {
         b_row.push_back(b.load_at(place, blocking_.packs_b ? Value(true) : present));
         prefetch_b(b, place, v);
       }
-      std::size_t next = static_cast<std::size_t>(ahead % ways) * count;
-      for (const Value& row : a_rows) {
-        const Value element = a.load_at(row + d * a.column_stride + ahead * a.column_stride);
-        for (const Value& each : b_row) {
-          Value& sum = sums[next++];
-          sum = code_.multiply_add(element, each, sum);
-        }
-      }
+      const auto element = [&](std::int64_t row) {
+        return a.load_at(a_rows[static_cast<std::size_t>(row)] + d * a.column_stride + ahead * a.column_stride);
+      };
+      sums.add(element, b_row, ahead);
     };
     const auto steps = [&](const Value& d) {
       for (std::int64_t ahead = 0; ahead < unroll; ++ahead) step(d, ahead);
@@ -275,9 +269,7 @@ class Block {
     }
     loop(begin, whole, unroll, steps);
     loop(whole, stretch.depth, 1, [&](const Value& d) { step(d, 0); });
-    for (std::size_t i = count; i < sums.size(); ++i) sums[i % count] += sums[i];
-    sums.resize(count);
-    store(strip.c.from(0, column), sums, strip.rows_left, present, stretch.k == 0);
+    store(strip.c.from(0, column), sums.totals(), strip.rows_left, present, stretch.k == 0);
   }
 
   void store(const Matrix& c, const Values& sums, const Value& rows_left, const Value& present,

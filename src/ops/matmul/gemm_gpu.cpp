@@ -106,9 +106,7 @@ void compute_square(const ProductCode& code, const Tiling& tiling, const Value& 
   const Value item = tiling.item();
   const Value x = (tiling.run > 1 ? item / 2 % tiling.side : item % tiling.side).astype(i32);
   const Value y = (tiling.run > 1 ? item / (2 * tiling.side) * 2 + item % 2 : item / tiling.side).astype(i32);
-  const auto each = static_cast<std::size_t>(tiling.each);
-  Values sums(each * each, trace::constant(0, code.type));
-
+  RegisterTile tile(code.target, tiling.each, tiling.each, code.type);
   const Value end = where(is_wanted, in.k, 0), zero = trace::constant(0, code.index);
   Values next_a = a.fetch(zero, end), next_b = b.fetch(zero, end);
   loop(0, end, tiling.depth, [&](const Value& k) {
@@ -120,8 +118,7 @@ void compute_square(const ProductCode& code, const Tiling& tiling, const Value& 
     const auto steps = [&](const Value& start) {
       for (std::int64_t step = 0; step < tiling.unrolled; ++step) {
         const Values column = a.read(start, y, step), row = b.read(start, x, step);
-        for (std::size_t i = 0; i < sums.size(); ++i)
-          sums[i] = code.multiply_add(column[i / each], row[i % each], sums[i]);
+        tile.add([&](std::int64_t i) { return column[static_cast<std::size_t>(i)]; }, row);
       }
     };
     if (tiling.unrolled == tiling.depth) {
@@ -136,6 +133,7 @@ void compute_square(const ProductCode& code, const Tiling& tiling, const Value& 
     }
     if (tiling.stages == 1) trace::group_barrier();
   });
+  const Values sums = tile.totals();
   for (std::int64_t i = 0; i < std::ssize(sums); ++i) {
     const Value row = top + a.line(y, i / tiling.each), column = left + b.line(x, i % tiling.each);
     const Value &sum = sums[static_cast<std::size_t>(i)], present = row < *code.m && column < *code.n;

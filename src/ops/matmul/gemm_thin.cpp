@@ -40,30 +40,21 @@ void dot_tile(const ProductCode& code, const Team& team, const DotTile& tile, co
   Values rows, columns;
   for (std::int64_t i = 0; i < tile.rows; ++i) rows.push_back(in.a.position(minimum(top + i, *code.m - 1), 0));
   for (std::int64_t j = 0; j < tile.columns; ++j) columns.push_back(in.b.position(0, minimum(left + j, *code.n - 1)));
-  const std::size_t count = rows.size() * columns.size();
-  Values sums(count * static_cast<std::size_t>(tile.ways), trace::constant(0, code.type));
-  const auto step = [&](const Value& k, std::size_t first_sum, const Value& present) {
+  RegisterTile sums(code.target, tile.rows, tile.columns, code.type, tile.ways);
+  const auto step = [&](const Value& k, std::int64_t way, const Value& present) {
     Values b;
     for (const Value& column : columns) b.push_back(in.b.load_at(column + k + team.lane(), present));
-    for (const Value& row : rows) {
-      const Value a = in.a.load_at(row + k + team.lane(), present);
-      for (const Value& each : b) {
-        Value& sum = sums[first_sum++];
-        sum = code.multiply_add(a, each, sum);
-      }
-    }
+    sums.add(
+        [&](std::int64_t row) { return in.a.load_at(rows[static_cast<std::size_t>(row)] + k + team.lane(), present); },
+        b, way);
   };
   const Value whole = in.k & -(tile.ways * tile.lanes);
   loop(0, whole, tile.ways * tile.lanes, [&](const Value& k) {
-    for (std::int64_t way = 0; way < tile.ways; ++way)
-      step(k + way * tile.lanes, static_cast<std::size_t>(way) * count, true);
+    for (std::int64_t way = 0; way < tile.ways; ++way) step(k + way * tile.lanes, way, true);
   });
   loop(whole, in.k, tile.lanes, [&](const Value& k) { step(k, 0, team.is_among(in.k - k)); });
-  for (std::size_t i = count; i < sums.size(); ++i) sums[i % count] += sums[i];
-  sums.resize(count);
-
   std::int64_t first = 0;
-  for (const Value& total : fold_together(sums, tile.lanes)) {
+  for (const Value& total : fold_together(sums.totals(), tile.lanes)) {
     const Value element = team.lane() + std::exchange(first, first + tile.lanes);
     const Value i = tile.columns == 1 ? element : element >> std::countr_zero(columns.size());
     const Value j = tile.columns == 1 ? trace::constant(0, code.index) : element & (tile.columns - 1);

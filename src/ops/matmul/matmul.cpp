@@ -6,6 +6,7 @@
 #include <weft/manipulation.hpp>
 #include <weft/reduction.hpp>
 
+#include "array/claim.hpp"
 #include "array/when_to_store.hpp"
 #include "base/own_stack.hpp"
 #include "base/text.hpp"
@@ -128,25 +129,29 @@ void compute_product(array::Storage& storage, ops::Epilogue* epilogue) {
 }
 
 /// In the type of its sums, or in its own. It is pending, so that the elementwise work after it can join its kernel.
-Array product(const Array& a, const Array& b, Factors&& factors, Open open = Open::none) {
+/// It has elements, and they have terms.
+Array product(const Array& a, const Array& b, const graph::Form& form, Open open = Open::none) {
   /// A graph with so many nodes is cut here, where it would be in any case, and not in the middle of later work.
   constexpr std::int64_t most_weight = array::most_pending_nodes / 2;
-  runtime::DeviceState& device = factors.a.device();
-  const runtime::Lock lock = device.lock();
-  if (open != Open::none) {
-    Array c = array::allocate("matmul", factors.shape, sum_type(factors.type), device);
-    std::move(factors).multiply_into(c, 1, 0, open);
-    return c;
+  runtime::DeviceState& device = *form.device;
+  const array::Claim claim{&a, &b};
+  const bool is_outer = view_of(a).shape().back() == 1 && (form.type == f32 || form.type == f64);
+  if (open != Open::none || is_outer || !device.target.is_cpu) {
+    Factors factors("matmul", a, b);
+    if (open != Open::none) {
+      Array c = array::allocate("matmul", form.shape, sum_type(form.type), device);
+      std::move(factors).multiply_into(c, 1, 0, open);
+      return c;
+    }
+    if (is_outer) return (factors.a.array() * factors.b.array() + 0).reshape(form.shape);  // a sum starts from +0
+    if (has_no_reuse(factors) && factors.a.view.layout.rank() < max_rank) return summed(factors);
   }
-  const bool is_outer = factors.a.columns() == 1 && (factors.type == f32 || factors.type == f64);
-  if (is_outer) return (factors.a.array() * factors.b.array() + 0).reshape(factors.shape);  // a sum starts from +0
-  if (!device.target.is_cpu && has_no_reuse(factors) && factors.a.view.layout.rank() < max_rank) return summed(factors);
-  auto node = std::make_unique<array::Node>();
+  auto node = std::make_unique_for_overwrite<array::Node>();
   node->name = "matmul";
   node->compute = [](array::Storage& storage) { compute_product(storage, nullptr); };
   node->compute_with = [](array::Storage& storage, ops::Epilogue& epilogue) { compute_product(storage, &epilogue); };
-  node->shape = factors.shape;
-  node->type = sum_type(factors.type);
+  node->shape = form.shape;
+  node->type = sum_type(form.type);
   node->is_opaque = true;
   const auto weight = [](const Array& x) {
     return view_of(x).storage->pending ? view_of(x).storage->pending->weight : 0;
@@ -162,16 +167,16 @@ bool is_zero(const Scalar& number) { return number.detail_parts().real == 0 && n
 Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
 
 graph::Forms infer(const graph::Call& call) {
-  const Factors factors("matmul", call.inputs[0], call.inputs[1]);
-  return {{factors.shape, factors.type, &factors.a.device()}};
+  Factors factors("matmul", call.inputs[0], call.inputs[1]);
+  return graph::only(graph::Form{std::move(factors.shape), factors.type, &factors.a.device()});
 }
 
 array::Arrays run(graph::Call& call) {
   const Array &a = call.inputs[0], &b = call.inputs[1];
-  Factors factors("matmul", a, b);
-  const DType type = factors.type;
-  if (factors.is_zero) return graph::only(zeros(factors.shape, type, a.device()));
-  Array result = product(a, b, std::move(factors), static_cast<Open>(call.attributes.numbers[0]));
+  const graph::Form& form = call.results[0];
+  const DType type = form.type;
+  if (a.size() == 0 || b.size() == 0) return graph::only(zeros(form.shape, type, a.device()));
+  Array result = product(a, b, form, static_cast<Open>(call.attributes.numbers[0]));
   return graph::only(result.dtype() == type ? std::move(result) : std::move(result).astype(type));
 }
 
@@ -256,7 +261,8 @@ void matmul_into(const Array& c, const Array& a, const Array& b, Scalar alpha, S
   }
   const DType wide = sum_type(result_type(factors.type, target.type));
   const bool keeps_sums = is_half(factors.type) && !factors.is_zero && !is_watched;
-  const Array scaled = (keeps_sums ? product(a, b, std::move(factors)) : matmul(a, b)).astype(wide) * alpha;
+  const Array scaled =
+      (keeps_sums ? product(a, b, {factors.shape, factors.type, &target.device()}) : matmul(a, b)).astype(wide) * alpha;
   c.assign(is_zero(beta) ? scaled : scaled + c.astype(wide) * beta);
 }
 

@@ -5,6 +5,7 @@
 #include <weft/manipulation.hpp>
 #include <weft/reduction.hpp>
 
+#include "array/claim.hpp"
 #include "array/subscript.hpp"
 #include "graph/primitive.hpp"
 #include "ops/reduce/reduce.hpp"
@@ -130,7 +131,7 @@ void scan_short_rows(runtime::DeviceState& device, const Scan& scan, const Fusio
 Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
   const array::View& view = view_of(x);
   runtime::DeviceState& device = view.device();
-  const runtime::Lock lock = device.lock();
+  const array::Claim claim(*view.storage);
   Array result = array::allocate(scan.name, view.shape(), type, device);
   if (result.size() == 0) return result;
   Fusion fusion(view.shape());

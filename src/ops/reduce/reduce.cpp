@@ -7,7 +7,10 @@
 
 #include <algorithm>
 
+#include "array/when_to_store.hpp"
+#include "base/own_stack.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "runtime/recording.hpp"
 #include "schedule/rows.hpp"
 #include "schedule/small.hpp"
 #include "schedule/sweep.hpp"
@@ -28,9 +31,12 @@ Layout counting(const Shape& shape, AxisSet chosen) {
   return Layout::row_major(counted).broadcast(shape);
 }
 
-/// Whether it is dear, and has a second pending reader, for which it would have to be computed again.
+/// Whether it would have to be computed again: it is dear and has a second pending reader, or a plan has further uses.
 bool is_wanted_again(const array::Storage& storage) {
-  return storage.pending && storage.pending->dear && storage.readers->next != nullptr;
+  if (!storage.pending || storage.pending->trivial) return false;
+  const bool has_others = storage.readers->next != nullptr;
+  if (runtime::Recording::on(storage.device) == nullptr) return storage.pending->dear && has_others;
+  return has_others || !array::is_held_by_readers_alone(storage);
 }
 
 /// A CPU reads rows of this many elements well enough one by one. Shorter ones are merged, if they are all reduced.
@@ -51,7 +57,6 @@ class ReductionRun {
 
   void run() {
     array::Storage& source = *source_.view().storage;
-    if (is_wanted_again(source)) source.compute();
     plan();
     if (source.pending && reads_across()) {
       fusion_.forget();
@@ -231,6 +236,8 @@ array::Arrays run(graph::Call& call) {
   auto node = std::make_unique_for_overwrite<array::Node>();
   node->name = attributes.name;
   node->compute = [](array::Storage& storage) {
+    array::Storage& source = *storage.pending->operands()[0].view().storage;
+    if (is_wanted_again(source)) recurse([&] { source.compute(); });
     if (!reduce_small(storage)) ReductionRun(storage).run();
   };
   node->shape = call.results[0].shape;

@@ -7,7 +7,7 @@
 
 namespace weft::ops {
 
-extern const array::Reducer sum_reducer, product_reducer;
+extern const array::Reducer sum_reducer, product_reducer, max_reducer;
 
 /// Adds each of one state's totals to the other's.
 Values add_totals(const array::Reducer& self, const Values& a, const Values& b);

@@ -33,8 +33,9 @@ Values later_extreme(const Values& a, const Values& b) {
   return {where(second, b[0], a[0]), where(second, b[1], a[1])};
 }
 
-constexpr Reducer max_reducer{.name = "max", .combine = by<maximum>, .selects = true},
-    min_reducer{.name = "min", .combine = by<minimum>, .selects = true};
+using ops::max_reducer;
+
+constexpr Reducer min_reducer{.name = "min", .combine = by<minimum>, .selects = true};
 constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, later_extreme<less_equal>},
     argmin_reducer{"argmin", first_extreme<less>, true, later_extreme<greater_equal>};
 
@@ -76,6 +77,8 @@ Array extremum(const Reducer& reducer, bool is_max, const Array& x, const Axes& 
 }
 
 }  // namespace
+
+constinit const Reducer ops::max_reducer{.name = "max", .combine = by<maximum>, .selects = true};
 
 Axes detail::every_axis(const Array& x) {
   Axes axes(static_cast<std::size_t>(x.ndim()), 0);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <weft/transforms.hpp>
 
+#include "array/claim.hpp"
 #include "array/when_to_store.hpp"
 #include "base/lru_cache.hpp"
 #include "base/text.hpp"
@@ -96,7 +97,7 @@ class Program {
       std::shared_ptr<array::Storage> storage = weak.lock();
       if (!storage) return false;
       const graph::Form& form = graph.values[graph.inputs[parameters_ + i]];
-      if (const runtime::Lock lock = form.device->lock(); array::is_held_by_readers_alone(*storage, 1)) return false;
+      if (const array::Claim claim(*storage); array::is_held_by_readers_alone(*storage, 1)) return false;
       arrays.push_back(array::make_array({std::move(storage), array::Layout::row_major(form.shape), form.type, true}));
     }
     return true;

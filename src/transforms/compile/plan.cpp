@@ -4,6 +4,7 @@
 #include <weft/manipulation.hpp>
 #include <weft/profile.hpp>
 
+#include "array/claim.hpp"
 #include "array/when_to_store.hpp"
 #include "base/text.hpp"
 #include "graph/capture.hpp"
@@ -167,7 +168,10 @@ runtime::Recording::Ends Plan::dry_run(const Stage& stage) const {
 }
 
 void Plan::replay(const Stage& stage, Arrays& values) const {
-  const runtime::Lock lock = stage.device->lock();
+  const array::Claim claim(*stage.device);
+  claim.add_all([&](auto visit) {
+    for (const ValueId value : stage.inputs) visit(*view_of(values[value]).storage);
+  });
   for (const ValueId value : stage.inputs) view_of(values[value]).storage->compute();
   for (const ValueId value : stage.written) view_of(values[value]).storage->prepare_write();
   SmallVector<runtime::Block, 64> blocks;

@@ -30,10 +30,11 @@ class Differentiation {
     back_.operand_count = program.operand_count + program.outputs.size();
   }
 
-  Adjoint run() && {
+  std::optional<Adjoint> run() && {
     for (TermId id = 0; id < program_.terms.size(); ++id) classify(id);
     const std::vector<Pieces> carried = seed();
     for (TermId id = program_.terms.size(); id-- > 0;) {
+      if (cotangents_[id] && program_.terms[id].form == Form::largest) return std::nullopt;
       if (cotangents_[id] && program_.terms[id].is_computed()) pull_back(id);
     }
     gather_sources();
@@ -53,16 +54,16 @@ class Differentiation {
     return partial(term.formula, {types.data(), types.size()}, term.type, argument);
   }
 
-  /// A gate is a product, or a sum with one in it.
+  /// A gate mixes columns, or is a sum with such a term in it.
   void classify(TermId id) {
     const Term& term = program_.terms[id];
-    is_gate_[id] = term.form == Form::product;
+    is_gate_[id] = term.mixes_columns();
     if (!is_inexact(term.type)) return;
     moves_[id] = term.form == Form::carry || (term.reads_operand() && wanted_[term.index]);
     for (std::size_t i = 0; i < term.arguments.size(); ++i) {
       const TermId argument = term.arguments[i].term;
       if (!moves_[argument]) continue;
-      const Partial::Form form = term.form == Form::product ? Partial::Form::formula : partial_of(term, i)->form;
+      const Partial::Form form = term.mixes_columns() ? Partial::Form::formula : partial_of(term, i)->form;
       if (form != Partial::Form::zero) moves_[id] = true;
       if (form == Partial::Form::cotangent && is_gate_[argument]) is_gate_[id] = true;
     }
@@ -143,11 +144,11 @@ class Differentiation {
       const auto [argument, type] = term.arguments[i];
       if (!moves_[argument]) continue;
       const Term& given = program_.terms[argument];
-      if (term.form == Form::product) {
-        if (given.form == Form::source) continue;  // no later step waits for it
+      if (term.multiplies()) {
+        if (term.form == Form::product && given.form == Form::source) continue;  // no later step waits for it
         add_cotangent(
             argument,
-            back_.add({Form::product, type, given.width, term.index, term.row, term.column, {{cotangent, type}}}));
+            back_.add({term.form, type, given.width, term.index, term.row, term.column, {{cotangent, type}}}));
         continue;
       }
       const std::shared_ptr<const Partial> slope = partial_of(term, i);
@@ -195,21 +196,25 @@ class Differentiation {
     }
   }
 
+  bool is_left_due(const Term& product) const {
+    const TermId left = product.arguments[0].term;
+    return product.form == Form::product && moves_[left] && program_.terms[left].form == Form::source;
+  }
+
   void gather_products() {
     std::map<std::tuple<std::size_t, std::int64_t, TermId>, Pieces> products;
     for (TermId id = 0; id < program_.terms.size(); ++id) {
       const Term& term = program_.terms[id];
-      if (term.form != Form::product || !cotangents_[id]) continue;
+      if (!term.multiplies() || !cotangents_[id]) continue;
       const TermId left = term.arguments[0].term;
-      if (wanted_[term.index] || (moves_[left] && program_.terms[left].form == Form::source))
-        products[{term.index, term.row, left}].push_back({term.column, id});
+      if (wanted_[term.index] || is_left_due(term)) products[{term.index, term.row, left}].push_back({term.column, id});
     }
     for (const auto& [key, pieces] : products) {
       const auto [matrix, row, left] = key;
       const TermId kept = stored(left);
       for (const Pieces& layer : layered(pieces)) {
         const std::size_t output = output_for(layer, matrix);
-        made_.products.push_back({output, matrix, row, back_.terms[kept]});
+        made_.products.push_back({output, matrix, row, back_.terms[kept], is_left_due(program_.terms[layer[0].term])});
       }
     }
   }
@@ -226,8 +231,8 @@ class Differentiation {
 
 }  // namespace
 
-Adjoint differentiate(const Program& program, const std::vector<bool>& wanted,
-                      const std::vector<std::int64_t>& widths) {
+std::optional<Adjoint> differentiate(const Program& program, const std::vector<bool>& wanted,
+                                     const std::vector<std::int64_t>& widths) {
   return Differentiation(program, wanted, widths).run();
 }
 

@@ -14,6 +14,8 @@ struct Adjoint {
     std::int64_t row;  // of the matrix
     /// The left side at all steps, as a source of `backward`.
     Term left;
+    /// Whether the left side's gradient is yet to be found.
+    bool is_left_due;
   };
 
   /// One of `backward`'s outputs is a part of a source's gradient.
@@ -33,7 +35,9 @@ struct Adjoint {
   std::vector<Source> sources;
 };
 
-/// The derivative for the operands that are `wanted`. `widths` has the last extent of each.
-Adjoint differentiate(const Program& program, const std::vector<bool>& wanted, const std::vector<std::int64_t>& widths);
+/// The derivative for the operands that are `wanted`. `widths` has the last extent of each. Nothing if it would have to
+/// pass through a largest element, which a softmax's does not.
+std::optional<Adjoint> differentiate(const Program& program, const std::vector<bool>& wanted,
+                                     const std::vector<std::int64_t>& widths);
 
 }  // namespace weft::transforms::fused

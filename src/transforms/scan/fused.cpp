@@ -29,6 +29,7 @@ struct Plan {
 };
 
 struct StepPlan {
+  Step step;
   Lowered lowered;
   std::shared_ptr<const Plan> plan;
 };
@@ -84,7 +85,9 @@ std::shared_ptr<const GradientPlan> gradient_plan(const std::shared_ptr<const Pl
   return cached<GradientPlan>(key, [&]() -> std::shared_ptr<const GradientPlan> {
     std::vector<std::int64_t> widths;
     for (const Array& operand : operands) widths.push_back(view_of(operand).shape().back());
-    GradientPlan made{wanted, differentiate(plan->program, wanted, widths), plan, nullptr, nullptr};
+    std::optional<Adjoint> adjoint = differentiate(plan->program, wanted, widths);
+    if (!adjoint) return nullptr;
+    GradientPlan made{wanted, *std::move(adjoint), plan, nullptr, nullptr};
     made.forward = make_plan(made.adjoint.forward, course.device->target, course.rows);
     made.backward = make_plan(made.adjoint.backward, course.device->target, course.rows);
     return made.forward && made.backward ? std::make_shared<const GradientPlan>(std::move(made)) : nullptr;
@@ -123,7 +126,7 @@ class Pullback {
 
   Arrays backward_operands(const Arrays& saved) const {
     Arrays operands;
-    for (const Array& each : back_.inputs) operands.push_back(each.ndim() == 2 ? each.T() : each);
+    for (const Array& each : back_.inputs) operands.push_back(each.ndim() != 3 ? each.T() : each);
     const std::size_t carries = program_.carries.size();
     operands.insert(operands.end(), back_.cotangents.begin() + static_cast<std::ptrdiff_t>(carries),
                     back_.cotangents.begin() + static_cast<std::ptrdiff_t>(own_results()));
@@ -171,11 +174,12 @@ class Pullback {
     if (back_.wanted[product.matrix]) {
       const Array rows = broadcast_to(columns_of(source, left), {course_.steps, course_.rows, left.width});
       // The gradient of a transposed matrix is made transposed, so that the matrix's own needs no copy.
-      const bool is_transposed = matrix.strides()[1] != 1;
-      add_block(product.matrix, is_transposed ? over_all_steps(sheet, rows).T() : over_all_steps(rows, sheet), 0,
-                product.row);
+      const bool is_transposed = matrix.strides().back() != 1;
+      const auto outer_products = matrix.ndim() == 2 ? over_all_steps : over_all_steps_by_row;
+      add_block(product.matrix, is_transposed ? outer_products(sheet, rows).T() : outer_products(rows, sheet),
+                matrix.ndim() - 2, product.row);
     }
-    if (left.index < gradients_.size() && back_.wanted[left.index]) {
+    if (product.is_left_due && back_.wanted[left.index]) {
       const Array part = at_all_steps(sheet, matrix(slice(product.row, product.row + left.width)).T());
       add_block(left.index, varies(left.index) ? part : sum_of_steps(part), 2, left.column);
     }
@@ -226,9 +230,10 @@ Arrays batch(const graph::Batched& batch) {
   course.rows *= batch.size;
   Arrays operands = batch.inputs;
   for (std::size_t i = 0; i < operands.size(); ++i) {
-    const Shape& shape = batch.call.view(i).shape();
+    Shape shape = batch.call.view(i).shape();
     if (shape.size() == 2 && batch.is_batched[i]) return {};
-    if (shape.size() == 3) operands[i] = moveaxis(batch.spread(i), 0, 1).reshape({shape[0], course.rows, shape[2]});
+    shape[1] = course.rows;
+    if (shape.size() > 2) operands[i] = moveaxis(batch.spread(i), 0, 1).reshape(shape);
   }
   const std::shared_ptr<const Plan> plan = cached<Plan>(
       key_of(*work.plan, course), [&] { return make_plan(work.plan->program, course.device->target, course.rows); });
@@ -269,20 +274,24 @@ void reshape(Array& x, const Shape& shape) {
 
 }  // namespace
 
-std::optional<ScanResult> run_fused(const Step& step, const Arrays& carry, const Arrays& inputs, bool reverse) {
+std::optional<ScanResult> run_fused(const graph::Captured& captured, const Arrays& carry, const Arrays& inputs,
+                                    bool reverse) {
   runtime::DeviceState& device = view_of(inputs[0]).device();
   Key key;
-  key.add(reinterpret_cast<std::uintptr_t>(&device));
-  step.describe(key);
+  describe(captured, carry.size(), key);
   const std::shared_ptr<const StepPlan> made = cached<StepPlan>(key, [&]() -> std::shared_ptr<const StepPlan> {
-    std::optional<Lowered> lowered = lower(step);
+    std::optional<Step> step = step_of(captured, carry.size());
+    std::optional<Lowered> lowered = step ? lower(*step) : std::nullopt;
     std::shared_ptr<const Plan> plan = lowered ? make_plan(lowered->program, device.target, lowered->rows) : nullptr;
-    return plan ? std::make_shared<const StepPlan>(StepPlan{*std::move(lowered), std::move(plan)}) : nullptr;
+    return plan ? std::make_shared<const StepPlan>(StepPlan{*std::move(step), *std::move(lowered), std::move(plan)})
+                : nullptr;
   });
   if (!made) return std::nullopt;
 
-  const Arrays operands = gather_operands(made->lowered, step, carry, inputs);
-  const Course course{&device, view_of(inputs[0]).shape()[0], made->lowered.rows, reverse, step.numbers};
+  const Step& step = made->step;
+  Given given{carry, inputs, step.constants_in(captured), step.numbers_in(captured.graph)};
+  const Arrays operands = gather_operands(made->lowered, step, given);
+  const Course course{&device, view_of(inputs[0]).shape()[0], made->lowered.rows, reverse, std::move(given.numbers)};
   std::shared_ptr<const GradientPlan> gradient;
   if (array::listener() != nullptr && std::ranges::any_of(operands, graph::is_differentiated)) {
     std::vector<bool> wanted;
@@ -296,7 +305,7 @@ std::optional<ScanResult> run_fused(const Step& step, const Arrays& carry, const
   results.carry.resize(carry.size());
   for (std::size_t i = 0; i < carry.size(); ++i) reshape(results.carry[i], step.nodes[i].shape);
   for (std::size_t i = 0; i < results.outputs.size(); ++i) {
-    Shape shape = step.shape_of(step.uses[step.first_result + carry.size() + i]);
+    Shape shape = step.uses[step.first_result + carry.size() + i].layout.shape;
     shape.insert(shape.begin(), course.steps);
     reshape(results.outputs[i], shape);
   }

@@ -1,7 +1,9 @@
 #include "transforms/scan/loop.hpp"
 
+#include <cmath>
 #include <map>
 
+#include "array/claim.hpp"
 #include "base/types.hpp"
 #include "transforms/scan/products.hpp"
 
@@ -11,11 +13,11 @@ namespace {
 using array::view_of;
 using Kind = Track::Kind;
 
-/// `x` is a matrix, or has one for each step or for all.
+/// `x` is a matrix, or has one for each step or for all. Where it has one for each row, those stand in for steps.
 Binding bind(const Array& x, bool reverse) {
   const array::View& view = view_of(x);
-  const array::Walk walk = array::Walk::of(view.layout, 3);
-  Binding binding{array::for_reading(x), view.type, walk.offset, walk.strides[0], walk.strides[1], walk.strides[2]};
+  const array::Walk walk = array::Walk::of(view.layout, 4);
+  Binding binding{array::for_reading(x), view.type, walk.offset, walk.strides[1], walk.strides[2], walk.strides[3]};
   if (reverse) {
     binding.offset += (view.shape()[0] - 1) * binding.step_stride;
     binding.step_stride = -binding.step_stride;
@@ -23,9 +25,10 @@ Binding bind(const Array& x, bool reverse) {
   return binding;
 }
 
-/// A GPU's items read along a matrix's rows.
+/// Neighbouring items read along a matrix's rows, but for a shared one on a CPU, which is packed.
 bool needs_copy(const Target& target, const array::Layout& layout) {
-  return !target.is_cpu && layout.rank() == 2 && layout.shape[1] > 1 && layout.strides[1] != 1;
+  return (layout.rank() == 4 || (layout.rank() == 2 && !target.is_cpu)) && layout.shape.back() > 1 &&
+         layout.strides.back() != 1;
 }
 
 }  // namespace
@@ -36,7 +39,10 @@ bool fits(const Schedule& schedule, const Target& target) {
 
 ScanResult run(const Schedule& schedule, const Arrays& operands, const Course& course) {
   runtime::DeviceState& device = *course.device;
-  const runtime::Lock lock = device.lock();
+  const array::Claim claim(device);
+  claim.add_all([&](auto visit) {
+    for (const Array& each : operands) visit(*view_of(each).storage);
+  });
   Loop loop{schedule, course, SmallVector<Binding, 16>(schedule.tracks.size()), array::index_type(course.steps)};
   Arrays made(schedule.tracks.size());
   for (const std::size_t i : schedule.used) {
@@ -110,9 +116,31 @@ Value LoopCode::weight(TermId product, const Value& row, const Value& column, co
   return (*slots_[block.index].buffer).load(place, present).astype(accumulator_type(block.type));
 }
 
-Value LoopCode::multiply_add(const Value& x, const Value& y, const Value& sum) const {
-  const Value left = x.astype(sum.dtype());
-  return target_.fuses(sum.dtype()) ? fma(left, y, sum) : left * y + sum;
+Value LoopCode::along_row(const Term& each, const Point& point) const {
+  const TermId left = each.arguments[0].term;
+  const std::int64_t depth = term(left).width, unroll = depth >= 8 ? 4 : 1;
+  const bool is_largest = each.form == Term::Form::largest;
+  // Each of a few totals takes every few columns, so that none waits for another.
+  Values totals(static_cast<std::size_t>(unroll),
+                trace::constant(is_largest ? -INFINITY : 0, accumulator_type(each.type)));
+  const auto take_in = [&](const Value& k, Value& total) {
+    const Value element = load(left, {point.step, point.row, k}).astype(total.dtype());
+    if (is_largest) {
+      total = maximum(total, element);
+    } else {
+      const Value place = position({each.index, each.column}, {point.row, k + each.row, point.column});
+      total = ops::multiply_add(target_, element,
+                                (*slots_[each.index].buffer).load(place, point.present).astype(total.dtype()), total);
+    }
+  };
+  ops::loop(0, trace::constant(depth - depth % unroll, index_), unroll, [&](const Value& k) {
+    for (std::size_t i = 0; i < totals.size(); ++i) take_in(k + i, totals[i]);
+  });
+  for (std::int64_t k = depth - depth % unroll; k < depth; ++k)
+    take_in(trace::constant(k, index_), totals[static_cast<std::size_t>(k % unroll)]);
+  for (std::size_t i = 1; i < totals.size(); ++i)
+    totals[0] = is_largest ? maximum(totals[0], totals[i]) : totals[0] + totals[i];
+  return totals[0].astype(each.type);
 }
 
 void LoopCode::finish(const Stage& stage, const Point& point, const Values& products) const {
@@ -124,6 +152,10 @@ void LoopCode::finish(const Stage& stage, const Point& point, const Values& prod
     known.emplace(id, term(id).form == Term::Form::number ? *numbers_[term(id).index] : load(id, point));
   for (const TermId id : stage.formulas) {
     const Term& each = term(id);
+    if (each.mixes_columns()) {
+      known.emplace(id, along_row(each, point));
+      continue;
+    }
     Values arguments;
     for (const Term::Argument& argument : each.arguments)
       arguments.push_back(known.at(argument.term).astype(argument.type));

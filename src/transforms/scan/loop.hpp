@@ -1,6 +1,7 @@
 // Running a schedule, and what its kernels for CPUs and for GPUs share.
 #pragma once
 
+#include "ops/matmul/tile.hpp"
 #include "schedule/indexing.hpp"
 #include "transforms/scan/schedule.hpp"
 
@@ -36,6 +37,7 @@ class LoopCode {
   LoopCode(Launch& launch, const Loop& loop, std::span<const std::size_t> tracks, DType index);
 
   DType index() const { return index_; }
+  const Target& target() const { return target_; }
 
   // The rest is for the kernel's body.
 
@@ -49,8 +51,6 @@ class LoopCode {
   Value load(TermId id, const Point& point, std::int64_t rows = 0, std::int64_t columns = 0) const;
   /// An element of a product's block of its matrix, in the type of the sums.
   Value weight(TermId product, const Value& row, const Value& column, const Value& present) const;
-  /// `x * y + sum`, fused where that is free.
-  Value multiply_add(const Value& x, const Value& y, const Value& sum) const;
   /// Computes and stores one element of a stage. `products` has its element of each, bundle by bundle.
   void finish(const Stage& stage, const Point& point, const Values& products) const;
   /// On a CPU, asks for the line that holds the point in each of the stage's tracks that changes with the step.
@@ -62,6 +62,8 @@ class LoopCode {
     runtime::NumberSlot offset, step_stride, row_stride, column_stride;
   };
 
+  /// An element of a term that mixes the columns of one row by itself.
+  Value along_row(const Term& term, const Point& point) const;
   Value position(const Place& place, const Point& point, std::int64_t rows = 0, std::int64_t columns = 0) const;
 
   const Schedule& schedule_;

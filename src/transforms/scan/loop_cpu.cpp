@@ -61,6 +61,11 @@ struct Load {
       for (const Stage::Bundle& bundle : stage.bundles)
         depths += std::ssize(bundle.products) * schedule.program.terms[bundle.left].width;
       const Chunks chunks(stage, packet);
+      for (const TermId id : stage.formulas) {
+        const Term& term = schedule.program.terms[id];
+        if (term.mixes_columns())
+          work += schedule.program.terms[term.arguments[0].term].width * chunks.packets * packet.registers;
+      }
       work += (depths + 4 * std::ssize(stage.formulas) + 1) * chunks.packets * packet.registers;
       matrix_bytes += depths * stage.width * schedule.widest_bytes;
       if (depths > 0) chunks_to_share = std::min(chunks_to_share, chunks.count);
@@ -233,24 +238,20 @@ class StageCode {
     const std::int64_t depth = code_.term(bundle.left).width, lanes = packet_.lanes;
     const std::int64_t unroll = depth >= 32 ? 4 : 1;
     const Value panel = panel_at(bundle, chunk, tile.panel);
-    Values sums(static_cast<std::size_t>(tile.height * tile.across), trace::constant(0, sums_[b].dtype()));
+    ops::RegisterTile registers(code_.target(), tile.height, tile.across, sums_[b].dtype());
     const auto add_term = [&](const Value& k, std::int64_t ahead) {
       Values weights;
       for (std::int64_t i = 0; i < tile.across; ++i)
         weights.push_back((*packed_[b]).load(panel + k * lanes + (i * depth + ahead) * lanes));
-      auto sum = sums.begin();
-      for (std::int64_t row = 0; row < tile.height; ++row) {
-        const Value element = code_.load(bundle.left, {band.step, band.top + tile.row, k}, row, ahead);
-        for (const Value& weight : weights) {
-          *sum = code_.multiply_add(element, weight, *sum);
-          ++sum;
-        }
-      }
+      registers.add(
+          [&](std::int64_t row) { return code_.load(bundle.left, {band.step, band.top + tile.row, k}, row, ahead); },
+          weights);
     };
     loop(0, index(depth - depth % unroll), unroll, [&](const Value& k) {
       for (std::int64_t ahead = 0; ahead < unroll; ++ahead) add_term(k, ahead);
     });
     for (std::int64_t k = depth - depth % unroll; k < depth; ++k) add_term(index(0), k);
+    const Values sums = registers.totals();
     for (std::int64_t i = 0; i < std::ssize(sums); ++i) {
       sums_[b].store(sum_at(tile.panel, tile.row) + (i % tile.across * band_rows + i / tile.across) * lanes,
                      sums[static_cast<std::size_t>(i)]);

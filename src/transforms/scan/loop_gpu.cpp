@@ -67,20 +67,21 @@ class Tile {
     const Term& left = code_.term(bundle.left);
     const DType type = accumulator_type(left.type);
     const std::size_t count = bundle.products.size();
-    Values sums(static_cast<std::size_t>(tiling_.rows) * count, trace::constant(0, type));
+    ops::RegisterTile tile(code_.target(), tiling_.rows, std::ssize(bundle.products), type);
     const auto add_term = [&](const Value& k, const Value& present) {
       Values weights;
       for (const TermId product : bundle.products) weights.push_back(code_.weight(product, k, column, present));
-      for (std::size_t row = 0; row * count < sums.size(); ++row) {
-        const Value element = code_.load(bundle.left, {step_, minimum(top_ + row, rows_ - 1), k, present});
-        for (std::size_t i = 0; i < count; ++i)
-          sums[row * count + i] = code_.multiply_add(element, weights[i], sums[row * count + i]);
-      }
+      tile.add(
+          [&](std::int64_t row) {
+            return code_.load(bundle.left, {step_, minimum(top_ + row, rows_ - 1), k, present});
+          },
+          weights);
     };
     const std::int64_t whole = left.width / tiling_.ways * tiling_.ways;
     if (whole > 0)
       ops::loop(0, trace::constant(whole, y_.dtype()), tiling_.ways, [&](const Value& k) { add_term(k + y_, true); });
     if (whole < left.width) add_term(whole + y_, whole + y_ < left.width);
+    const Values sums = tile.totals();
     for (std::size_t i = 0; i < count; ++i) {
       parts.push_back(trace::Memory::local(tiling_.rows * tiling_.ways * tiling_.columns, type));
       for (std::size_t row = 0; row * count < sums.size(); ++row)

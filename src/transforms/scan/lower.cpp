@@ -13,6 +13,8 @@ using Form = Term::Form;
 constexpr std::size_t most_terms = 2000;
 /// A sum in the loop is added up in order, which is neither quick nor accurate for a longer one.
 constexpr std::int64_t longest_sum = 4096;
+/// The largest element is sought one by one.
+constexpr std::int64_t longest_search = 512;
 
 struct Unfusable {};
 
@@ -28,7 +30,7 @@ class Lowering {
     for (std::size_t i = 0; i < step_.carries; ++i)
       program_.starts.push_back(add_operand({Recipe::Form::start, step_.nodes[i].type, i, step_.nodes[i].shape}));
     for (std::size_t i = step_.first_result; i < step_.uses.size(); ++i) {
-      const Shape shape = step_.shape_of(step_.uses[i]);
+      const Shape shape = step_.uses[i].layout.shape;
       const bool is_carry = i < step_.first_result + step_.carries;
       (is_carry ? program_.carries : program_.outputs)
           .push_back({step_.uses[i].type, width_of(shape), pieces({i, shape})});
@@ -66,7 +68,7 @@ class Lowering {
   /// The operand that belongs to a use.
   std::size_t operand(Recipe::Form form, const Reading& reading) {
     const auto [entry, is_new] = operands_.try_emplace(reading.use, program_.operand_count);
-    if (is_new) add_operand({form, step_.own_type(step_.uses[reading.use]), reading.use, reading.shape});
+    if (is_new) add_operand({form, step_.uses[reading.use].own_type, reading.use, reading.shape});
     return entry->second;
   }
 
@@ -123,7 +125,7 @@ class Lowering {
 
   Shape shape_of_part(const Node& join, std::size_t use) const {
     require(is_matrix(join.shape));
-    return step_.shape_of(step_.uses[use]);
+    return step_.uses[use].layout.shape;
   }
 
   /// All that is read, in the use's type.
@@ -140,7 +142,7 @@ class Lowering {
   }
 
   TermId source(const Reading& reading, std::int64_t column, std::int64_t width) {
-    const DType type = step_.own_type(step_.uses[reading.use]);
+    const DType type = step_.uses[reading.use].own_type;
     return program_.add({Form::source, type, width, operand(Recipe::Form::source, reading), column});
   }
 
@@ -157,12 +159,12 @@ class Lowering {
     return product({{0, one}}, add_operand({Recipe::Form::ones, type, 0, {1, width}}), 0, width);
   }
 
-  TermId product(const std::vector<Piece>& left, std::size_t matrix, std::int64_t column, std::int64_t width) {
+  TermId product(const std::vector<Piece>& left, std::size_t matrix, std::int64_t column, std::int64_t width,
+                 Form form = Form::product) {
     std::optional<TermId> total;
     for (const Piece& piece : left) {
       const DType type = program_.terms[piece.term].type;
-      const TermId part =
-          program_.add({Form::product, type, width, matrix, column, piece.column, {{piece.term, type}}});
+      const TermId part = program_.add({form, type, width, matrix, column, piece.column, {{piece.term, type}}});
       total = total ? program_.sum(*total, part) : part;
     }
     return *total;
@@ -196,6 +198,15 @@ class Lowering {
     return product(left, add_operand({Recipe::Form::ones, use.type, 0, {use.layout.shape.back(), 1}}), 0, 1);
   }
 
+  TermId largest(const Node& node) {
+    const std::vector<Piece>& left = left_of(node);
+    const Term& row = program_.terms[left[0].term];
+    require(left.size() == 1 && row.width <= longest_search);
+    return program_.converted(
+        program_.add({.form = Form::largest, .type = row.type, .width = 1, .arguments = {{left[0].term, row.type}}}),
+        node.type);
+  }
+
   TermId make_term(std::size_t id, std::int64_t column, std::int64_t width) {
     const Node& node = step_.nodes[id];
     if (node.form == Node::Form::carry) return program_.add({Form::carry, node.type, width, id, column});
@@ -204,6 +215,12 @@ class Lowering {
       const std::vector<Piece>& left = left_of(node);
       return product(left, operand(Recipe::Form::matrix, {node.first_use + 1, {}}), column, width);
     }
+    if (node.form == Node::Form::row_product) {
+      const std::vector<Piece>& left = left_of(node);
+      return product(left, operand(Recipe::Form::row_matrices, {node.first_use + 1, {}}), column, width,
+                     Form::row_product);
+    }
+    if (node.form == Node::Form::largest) return largest(node);
     Term made{.form = Form::formula, .type = node.type, .width = width, .formula = node.formula};
     for (std::size_t use = node.first_use; use < node.first_use + node.use_count; ++use) {
       const bool is_total = node.form == Node::Form::sum && use == node.first_use;

@@ -43,12 +43,12 @@ Array as_source(const Array& x, bool has_steps, const Shape& shape, std::int64_t
 
 class Hoister {
  public:
-  Hoister(const Step& step, const Arrays& inputs)
-      : step_(step), inputs_(inputs), steps_(view_of(inputs[0]).shape()[0]) {}
+  Hoister(const Step& step, const Given& given)
+      : step_(step), given_(given), inputs_(given.inputs), steps_(view_of(inputs_[0]).shape()[0]) {}
 
   /// What a use sees: a constant, or a node's view with a first axis for the steps.
   Array seen(const Use& use) {
-    if (use.of == Use::Of::constant) return step_.constants[use.index];
+    if (use.of == Use::Of::constant) return given_.constants[use.index];
     const Node& node = step_.nodes[use.index];
     const Array& whole = stacked(use.index);
     if (use.layout.shape == node.shape && use.layout.is_dense()) return whole;
@@ -79,17 +79,19 @@ class Hoister {
     const Shape shape = with_steps(steps_, node.shape);
     if (node.form == Node::Form::product)
       return matmul(seen(uses[0]).reshape({-1, uses[0].layout.shape.back()}), seen(uses[1])).reshape(shape);
+    if (node.form == Node::Form::row_product) return matmul(seen(uses[0]), seen(uses[1])).reshape(shape);
+    if (node.form == Node::Form::largest) return max(seen(uses[0]), -1).reshape(shape);
     Arrays arrays(uses.size());
     std::vector<Input> inputs;
     for (std::size_t i = 0; i < uses.size(); ++i) {
       const Use& use = uses[i];
       if (use.of == Use::Of::number) {
-        inputs.push_back({nullptr, use.type, step_.numbers[use.index]});
+        inputs.push_back({nullptr, use.type, given_.numbers[use.index]});
         continue;
       }
       arrays[i] = node.form == Node::Form::sum
                       ? sum(seen(use), -1, false, use.type).reshape(shape)
-                      : at_every_step(use, node.form == Node::Form::join ? step_.shape_of(use) : node.shape);
+                      : at_every_step(use, node.form == Node::Form::join ? use.layout.shape : node.shape);
       inputs.push_back(Input::of(arrays[i], use.type));
     }
     if (node.form == Node::Form::join) return concat(arrays, -1);
@@ -97,6 +99,7 @@ class Hoister {
   }
 
   const Step& step_;
+  const Given& given_;
   const Arrays& inputs_;
   std::int64_t steps_;
   Arrays known_;
@@ -104,13 +107,16 @@ class Hoister {
 
 }  // namespace
 
-Arrays gather_operands(const Lowered& lowered, const Step& step, const Arrays& carry, const Arrays& inputs) {
-  Hoister hoister(step, inputs);
+Arrays gather_operands(const Lowered& lowered, const Step& step, const Given& given) {
+  Hoister hoister(step, given);
   const auto make = [&](const Recipe& recipe) {
-    if (recipe.form == Recipe::Form::start) return as_source(carry[recipe.index], false, recipe.shape, lowered.rows);
-    if (recipe.form == Recipe::Form::ones) return ones(recipe.shape, recipe.type, inputs[0].device());
+    if (recipe.form == Recipe::Form::start)
+      return as_source(given.carry[recipe.index], false, recipe.shape, lowered.rows);
+    if (recipe.form == Recipe::Form::ones) return ones(recipe.shape, recipe.type, given.inputs[0].device());
     const Use& use = step.uses[recipe.index];
     if (recipe.form == Recipe::Form::matrix) return hoister.seen(use);
+    if (recipe.form == Recipe::Form::row_matrices)
+      return hoister.seen(use).reshape({1, lowered.rows, use.layout.shape[-2], use.layout.shape[-1]});
     return as_source(hoister.seen(use), use.of == Use::Of::node, recipe.shape, lowered.rows);
   };
   Arrays operands;

@@ -31,6 +31,10 @@ Array over_all_steps(const Array& a, const Array& b) {
   return ops::open_product(as_matrix(a).T(), as_matrix(b), Open::k);
 }
 
+Array over_all_steps_by_row(const Array& a, const Array& b) {
+  return expand_dims(ops::open_product(a.permute({1, 2, 0}), b.permute({1, 0, 2}), Open::k), 0);
+}
+
 Array sum_of_steps(const Array& x) {
   const Shape shape = x.shape();
   const Array each_once = broadcast_to(ones({}, x.dtype(), x.device()), {1, shape[0]});

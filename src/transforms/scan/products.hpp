@@ -15,6 +15,9 @@ Array at_all_steps(const Array& x, const Array& matrix);
 /// The [m, n] that is the sum over all steps and rows of the outer products of [steps, rows, m] and [steps, rows, n].
 Array over_all_steps(const Array& a, const Array& b);
 
+/// The same for each row by itself: [1, rows, m, n].
+Array over_all_steps_by_row(const Array& a, const Array& b);
+
 /// [steps, rows, n] summed to [1, rows, n].
 Array sum_of_steps(const Array& x);
 

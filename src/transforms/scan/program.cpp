@@ -3,6 +3,7 @@
 #include <weft/creation.hpp>
 #include <weft/linalg.hpp>
 #include <weft/manipulation.hpp>
+#include <weft/reduction.hpp>
 
 #include "ops/elementwise/elementwise.hpp"
 #include "trace/trace.hpp"
@@ -26,9 +27,11 @@ Array evaluate(const Term& term, const Arrays& earlier, const Arrays& carry, con
   const Slice columns = slice(term.column, term.column + term.width);
   if (term.form == Form::source) return slices[term.index](all(), columns);
   if (term.form == Form::carry) return carry[term.index](all(), columns);
-  if (term.form == Form::product) {
+  if (term.form == Form::largest) return max(earlier[term.arguments[0].term], 1, true);
+  if (term.multiplies()) {
     const Array& left = earlier[term.arguments[0].term];
-    return matmul(left, slices[term.index](slice(term.row, term.row + left.shape()[1]), columns));
+    const Array block = slices[term.index](ellipsis, slice(term.row, term.row + left.shape()[1]), columns);
+    return term.form == Form::product ? matmul(left, block) : matmul(left(all(), newaxis), block(0))(all(), 0);
   }
   std::vector<Input> inputs;
   if (term.form == Form::number) inputs.push_back({nullptr, term.type, course.numbers[term.index]});

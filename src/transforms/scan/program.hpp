@@ -1,7 +1,7 @@
 // A loop over steps in which every value is a matrix, all with the same rows, and no row depends on another.
 //
-// Slices have been pushed down to what is loaded, so a term's operands line up with it column by column. Only a product
-// mixes columns. That makes a program simple to differentiate, and to cut into kernels.
+// Slices have been pushed down to what is loaded, so a term's operands line up with it column by column. Only products
+// and the largest of a row mix columns. That makes a program simple to differentiate, and to cut into kernels.
 #pragma once
 
 #include <weft/scan.hpp>
@@ -17,11 +17,13 @@ using TermId = std::size_t;
 
 struct Term {
   enum class Form : std::uint8_t {
-    number,   // number `index`, in every column
-    source,   // the columns from `column` on of operand `index`, which is [steps or 1, rows, columns]
-    carry,    // the same of carry `index`
-    formula,  // `formula` of the arguments
-    product   // the argument times the block at (`row`, `column`) of operand `index`, which is a matrix
+    number,       // number `index`, in every column
+    source,       // the columns from `column` on of operand `index`, which is [steps or 1, rows, columns]
+    carry,        // the same of carry `index`
+    formula,      // `formula` of the arguments
+    product,      // the argument times the block at (`row`, `column`) of operand `index`, which is a matrix
+    row_product,  // the same with a matrix for each row, in an operand that is [1, rows, height, width]
+    largest       // the largest of the argument's columns, in one
   };
   struct Argument {
     TermId term;
@@ -36,8 +38,10 @@ struct Term {
   std::vector<Argument> arguments = {};
   array::Formula formula = array::identity;
 
-  bool is_computed() const { return form == Form::formula || form == Form::product; }
-  bool reads_operand() const { return form == Form::source || form == Form::product; }
+  bool multiplies() const { return form == Form::product || form == Form::row_product; }
+  bool mixes_columns() const { return multiplies() || form == Form::largest; }
+  bool is_computed() const { return form == Form::formula || mixes_columns(); }
+  bool reads_operand() const { return form == Form::source || multiplies(); }
 };
 
 /// A term that stands at some column of a wider matrix.

@@ -101,9 +101,8 @@ ScanResult scan(const ScanStep& step, const Arrays& carry, const Arrays& inputs,
   const std::optional<graph::Captured> captured = capture ? capture->finish(first) : std::nullopt;
   transforms::check_alike("carry", carry, first.carry);
   if (!captured) return transforms::step_by_step(step, std::move(first), inputs, options.reverse);
-  if (const std::optional<transforms::fused::Step> fusable = transforms::fused::step_of(*captured, carry.size())) {
-    if (std::optional<ScanResult> done = run_fused(*fusable, carry, inputs, options.reverse)) return *std::move(done);
-  }
+  if (std::optional<ScanResult> done = transforms::fused::run_fused(*captured, carry, inputs, options.reverse))
+    return *std::move(done);
   return transforms::step_by_step(replaying(*captured, steps), std::move(first), inputs, options.reverse);
 }
 

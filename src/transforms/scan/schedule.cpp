@@ -71,7 +71,7 @@ class Scheduler {
     const Term& term = program_.terms[id];
     int level = 0;
     for (const Term::Argument& each : term.arguments) {
-      const bool waits = term.form == Form::product && !made_.homes[each.term];
+      const bool waits = term.mixes_columns() && !made_.homes[each.term];
       level = std::max(level, levels_[each.term] + (waits ? 1 : 0));
     }
     levels_.push_back(level);
@@ -119,6 +119,10 @@ class Scheduler {
     }
     const TermId left = term.arguments[0].term;
     give_home(left);
+    if (term.form != Form::product) {
+      stage.formulas.insert(stage.formulas.begin(), id);
+      return;
+    }
     const auto bundle = std::ranges::find(stage.bundles, left, &Stage::Bundle::left);
     (bundle == stage.bundles.end() ? stage.bundles.emplace_back(Stage::Bundle{left, {}}) : *bundle)
         .products.push_back(id);
@@ -128,6 +132,11 @@ class Scheduler {
     for (const Stage::Bundle& bundle : stage.bundles) {
       add_once(stage.tracks, made_.homes[bundle.left]->track);
       for (const TermId product : bundle.products) add_once(stage.tracks, program_.terms[product].index);
+    }
+    for (const TermId id : stage.formulas) {
+      const Term& term = program_.terms[id];
+      if (term.mixes_columns()) add_once(stage.tracks, made_.homes[term.arguments[0].term]->track);
+      if (term.multiplies()) add_once(stage.tracks, term.index);
     }
     for (const TermId load : stage.loads) {
       if (program_.terms[load].form != Form::number) add_once(stage.tracks, made_.homes[load]->track);

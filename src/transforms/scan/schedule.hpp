@@ -42,6 +42,7 @@ struct Stage {
   /// Of all its terms.
   std::int64_t width = 0;
   std::vector<Bundle> bundles = {};
+  /// With them, the terms that mix columns but are no product with a shared matrix.
   std::vector<TermId> formulas = {};
   std::vector<Store> stores = {};
   /// The terms that it loads, but for left sides.

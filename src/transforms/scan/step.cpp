@@ -11,52 +11,61 @@
 namespace weft::transforms::fused {
 namespace {
 
-using array::view_of;
-
 /// A larger step would take longer to compile than to run call by call.
 constexpr std::size_t most_nodes = 1000;
+
+graph::Operand operand_at(const graph::Graph& graph, const Origin& origin) {
+  graph::Operand operand =
+      (origin.node < graph.nodes.size() ? graph.nodes[origin.node].inputs : graph.results)[origin.input];
+  if (origin.is_transposed) {
+    std::swap(operand.layout.shape[-1], operand.layout.shape[-2]);
+    std::swap(operand.layout.strides[-1], operand.layout.strides[-2]);
+  }
+  return operand;
+}
 
 class Translation {
  public:
   explicit Translation(const graph::Captured& captured)
-      : captured_(captured), graph_(captured.graph), nodes_(graph_.values.size()), constants_(graph_.values.size()) {}
+      : captured_(captured), graph_(captured.graph), nodes_(graph_.values.size()) {}
 
   std::optional<Step> run(std::size_t carries) && {
-    step_.nodes.reserve(graph_.values.size());
-    step_.uses.reserve(4 * graph_.values.size());
     step_.carries = carries;
     const std::size_t parameters = graph_.inputs.size() - captured_.arrays.size();
     device_ = graph_.values[graph_.inputs[parameters - 1]].device;
-    for (std::size_t i = 0; i < graph_.inputs.size(); ++i) {
-      if (i < parameters) add_node(i < carries ? Node::Form::carry : Node::Form::input, graph_.inputs[i]);
-      if (i >= parameters) constants_[graph_.inputs[i]] = &captured_.arrays[i - parameters];
-    }
-    for (auto node = graph_.nodes.begin(); node != graph_.nodes.end() && suits_; ++node) add(*node);
-    for (const graph::Operand& result : graph_.results) add_use(result, result.type);
+    for (std::size_t i = 0; i < parameters; ++i)
+      add_node(i < carries ? Node::Form::carry : Node::Form::input, graph_.inputs[i]);
+    for (; at_ < graph_.nodes.size() && suits_; ++at_) add(graph_.nodes[at_]);
+    for (std::size_t i = 0; i < graph_.results.size() && suits_; ++i) add_array(i, graph_.results[i].type);
     return suits_ ? std::optional(std::move(step_)) : std::nullopt;
   }
 
  private:
   void require(bool condition) { suits_ = suits_ && condition; }
 
-  void add_use(const graph::Operand& operand, DType type) {
+  bool is_constant(const graph::Operand& operand) const { return !nodes_[operand.value]; }
+
+  /// One of the present node's inputs.
+  void add_array(std::size_t input, DType type, bool is_transposed = false) {
+    const Origin origin{at_, input, is_transposed};
+    graph::Operand operand = operand_at(graph_, origin);
     require(operand.has_value() && graph_.values[operand.value].device == device_ && operand.layout.size() > 0);
     if (!suits_) return;
-    if (const Array* const whole = constants_[operand.value]) {
-      step_.uses.push_back({Use::Of::constant, type, step_.constants.size()});
-      step_.constants.push_back(graph::view_in(*whole, operand));
+    if (is_constant(operand)) {
+      step_.uses.push_back({Use::Of::constant, type, operand.type, step_.constants.size(), std::move(operand.layout)});
+      step_.constants.push_back(origin);
     } else {
       require(operand.type == graph_.values[operand.value].type);
-      step_.uses.push_back({Use::Of::node, type, nodes_[operand.value], operand.layout});
+      step_.uses.push_back({Use::Of::node, type, operand.type, *nodes_[operand.value], std::move(operand.layout)});
     }
   }
 
   /// A formula's operand.
   void add_use(const graph::Node& node, std::size_t input) {
-    const graph::Attributes::Term& term = node.attributes.terms[input];
-    if (node.inputs[input].value != graph::Operand::number) return add_use(node.inputs[input], term.type);
-    step_.uses.push_back({Use::Of::number, term.type, step_.numbers.size()});
-    step_.numbers.push_back(term.number);
+    const DType type = node.attributes.terms[input].type;
+    if (node.inputs[input].value != graph::Operand::number) return add_array(input, type);
+    step_.uses.push_back({Use::Of::number, type, type, step_.numbers.size()});
+    step_.numbers.push_back({at_, input});
   }
 
   /// Its operands are the uses since the last node.
@@ -68,7 +77,7 @@ class Translation {
         });
     if (formula.is_defined) step_.definitions.push_back(formula.definition());
     step_.nodes.push_back({form, type, shape, first, step_.uses.size() - first, formula, is_carried});
-    return {Use::Of::node, type, step_.nodes.size() - 1, array::Layout::row_major(shape)};
+    return {Use::Of::node, type, type, step_.nodes.size() - 1, array::Layout::row_major(shape)};
   }
 
   void add_node(Node::Form form, graph::ValueId value, const array::Formula& formula = array::identity) {
@@ -81,8 +90,12 @@ class Translation {
     const array::Reducer& reducer = *node.attributes.reducer;
     const DType type = node.attributes.terms[1].type;
     const Shape &operand = node.inputs[0].layout.shape, &shape = graph_.values[node.first_output].shape;
-    require(reducer.combine == ops::add_totals && is_float(type) &&
-            2 * node.attributes.numbers[0] == std::int64_t{1} << operand.size());
+    require(is_float(type) && 2 * node.attributes.numbers[0] == std::int64_t{1} << operand.size());
+    if (&reducer == &ops::max_reducer) {
+      add_use(node, 0);
+      return add_node(Node::Form::largest, node.first_output);
+    }
+    require(reducer.combine == ops::add_totals);
     // A sum for each of the reducer's parts is left as the next node's first operands.
     std::vector<Use> sums;
     for (const array::Formula& part : reducer.parts) {
@@ -98,17 +111,20 @@ class Translation {
   }
 
   void add_product(const graph::Node& node) {
-    graph::Operand a = node.inputs[0], b = node.inputs[1];
-    if (b.layout.rank() == 1 && a.layout.rank() == 2) {  // a matrix times a vector is the vector times its transpose
-      std::swap(a, b);
-      std::swap(b.layout.shape[0], b.layout.shape[1]);
-      std::swap(b.layout.strides[0], b.layout.strides[1]);
-    }
+    // A matrix times a column is the column times its transpose.
+    const bool turns = is_constant(node.inputs[0]) && node.inputs[0].layout.rank() >= 2;
+    const std::size_t left = turns ? 1 : 0, right = 1 - left;
+    const bool turns_left = turns && node.inputs[left].layout.rank() >= 2;
+    const Shape a = operand_at(graph_, {at_, left, turns_left}).layout.shape;
+    const Shape b = operand_at(graph_, {at_, right, turns}).layout.shape;
+    const bool has_rows =
+        a.size() > 2 && a.size() == b.size() && a[-2] == 1 && std::equal(a.begin(), a.end() - 2, b.begin());
     const DType type = graph_.values[node.first_output].type;
-    require(is_float(type) && b.type == type && b.layout.rank() == 2 && constants_[b.value] != nullptr);
-    add_use(a, type);
-    add_use(b, type);
-    add_node(Node::Form::product, node.first_output);
+    require(is_float(type) && node.inputs[right].type == type && is_constant(node.inputs[right]) &&
+            (has_rows || (b.size() == 2 && !turns_left)));
+    add_array(left, type, turns_left);
+    add_array(right, type, turns);
+    add_node(has_rows ? Node::Form::row_product : Node::Form::product, node.first_output);
   }
 
   void add(const graph::Node& node) {
@@ -122,7 +138,7 @@ class Translation {
     } else if (node.primitive == &ops::concat_primitive) {
       const graph::Form& whole = graph_.values[node.first_output];
       require(node.attributes.axis() + 1 == std::ssize(whole.shape));
-      for (const graph::Operand& part : node.inputs) add_use(part, whole.type);
+      for (std::size_t i = 0; i < node.inputs.size(); ++i) add_array(i, whole.type);
       add_node(Node::Form::join, node.first_output);
     } else {
       suits_ = false;
@@ -131,9 +147,9 @@ class Translation {
 
   const graph::Captured& captured_;
   const graph::Graph& graph_;
-  // For each of the graph's values, one or the other.
-  std::vector<std::size_t> nodes_;
-  std::vector<const Array*> constants_;
+  /// For each of the graph's values that is no constant.
+  std::vector<std::optional<std::size_t>> nodes_;
+  std::size_t at_ = 0;  // the graph's node that is being translated
   const runtime::DeviceState* device_ = nullptr;
   Step step_;
   bool suits_ = true;
@@ -141,33 +157,59 @@ class Translation {
 
 }  // namespace
 
-void Step::describe(Key& key) const {
-  key.add(Shape{carries, nodes.size(), uses.size()});
-  for (const Node& node : nodes) {
-    key.add(node.form, node.type, node.use_count, node.shape.size());
-    key.add(node.formula);
-    key.add(node.shape);
+Arrays Step::constants_in(const graph::Captured& captured) const {
+  const graph::Graph& graph = captured.graph;
+  Arrays found;
+  found.reserve(constants.size());
+  for (const Origin& origin : constants) {
+    const graph::Operand operand = operand_at(graph, origin);
+    const auto from_end = graph.inputs.end() - std::ranges::find(graph.inputs, operand.value);
+    found.push_back(graph::view_in(*(captured.arrays.end() - from_end), operand));
   }
-  for (const Use& use : uses) {
-    key.add(use.of, use.type, own_type(use), use.layout.rank());
-    key.add(use.index);
-    key.add(use.layout.offset);
-    key.add(use.layout.shape);
-    key.add(use.layout.strides);
-  }
-  for (const Array& constant : constants) {
-    key.add(view_of(constant).layout.rank());
-    key.add(view_of(constant).shape());
-  }
+  return found;
 }
 
-Shape Step::shape_of(const Use& use) const {
-  return use.of == Use::Of::constant ? view_of(constants[use.index]).shape() : use.layout.shape;
+std::vector<Number> Step::numbers_in(const graph::Graph& graph) const {
+  std::vector<Number> found;
+  found.reserve(numbers.size());
+  for (const Origin& origin : numbers) found.push_back(graph.nodes[origin.node].attributes.terms[origin.input].number);
+  return found;
 }
 
-DType Step::own_type(const Use& use) const {
-  if (use.of == Use::Of::number) return use.type;
-  return use.of == Use::Of::node ? nodes[use.index].type : view_of(constants[use.index]).type;
+void describe(const graph::Captured& captured, std::size_t carries, Key& key) {
+  const graph::Graph& graph = captured.graph;
+  const std::size_t parameters = graph.inputs.size() - captured.arrays.size();
+  const auto address = [](const void* pointer) { return reinterpret_cast<std::uintptr_t>(pointer); };
+  const auto add_operand = [&](const graph::Operand& operand) {
+    const bool is_constant = std::binary_search(graph.inputs.begin() + static_cast<std::ptrdiff_t>(parameters),
+                                                graph.inputs.end(), operand.value);
+    key.add(operand.value);
+    key.add(operand.type, operand.layout.rank(), is_constant);
+    key.add(operand.layout.shape);
+    if (is_constant) return key.add(address(graph.values[operand.value].device));
+    key.add(operand.layout.offset);
+    key.add(operand.layout.strides);
+  };
+  const auto add_value = [&](graph::ValueId value) {
+    const graph::Form& form = graph.values[value];
+    key.add(form.type, form.shape.size());
+    key.add(form.shape);
+    key.add(address(form.device));
+  };
+  key.add(Shape{carries, parameters, graph.nodes.size(), graph.results.size()});
+  for (std::size_t i = 0; i < parameters; ++i) add_value(graph.inputs[i]);
+  for (const graph::Node& node : graph.nodes) {
+    const graph::Attributes& attributes = node.attributes;
+    key.add(address(node.primitive));
+    key.add(node.inputs.size() << 8 | attributes.numbers.size());
+    key.add(attributes.numbers);
+    key.add(attributes.formula);
+    key.add(attributes.reducer != nullptr ? attributes.reducer->identity() : 0);
+    for (const graph::Attributes::Term& term : attributes.terms) key.add(term.type);
+    for (const graph::Operand& input : node.inputs) add_operand(input);
+    for (std::size_t k = 0; k < node.output_count; ++k) add_value(node.first_output + k);
+  }
+  for (const graph::Operand& result : graph.results) add_operand(result);
 }
 
 std::optional<Step> step_of(const graph::Captured& captured, std::size_t carries) {
