@@ -104,9 +104,11 @@ bool is_held_by_readers_alone(const Storage& storage, std::int64_t shares) {
   return handles == readers && std::ssize(views) + shares == storage.weak_from_this().use_count();
 }
 
+std::int64_t weigh(Node& node) { return node.weight = std::ssize(Under(node, true).pending) + 1; }
+
 bool is_too_large(Node& node, const DeviceState& device) {
   const Under under(node, true);
-  node.weight = std::ssize(under.pending) + 1;  // the estimate counts what is shared once for each path to it
+  node.weight = std::ssize(under.pending) + 1;
   const auto [held, largest] = under.held_bytes();
   return node.weight >= most_pending_nodes || held > std::max({always_held_bytes(device), 2 * node.bytes, 2 * largest});
 }

@@ -23,6 +23,10 @@ inline bool may_be_too_large(const Node& node, const DeviceState& device) {
   return node.weight >= most_pending_nodes || node.operand_bytes > std::max(always_held_bytes(device), 2 * node.bytes);
 }
 
+/// Makes the node's weight exact, and gives it. The estimate counts what is shared once for each path to it, and what
+/// has been computed since.
+std::int64_t weigh(Node& node);
+
 /// Whether the graph under the node has `most_pending_nodes`, or is all that holds more than `always_held_bytes` in
 /// more than twice the bytes of its largest array. It makes the node's weight exact.
 bool is_too_large(Node& node, const DeviceState& device);

@@ -115,8 +115,7 @@ void GraphBuilder::set_operand(Operand& operand, const Array& array) {
 
 Node GraphBuilder::node_of(const Call& call) {
   Node node{call.primitive, call.attributes, std::vector<Operand>(call.inputs.size()), 0, 0};
-  if (runtime::is_profiling()) node.region = runtime::current_region().substr(region_length_);
-  if (node.region.starts_with('/')) node.region.erase(0, 1);
+  if (runtime::is_profiling()) node.region = runtime::region_within(outer_region_);
   for (std::size_t i = 0; i < call.inputs.size(); ++i) set_operand(node.inputs[i], call.inputs[i]);
   return node;
 }

@@ -38,7 +38,7 @@ class GraphBuilder : public Interpreter {
   void set_operand(Operand& operand, const Array& array);
 
   Captured made_;
-  std::size_t region_length_ = runtime::current_region().size();  // of the labels around the function
+  std::string outer_region_ = runtime::current_region();
   array::ByStorage<ValueId> captured_;
 };
 

@@ -4,11 +4,13 @@
 
 #include "nn/building.hpp"
 #include "nn/checks.hpp"
+#include "nn/pure_step.hpp"
 
 namespace weft::nn {
 namespace {
 
-using Carry = std::vector<Array>;
+using Carry = PureStep::Carry;
+using Parameters = PureStep::Parameters;
 
 /// A cell with no step yet, whose weights have a block of `out` rows for each gate.
 CellDefinition gated(std::string_view kind, std::int64_t gates, std::int64_t in, std::int64_t out,
@@ -35,15 +37,15 @@ CellDefinition gated(std::string_view kind, std::int64_t gates, std::int64_t in,
   return cell;
 }
 
-Array product(const Context& context, const Array& x, std::string_view weight) {
-  return matmul(x, context.parameter(weight).T());
+Array product(const Parameters& parameter, const Array& x, std::string_view weight) {
+  return matmul(x, parameter(weight).T());
 }
 
 /// What goes into the gates of a cell that treats its input and its hidden state alike.
-Array summed_gates(const Context& context, const Array& x, const Array& hidden, bool bias) {
-  Array gates = product(context, x, "weight_ih");
-  if (bias) gates = std::move(gates) + context.parameter("bias_ih") + context.parameter("bias_hh");
-  return std::move(gates) + product(context, hidden, "weight_hh");
+Array summed_gates(const Parameters& parameter, const Array& x, const Array& hidden, bool bias) {
+  Array gates = product(parameter, x, "weight_ih");
+  if (bias) gates = std::move(gates) + parameter("bias_ih") + parameter("bias_hh");
+  return std::move(gates) + product(parameter, hidden, "weight_hh");
 }
 
 Array gate(const Array& gates, std::int64_t place, std::int64_t width) {
@@ -71,10 +73,15 @@ std::ostream& operator<<(std::ostream& out, const Cell& cell) { return out << to
 // Elman, "Finding structure in time" (1990).
 Cell rnn_cell(std::int64_t in, std::int64_t out, Activation function, const CellOptions& options) {
   CellDefinition cell = gated("rnn_cell", 1, in, out, function.name(), options);
-  cell.step = [function = std::move(function), bias = options.bias](const Context& context, const Array& x,
-                                                                    const Carry& carry) {
-    return Carry{function(summed_gates(context, x, carry[0], bias))};
-  };
+  const bool is_known = function.name() != "custom";
+  const PureStep step{[function = std::move(function), bias = options.bias](const Parameters& parameter, const Array& x,
+                                                                            const Carry& carry) {
+    return Carry{function(summed_gates(parameter, x, carry[0], bias))};
+  }};
+  cell.step = step;
+  // A user's function may read what changes between calls, so its step must not pass for a pure one.
+  if (!is_known)
+    cell.step = [step](const Context& context, const Array& x, const Carry& carry) { return step(context, x, carry); };
   return Cell(std::move(cell));
 }
 
@@ -85,30 +92,31 @@ Cell lstm_cell(std::int64_t in, std::int64_t out, const CellOptions& options) {
   cell.carry.push_back({"cell", {out}, options.init_state});
   if (projects)
     cell.parameters.push_back({"weight_hr", {options.projection, out}, or_uniform(options.init_weight_hh, out)});
-  cell.step = [out, projects, bias = options.bias](const Context& context, const Array& x, const Carry& carry) {
-    const Array gates = summed_gates(context, x, carry[0], bias);
-    const Array input = sigmoid(gate(gates, 0, out)), forget = sigmoid(gate(gates, 1, out));
-    const Array candidate = tanh(gate(gates, 2, out)), output = sigmoid(gate(gates, 3, out));
-    const Array memory = forget * carry[1] + input * candidate, hidden = output * tanh(memory);
-    return Carry{projects ? product(context, hidden, "weight_hr") : hidden, memory};
-  };
+  cell.step =
+      PureStep{[out, projects, bias = options.bias](const Parameters& parameter, const Array& x, const Carry& carry) {
+        const Array gates = summed_gates(parameter, x, carry[0], bias);
+        const Array input = sigmoid(gate(gates, 0, out)), forget = sigmoid(gate(gates, 1, out));
+        const Array candidate = tanh(gate(gates, 2, out)), output = sigmoid(gate(gates, 3, out));
+        const Array memory = forget * carry[1] + input * candidate, hidden = output * tanh(memory);
+        return Carry{projects ? product(parameter, hidden, "weight_hr") : hidden, memory};
+      }};
   return Cell(std::move(cell));
 }
 
 // Cho and others (2014), with the reset gate applied after the product, as in PyTorch.
 Cell gru_cell(std::int64_t in, std::int64_t out, const CellOptions& options) {
   CellDefinition cell = gated("gru_cell", 3, in, out, "", options);
-  cell.step = [out, bias = options.bias](const Context& context, const Array& x, const Carry& carry) {
-    Array fresh = product(context, x, "weight_ih"), held = product(context, carry[0], "weight_hh");
+  cell.step = PureStep{[out, bias = options.bias](const Parameters& parameter, const Array& x, const Carry& carry) {
+    Array fresh = product(parameter, x, "weight_ih"), held = product(parameter, carry[0], "weight_hh");
     if (bias) {
-      fresh = fresh + context.parameter("bias_ih");
-      held = held + context.parameter("bias_hh");
+      fresh = fresh + parameter("bias_ih");
+      held = held + parameter("bias_hh");
     }
     const Array reset = sigmoid(gate(fresh, 0, out) + gate(held, 0, out));
     const Array update = sigmoid(gate(fresh, 1, out) + gate(held, 1, out));
     const Array candidate = tanh(gate(fresh, 2, out) + reset * gate(held, 2, out));
     return Carry{candidate + update * (carry[0] - candidate)};
-  };
+  }};
   return Cell(std::move(cell));
 }
 

@@ -1,14 +1,17 @@
 // The layers that run a cell over time.
+#include <algorithm>
 #include <numeric>
 #include <weft/creation.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/nn/layers.hpp>
 #include <weft/nn/recurrent.hpp>
 #include <weft/scan.hpp>
+#include <weft/transforms.hpp>
 
 #include "nn/building.hpp"
 #include "nn/checks.hpp"
 #include "nn/padding.hpp"
+#include "nn/pure_step.hpp"
 
 namespace weft::nn {
 namespace {
@@ -28,6 +31,7 @@ class Loop {
   Loop(Cell cell, const RecurrenceOptions& options, bool is_stateful)
       : handle_(std::move(cell)), cell_(&handle_.definition()), options_(options), is_stateful_(is_stateful) {
     for (const Variable& each : cell_->carry) initial_names_.push_back("initial_" + each.name);
+    if (const auto* const pure = cell_->step.target<PureStep>()) replay_ = compiled(*pure);
   }
 
   Layer layer(std::string_view kind) const {
@@ -76,8 +80,8 @@ class Loop {
     Arrays start;
     start.reserve(cell_->carry.size());
     for (std::size_t i = 0; i < cell_->carry.size(); ++i) start.push_back(starting(context, i, x));
-    ScanResult end = scan([&](const Arrays& carry, const Arrays& in) { return step(context, carry, in); }, start,
-                          inputs, {.reverse = options_.reverse});
+    const auto advance = [&](const Array& slice, const Arrays& carry) { return cell_->step(context, slice, carry); };
+    ScanResult end = pays_to_replay(context, x) ? replayed(context, start, inputs) : scanned(advance, start, inputs);
 
     for (std::size_t i = 0; is_stateful_ && i < end.carry.size(); ++i)
       context.set_state(cell_->carry[i].name, end.carry[i]);
@@ -85,9 +89,52 @@ class Loop {
     return padded ? masked(lengths > 0, end.carry[0]) : std::move(end.carry[0]);
   }
 
+  template <class Advance>
+  ScanResult scanned(const Advance& advance, const Arrays& start, const Arrays& inputs) const {
+    return scan([&](const Arrays& carry, const Arrays& in) { return step(advance(in[0], carry), carry, in); }, start,
+                inputs, {.reverse = options_.reverse});
+  }
+
+  /// For a small loop, running the step to see what it does takes longer than all the arithmetic. Each length has a
+  /// plan of its own, and `compile` keeps 64.
+  bool pays_to_replay(const Context& context, const Array& x) const {
+    constexpr std::int64_t most_steps = 32, most_weights = 1 << 14, most_rows = 64;
+    const auto is_small = [&](const Variable& each) { return context.parameter(each.name).size() <= most_weights; };
+    return replay_ && x.shape()[0] <= most_steps && x.shape()[1] <= most_rows &&
+           std::ranges::all_of(cell_->parameters, is_small);
+  }
+
+  /// From the parameters, the carry and the inputs to the carry and the outputs.
+  ArrayFunction compiled(const PureStep& pure) const {
+    return compile([loop = *this, &pure](const Arrays& all) {  // the copy's cell keeps the step alive
+      const std::vector<Variable>& declared = loop.cell_->parameters;
+      const PureStep::Parameters parameter = [&](std::string_view name) -> const Array& {
+        const auto found = std::ranges::find(declared, name, &Variable::name);
+        if (found == declared.end())
+          fail<ValueError>("nn::apply: ", loop.cell_->description, " has declared no parameter ", std::quoted(name));
+        return all[static_cast<std::size_t>(found - declared.begin())];
+      };
+      const auto advance = [&](const Array& x, const Arrays& carry) { return pure.function(parameter, x, carry); };
+      const auto start = all.begin() + std::ssize(declared), inputs = start + std::ssize(loop.cell_->carry);
+      ScanResult end = loop.scanned(advance, {start, inputs}, {inputs, all.end()});
+      end.carry.insert(end.carry.end(), end.outputs.begin(), end.outputs.end());
+      return end.carry;
+    });
+  }
+
+  ScanResult replayed(const Context& context, const Arrays& start, const Arrays& inputs) const {
+    Arrays all;
+    all.reserve(cell_->parameters.size() + start.size() + inputs.size());
+    for (const Variable& each : cell_->parameters) all.push_back(context.parameter(each.name));
+    for (const Arrays* more : {&start, &inputs}) all.insert(all.end(), more->begin(), more->end());
+    const Arrays results = replay_(all);
+    const auto outputs = results.begin() + std::ssize(start);
+    return {{results.begin(), outputs}, {outputs, results.end()}};
+  }
+
   /// A second input says which rows have this step. The others keep their carry, and give 0.
-  ScanResult step(const Context& context, const Arrays& carry, const Arrays& inputs) const {
-    ScanResult next{cell_->step(context, inputs[0], carry)};
+  ScanResult step(Arrays advanced, const Arrays& carry, const Arrays& inputs) const {
+    ScanResult next{std::move(advanced)};
     check_carry(carry, next.carry);
     if (inputs.size() == 1) {
       if (options_.return_sequence) next.outputs = {next.carry[0]};
@@ -139,6 +186,7 @@ class Loop {
   RecurrenceOptions options_;
   bool is_stateful_;
   std::vector<std::string> initial_names_;
+  ArrayFunction replay_;  // for a built-in cell
 };
 
 }  // namespace

@@ -12,6 +12,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/function_ref.hpp"
+#include "base/hash.hpp"
 #include "base/mutex.hpp"
 #include "ir/ir.hpp"
 #include "passes/target.hpp"
@@ -147,6 +149,13 @@ class Driver {
   virtual bool has_gemm() const { return false; }
   /// Queues the product on it, unless it does not take the type or the layout.
   virtual bool gemm(const Gemm& /*product*/) { return false; }
+
+  /// What it queues at less cost as one sequence than one by one.
+  enum class Sequences : std::uint8_t { none, launches, launches_and_products };
+  virtual Sequences sequences() const { return Sequences::none; }
+  /// Queues what `work` queues, which is nothing but what `sequences` allows. Work of one key is always the same, on
+  /// the same blocks, so the driver may repeat what it has kept instead of calling it.
+  virtual void run_sequence(const Hash& /*key*/, FunctionRef<void()> work) { work(); }
 
   /// Whether it was opened before a fork of which this process is the child. A vendor's driver does not survive that.
   bool is_lost() const { return opened_after_forks_ != fork_count() && !is_host(); }

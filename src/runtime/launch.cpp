@@ -44,7 +44,7 @@ Arguments arguments_for(const Executable& executable, const Extent& extent) {
 bool queue(DeviceState& device, const Gemm& product, const Event& event) {
   if (Recording* const recording = Recording::on(device)) return recording->multiply(product, event);
   if (!profiled_attempt(device, event, [&] { return device.driver().gemm(product); })) return false;
-  counters.launches.add(1);
+  count_launch(false);
   return true;
 }
 
@@ -83,7 +83,8 @@ void Launch::run_traced(const Extent& extent, FunctionRef<ir::Kernel()> kernel, 
     return recording->launch(event, extent, kernel, {buffers_.data(), buffers_.size()}, numbers);
   Arguments arguments = arguments_for(*found, extent);
   arguments.numbers = std::as_bytes(numbers);
-  queue(device_, *found, arguments, buffers_, event);
+  send(device_, *found, arguments, buffers_, event);
+  count_launch(found->emulated);
 }
 
 }  // namespace weft::runtime

@@ -74,21 +74,24 @@ struct Extent {
 /// A launch's groups and its work.
 Arguments arguments_for(const Executable& executable, const Extent& extent);
 
-/// Hands a launch to the driver, and counts it. The caller holds the device's lock.
+/// Hands a launch to the driver. The caller holds the device's lock, and counts it.
 template <std::size_t Inline>
-void queue(DeviceState& device, const Executable& executable, Arguments arguments, SmallVector<Block, Inline>& buffers,
-           const Event& event) {
+void send(DeviceState& device, const Executable& executable, Arguments arguments, SmallVector<Block, Inline>& buffers,
+          const Event& event) {
   if (executable.lock_slot) {
     buffers.resize(*executable.lock_slot);  // the kernel uses none of those that this may drop
     buffers.push_back(device.hardware.locks);
   }
   arguments.buffers = {buffers.data(), buffers.size()};
   profiled(device, event, [&] { device.driver().launch(*executable.program, arguments); });
-  counters.launches.add(1);
-  if (executable.emulated) counters.emulated_launches.add(1);
 }
 
-/// The same for a product in a vendor's library. False if that does not take it.
+inline void count_launch(bool is_emulated) {
+  counters.launches.add(1);
+  if (is_emulated) counters.emulated_launches.add(1);
+}
+
+/// Hands a product to a vendor's library, and counts it. False if that does not take it.
 bool queue(DeviceState& device, const Gemm& product, const Event& event);
 
 /// The caller holds the device's lock while a Launch lives.

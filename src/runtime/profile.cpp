@@ -101,6 +101,10 @@ struct Region {
 
 std::string current_region() { return is_profiling() ? PerThread<Region>::get().labels : std::string(); }
 
+std::string region_within(std::string_view outer) {
+  return current_region().erase(0, outer.empty() ? 0 : outer.size() + 1);
+}
+
 bool time_event(DeviceState& device, const Event& event, FunctionRef<bool()> work) {
   device.driver().wait();
   const auto start = std::chrono::steady_clock::now();

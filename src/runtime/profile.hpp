@@ -30,6 +30,8 @@ inline bool is_profiling() {
 
 /// The labels of this thread's ProfileRegions, joined by slashes. Empty unless there is a profile.
 std::string current_region();
+/// Those of them that have begun since the labels were `outer`.
+std::string region_within(std::string_view outer);
 
 /// Times `work` alone, by draining the device's queue before and after it. Nothing is noted if it returns false.
 bool time_event(DeviceState& device, const Event& event, FunctionRef<bool()> work);

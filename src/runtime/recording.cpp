@@ -19,10 +19,16 @@ namespace {
 
 constinit thread_local Recording* being_made = nullptr;
 
+constinit std::atomic<std::uint64_t> recordings_made = 0;
+
 constexpr std::uint32_t fault_place = 0;
 
 /// A buffer this small is kept from its first user to its last, since asking for it again would cost more than it does.
 constexpr std::int64_t most_shared_bytes = 64 << 10;
+
+/// A sequence holds all its buffers at once. It ends where that would cost more than this, or than such a part of the
+/// device's memory; kernels over so many bytes take far longer than their launches.
+constexpr std::int64_t most_held_bytes = 256 << 20, held_part = 32;
 
 /// Calls `work` with each number below `count`, on up to as many threads as `cpu` has, and passes on an exception.
 void side_by_side(std::size_t count, FunctionRef<void(std::size_t)> work) {
@@ -53,7 +59,7 @@ void side_by_side(std::size_t count, FunctionRef<void(std::size_t)> work) {
 
 }  // namespace
 
-Recording::Recording(DeviceState& device, FunctionRef<Ends()> dry_run) : device_(device) {
+Recording::Recording(DeviceState& device, FunctionRef<Ends()> dry_run) : device_(device), serial_(++recordings_made) {
   struct Scope {
     Scope(Hardware& used, Recording* recording) : hardware(used) {
       ++hardware.dry_runs;
@@ -76,6 +82,7 @@ Recording::Recording(DeviceState& device, FunctionRef<Ends()> dry_run) : device_
   numbers_ = {};
   share_places();
   plan_lifetimes();
+  join_sequences();
 }
 
 Recording* Recording::current(const DeviceState& device) {
@@ -99,7 +106,7 @@ std::uint32_t Recording::place_of(const Block& block) const {
 
 Recording::Command& Recording::add(Command::Form form, std::span<const Block> blocks, const Event& event) {
   Command command{.form = form, .key = event.variant, .name = event.name, .detail = std::string(event.detail)};
-  command.region = current_region();
+  command.region = region_within(outer_region_);
   for (const Block& block : blocks) command.places.push_back(place_of(block));
   return commands_.emplace_back(std::move(command));
 }
@@ -199,6 +206,37 @@ void Recording::plan_lifetimes() {
   }
 }
 
+/// Gives the first command of each sequence the taking and the freeing of all.
+void Recording::join_sequences() {
+  const Driver::Sequences allowed = is_profiling() ? Driver::Sequences::none : device_.driver().sequences();
+  const auto may_join = [&](const Command& command) {
+    return command.form == Command::Form::launch
+               ? allowed != Driver::Sequences::none
+               : command.form == Command::Form::product && allowed == Driver::Sequences::launches_and_products;
+  };
+  const auto freed_bytes = [&](const Command& command) {
+    std::int64_t bytes = 0;
+    for (const std::uint32_t place : command.freed) bytes += places_[place].bytes;
+    return bytes;
+  };
+  const std::int64_t most = std::min(most_held_bytes, device_.memory_bytes / held_part);
+  for (std::size_t i = 0; i < commands_.size(); i += commands_[i].joined) {
+    Command& first = commands_[i];
+    if (!may_join(first)) continue;
+    for (std::int64_t held = freed_bytes(first); held <= most && i + first.joined < commands_.size(); ++first.joined) {
+      const Command& next = commands_[i + first.joined];
+      if (!may_join(next)) break;
+      held += freed_bytes(next);
+      first.taken.insert(first.taken.end(), next.taken.begin(), next.taken.end());
+      first.freed.insert(first.freed.end(), next.freed.begin(), next.freed.end());
+    }
+  }
+  // The allocator gives the latest freed block first. So this order gives each place the block that it had last time,
+  // and the driver meets a sequence that it has kept.
+  for (Command& command : commands_) std::ranges::sort(command.taken);
+  for (Command& command : commands_) std::ranges::sort(command.freed, std::greater());
+}
+
 void Recording::complete(std::span<Recording* const> recordings) {
   struct Job {
     Recording* recording;
@@ -237,11 +275,11 @@ void Recording::run(const Command& command, std::span<const Block> blocks) const
   const Event event{Event::launch, command.name, command.key, 0, command.detail, command.region};
   switch (command.form) {
     case Command::Form::launch:
-      return queue(device_, command.executable, command.arguments, used, event);
+      return send(device_, command.executable, command.arguments, used, event);
     case Command::Form::product: {
       Gemm product = command.product;
       std::tie(product.a.block, product.b.block, product.c.block) = std::tie(used[0], used[1], used[2]);
-      if (queue(device_, product, event)) return;
+      if (profiled_attempt(device_, event, [&] { return device_.driver().gemm(product); })) return;
       fail<DeviceError>("matmul: the vendor's library on ", device_.spec(), " refuses a product that it took before");
     }
     case Command::Form::write:
@@ -249,6 +287,19 @@ void Recording::run(const Command& command, std::span<const Block> blocks) const
     case Command::Form::throw_fault:
       return throw_known_faults(device_);
   }
+}
+
+void Recording::run_sequence(std::span<const Command> commands, std::span<const Block> blocks) const {
+  std::vector<std::uint64_t> key{serial_, static_cast<std::uint64_t>(commands.data() - commands_.data())};
+  for (const Command& command : commands) {
+    for (const std::uint32_t place : command.places) {
+      const Block block = place == fault_place ? runtime::fault_record(device_) : blocks[place];
+      key.push_back(reinterpret_cast<std::uintptr_t>(block.handle));
+    }
+  }
+  device_.driver().run_sequence(hash_bytes(key.data(), key.size() * sizeof key[0]), [&] {
+    for (const Command& command : commands) run(command, blocks);
+  });
 }
 
 std::vector<Buffer> Recording::replay(std::span<const Block> inputs) const {
@@ -260,10 +311,20 @@ std::vector<Buffer> Recording::replay(std::span<const Block> inputs) const {
   };
   std::ranges::copy(inputs, blocks.begin() + 1);
   const DefaultFloatMode mode;
-  for (const Command& command : commands_) {
-    for (const std::uint32_t place : command.taken) take(place);
-    run(command, {blocks.data(), blocks.size()});
-    for (const std::uint32_t place : command.freed) buffer_at(place) = {};
+  for (std::size_t i = 0; i < commands_.size(); i += commands_[i].joined) {
+    const Command& first = commands_[i];
+    const std::span<const Command> sequence(&first, first.joined);
+    for (const std::uint32_t place : first.taken) take(place);
+    if (sequence.size() == 1) {
+      run(first, {blocks.data(), blocks.size()});
+    } else {
+      run_sequence(sequence, {blocks.data(), blocks.size()});
+    }
+    for (const Command& command : sequence) {
+      if (command.form == Command::Form::launch || command.form == Command::Form::product)
+        count_launch(command.executable.emulated);
+    }
+    for (const std::uint32_t place : first.freed) buffer_at(place) = {};
   }
   for (const std::uint32_t place : outputs_) {
     if (!buffer_at(place)) take(place);

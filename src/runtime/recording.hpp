@@ -56,6 +56,8 @@ class Recording {
     std::vector<std::uint32_t> places = {};
     /// Those that get their memory before it, and those that give theirs back after it.
     std::vector<std::uint32_t> taken = {}, freed = {};
+    /// How many commands, from this one on, the driver is given as one sequence.
+    std::size_t joined = 1;
     Hash key = {};
     std::string_view name = {};
     std::string detail = {}, region = {};
@@ -73,9 +75,13 @@ class Recording {
   std::uint32_t place_of(const Block& block) const;
   void share_places();
   void plan_lifetimes();
+  void join_sequences();
+  void run_sequence(std::span<const Command> commands, std::span<const Block> blocks) const;
   void run(const Command& command, std::span<const Block> blocks) const;
 
   DeviceState& device_;
+  std::uint64_t serial_;  // which no other recording has had
+  std::string outer_region_ = current_region();
   std::deque<Place> places_;  // whose addresses are the handles of a dry run
   std::unordered_map<const void*, std::uint32_t> numbers_;
   std::vector<std::uint32_t> inputs_, outputs_;

@@ -10,7 +10,16 @@ namespace {
 using Form = Fusion::Step::Form;
 using Point = FusedCode::Point;
 
-enum class Schedule : std::uint8_t { flat, lines, long_lines, narrow_lines, tiles, rows, short_rows };
+/// With no more steps than this, and none costly, a kernel's time goes on addresses and masks more than on arithmetic.
+constexpr std::size_t most_light_steps = 16;
+/// A CPU's lanes run along a line only if it has this many elements. Costly work wants half of them filled, up to this.
+constexpr std::int64_t least_line = 3, least_costly_line = 8;
+/// A line of this many packets is long.
+constexpr std::int64_t least_long_packets = 4;
+/// With fewer lines than this, what they share does not matter.
+constexpr std::int64_t least_many_lines = 32;
+/// A transposed operand goes through local memory if both its sides have this many elements.
+constexpr std::int64_t least_tiled_side = 8;
 
 class MapKernel {
  public:
@@ -31,26 +40,47 @@ class MapKernel {
   void run() {
     launch_.depends_on(static_cast<std::uint16_t>(output_), hint_);
     const std::int64_t lanes = choose_lanes();
-    if (has_narrow_lines(lanes)) {
-      narrow_lines(lanes);
-    } else if (ShortRows::suit(target_, fusion_) && stride(output_, last_) == 1 && others_.empty()) {
-      launch_.depends_on(Schedule::short_rows);
-      ShortRows(launch_, code_).fill(output_, hint_, value_);
-    } else if (fusion_.has_rows()) {
-      rows();
-    } else if (const std::optional<std::size_t> across = transposed_axis()) {
-      tiles(*across);
-    } else if (!target_.is_cpu ||
-               (last_ > 0 && width_ < (fusion_.is_costly() ? std::min<std::int64_t>(lanes / 2, 8) : 3))) {
-      flat(lanes);
-    } else if (width_ >= 4 * lanes && size_ >= 1 << 13) {
-      long_lines(group_size(target_, lanes * registers_at_once(lanes)));
-    } else {
-      lines(lanes);
+    const std::optional<std::size_t> across = transposed_axis();
+    const std::int64_t long_lanes = group_size(target_, lanes * registers_at_once(lanes));
+    switch (choose_schedule(lanes, long_lanes, across)) {
+      case Schedule::narrow_lines:
+        return narrow_lines(lanes);
+      case Schedule::short_rows:
+        launch_.depends_on(Schedule::short_rows);
+        return ShortRows(launch_, code_).fill(output_, hint_, value_);
+      case Schedule::rows:
+        return rows();
+      case Schedule::tiles:
+        return tiles(*across);
+      case Schedule::long_lines:
+        return long_lines(long_lanes);
+      case Schedule::lines:
+        return lines(lanes);
+      default:
+        return flat(lanes);
     }
   }
 
  private:
+  Schedule choose_schedule(std::int64_t lanes, std::int64_t long_lanes, std::optional<std::size_t> across) const {
+    Candidate narrow = NarrowLines::candidate(target_, fusion_, least_long_packets * lanes);
+    narrow.is_legal = narrow.is_legal && may_repeat();
+    narrow.pays = narrow.is_legal && narrow.pays && gains_from_narrow_lines();
+    Candidate short_rows = ShortRows::candidate(target_, fusion_);
+    short_rows.is_legal = short_rows.is_legal && stride(output_, last_) == 1 && others_.empty();
+    const bool has_rows = fusion_.has_rows(), takes_lines = target_.is_cpu && !has_rows;
+    const bool fills_lanes =
+        last_ == 0 || width_ >= (fusion_.is_costly() ? std::min(lanes / 2, least_costly_line) : least_line);
+    return choose({narrow,
+                   short_rows,
+                   {Schedule::rows, has_rows, true},
+                   {Schedule::tiles, across && !has_rows, true},
+                   {Schedule::long_lines, takes_lines && width_ >= long_lanes,
+                    fills_lanes && width_ >= least_long_packets * lanes && size_ >= least_for_special_kernel},
+                   {Schedule::lines, takes_lines, fills_lanes},
+                   {Schedule::flat, !has_rows, true}});
+  }
+
   std::int64_t stride(std::size_t stream, std::size_t axis) const {
     return fusion_.streams()[stream].walk.strides[axis];
   }
@@ -78,12 +108,9 @@ class MapKernel {
 
   /// With so little arithmetic, masks or shuffles would be most of the work. Where there are many lines one after
   /// another, though, a transposed operand is better read across them, and the shortest better take a lane each.
-  bool has_narrow_lines(std::int64_t lanes) const {
-    if (!NarrowLines::suit(target_, fusion_, 4 * lanes) || fusion_.is_costly() || fusion_.steps().size() > 16 ||
-        !may_repeat()) {
-      return false;
-    }
-    if (fusion_.shape()[last_ - 1] < 32) return true;
+  bool gains_from_narrow_lines() const {
+    if (fusion_.is_costly() || fusion_.steps().size() > most_light_steps) return false;
+    if (fusion_.shape()[last_ - 1] < least_many_lines) return true;
     const auto is_plain = [&](const Fusion::Stream& stream) { return std::abs(stream.walk.strides[last_]) <= 1; };
     return std::ranges::all_of(fusion_.streams(), is_plain) && (width_ >= 4 || stride(output_, last_ - 1) != width_);
   }
@@ -108,10 +135,9 @@ class MapKernel {
 
   /// An axis along which some operand is dense, though the output is dense along the last.
   std::optional<std::size_t> transposed_axis() const {
-    constexpr std::int64_t least_side = 8;
-    for (std::size_t axis = last_; width_ >= least_side && axis-- > 0;) {
+    for (std::size_t axis = last_; width_ >= least_tiled_side && axis-- > 0;) {
       const auto transposed = [&](const Fusion::Step& step) { return is_transposed(step, axis); };
-      if (fusion_.shape()[axis] >= least_side && std::ranges::any_of(fusion_.steps(), transposed)) return axis;
+      if (fusion_.shape()[axis] >= least_tiled_side && std::ranges::any_of(fusion_.steps(), transposed)) return axis;
     }
     return std::nullopt;
   }
@@ -215,7 +241,7 @@ class MapKernel {
         if_((first + local_id(index)).astype(distance) < (*width).astype(distance), [&] { compute(first); });
       };
       // Packets that lie inside have code of their own, unless the arithmetic dwarfs what that saves.
-      if (fusion_.steps().size() > 16 || (overlaps && !shifts)) return anywhere();
+      if (fusion_.steps().size() > most_light_steps || (overlaps && !shifts)) return anywhere();
       if_(first.astype(distance) <= (*width - lanes).astype(distance), [&] { compute(first); }, anywhere);
     });
   }

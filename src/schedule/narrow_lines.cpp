@@ -2,10 +2,10 @@
 
 namespace weft::ops {
 
-bool NarrowLines::suit(const Target& target, const Fusion& fusion, std::int64_t longest) {
+Candidate NarrowLines::candidate(const Target& target, const Fusion& fusion, std::int64_t longest) {
   const Shape& shape = fusion.shape();
-  return target.is_cpu && shape.size() >= 2 && shape.back() < longest && element_count(shape) >= 1 << 13 &&
-         !fusion.has_rows();
+  return {Schedule::narrow_lines, target.is_cpu && shape.size() >= 2 && !fusion.has_rows(),
+          shape.back() < longest && element_count(shape) >= least_for_special_kernel};
 }
 
 NarrowLines::NarrowLines(Launch& launch, const FusedCode& code, std::int64_t most_lanes)

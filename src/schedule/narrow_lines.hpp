@@ -2,6 +2,7 @@
 // before it, so nothing is masked. Some points are therefore visited twice.
 #pragma once
 
+#include "schedule/choice.hpp"
 #include "schedule/fused_code.hpp"
 
 namespace weft::ops {
@@ -10,8 +11,8 @@ class NarrowLines {
  public:
   using Point = FusedCode::Point;
 
-  /// Whether the array is large, and its lines are shorter than `longest`.
-  static bool suit(const Target& target, const Fusion& fusion, std::int64_t longest);
+  /// It pays if the array is large, and its lines are shorter than `longest`.
+  static Candidate candidate(const Target& target, const Fusion& fusion, std::int64_t longest);
 
   /// A packet has `most_lanes` lanes, or as many as a line can fill.
   NarrowLines(Launch& launch, const FusedCode& code, std::int64_t most_lanes);

@@ -25,11 +25,15 @@ std::int64_t row_lanes(const Target& target, const Fusion& fusion) {
 
 }  // namespace
 
-bool ShortRows::suit(const Target& target, const Fusion& fusion) {
+Candidate ShortRows::candidate(const Target& target, const Fusion& fusion) {
+  constexpr std::int64_t widest = 7, least_rows = 32;
+  constexpr std::size_t most_steps = 32;
   const Shape& shape = fusion.shape();
-  return target.is_cpu && shape.size() >= 2 && shape.back() >= 2 &&
-         shape.back() < std::min<std::int64_t>(row_lanes(target, fusion), 8) && shape[shape.size() - 2] >= 32 &&
-         element_count(shape) >= 1 << 13 && fusion.steps().size() <= 32 && fusion.carries().empty();
+  const bool is_legal = target.is_cpu && shape.size() >= 2 && shape.back() >= 2 && shape.back() <= widest &&
+                        shape.back() < row_lanes(target, fusion) && fusion.carries().empty();
+  return {Schedule::short_rows, is_legal,
+          is_legal && shape[shape.size() - 2] >= least_rows && element_count(shape) >= least_for_special_kernel &&
+              fusion.steps().size() <= most_steps};
 }
 
 ShortRows::ShortRows(Launch& launch, const FusedCode& code)

@@ -3,6 +3,7 @@
 
 #include <span>
 
+#include "schedule/choice.hpp"
 #include "schedule/fused_code.hpp"
 
 namespace weft::ops {
@@ -12,7 +13,7 @@ class ShortRows {
   using Point = FusedCode::Point;
 
   /// The width is fixed in the kernel, so only a large array repays it.
-  static bool suit(const Target& target, const Fusion& fusion);
+  static Candidate candidate(const Target& target, const Fusion& fusion);
 
   ShortRows(Launch& launch, const FusedCode& code);
 

@@ -89,16 +89,22 @@ Sweep Sweep::choose(const Target& target, const Fusion& fusion, std::size_t axis
   const std::int64_t narrow = target.is_cpu ? lanes / 2 : 8, run = target.is_cpu ? longest_run : longest_run / 2;
   const RowTeam alone{1, target.is_cpu ? packet : group_size(target, 128)};
   const bool is_last = axis + 1 == fusion.rank();
-  if (is_last || (width < narrow && length >= (target.is_cpu ? lanes : 32))) {
-    const RowTeam team = RowTeam::choose(target, fusion, length, rounds);
-    const std::int64_t chunk = is_last && length <= longest_row(target) ? length : team.items * run;
-    if (team.items == 1 && !fusion.has_rows()) return {Style::flat, axis, alone, chunk, 1};
-    return {Style::along, axis, team, chunk};
+  const std::int64_t least_for_team = target.is_cpu ? lanes : 32, side_by_side = fusion.shape().back();
+  const bool follows_lines = is_last || (width < narrow && length >= least_for_team);
+  const RowTeam team = RowTeam::choose(target, fusion, length, rounds);
+  const std::int64_t chunk = is_last && length <= longest_row(target) ? length : team.items * run;
+  const bool needs_team = follows_lines && fusion.has_rows();
+  // Across lines, the last two fold in the same order.
+  switch (ops::choose({{Schedule::sweep_along, true, needs_team || (follows_lines && team.items > 1)},
+                       {Schedule::sweep_strips, target.is_cpu && !is_last, !follows_lines && side_by_side >= narrow},
+                       {Schedule::sweep_flat, !needs_team, true}})) {
+    case Schedule::sweep_along:
+      return {Style::along, axis, team, chunk};
+    case Schedule::sweep_strips:
+      return {Style::strips, axis, {std::min(packet, floor_power_of_two(side_by_side))}, run};
+    default:
+      return follows_lines ? Sweep{Style::flat, axis, alone, chunk, 1} : Sweep{Style::flat, axis, alone, run};
   }
-  // These two fold in the same order.
-  const std::int64_t side_by_side = fusion.shape().back();
-  if (!target.is_cpu || side_by_side < narrow) return {Style::flat, axis, alone, run};
-  return {Style::strips, axis, {std::min(packet, floor_power_of_two(side_by_side))}, run};
 }
 
 SweepCode::SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep)
@@ -155,7 +161,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   const auto follow = [&](const Values& a, const Values& b) {
     return in_order ? fold.reducer.follow(a, b) : combine(a, b);
   };
-  const bool short_rows = sweep.axis + 1 == fusion.rank() && ShortRows::suit(launch.target(), fusion);
+  const bool short_rows = sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.target(), fusion));
   launch.depends_on(short_rows);
   if (short_rows) return fold_short_rows(launch, fusion, fold, follow);
 

@@ -163,6 +163,22 @@ TEST_P(Recurrences, CostTwoLaunchesAStepAtMostWithPaddingAndInAUsersCell) {
   }
 }
 
+// A small loop over a built-in cell is replayed, and one with a user's activation is not.
+TEST_P(Recurrences, FollowTheirParametersAndAUsersActivationFromCallToCall) {
+  double scale = 1;
+  const nn::Layer built_in = nn::recurrence(nn::rnn_cell(3, 4));
+  const nn::Layer scaled = nn::recurrence(nn::rnn_cell(3, 4, [&](const Array& x) { return scale * tanh(x); }));
+  const nn::Setup net = set_up(built_in);
+  const Array x = noise({2, 5, 3});
+  const auto through = [&](const nn::Layer& model) { return nn::apply(model, x, net.parameters, net.state).y; };
+  for (int round = 0; round < 3; ++round) {
+    net.parameters.at("weight_hh").assign(noise({4, 4}) * round);
+    EXPECT_THAT(through(built_in), IsNear(through(scaled)));
+  }
+  scale = 0;
+  EXPECT_EQ(count_nonzero(through(scaled)).item<int>(), 0);
+}
+
 TEST_P(Recurrences, WorkIn16Bits) {
   const nn::Layer model = nn::recurrence(nn::lstm_cell(3, 5));
   const Array x = noise({2, 4, 3}, bf16);

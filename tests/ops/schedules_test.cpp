@@ -1,125 +1,128 @@
-// The schedules that only large arrays take, against closed forms.
-#include <limits>
-#include <weft/weft.hpp>
+// Each schedule, forced on small inputs, against sums and sorts on the host. The numbers are whole, so all is exact.
+#include <algorithm>
+#include <numeric>
 
-#include "support/arrays.hpp"
-#include "support/twin.hpp"
+#include "runtime/device.hpp"
+#include "schedule/choice.hpp"
+#include "support/quick_devices.hpp"
 
 namespace weft::test {
 namespace {
 
-class Schedules : public OnEveryDevice {
- protected:
-  void SetUp() override {
-    OnEveryDevice::SetUp();
-    if (GetParam().starts_with("reference") && effort() == 1) GTEST_SKIP() << "too slow to interpret";
+using ops::Schedule;
+using Numbers = std::vector<double>;
+
+/// A matrix whose elements the host knows.
+struct Known {
+  Known(std::int64_t height, std::int64_t width, int seed) : rows(height), columns(width) {
+    for (std::int64_t i = 0; i < rows * columns; ++i)
+      values.push_back(static_cast<double>((i * i * 7 + i * seed) % 23 - 11));
   }
+
+  double at(std::int64_t row, std::int64_t column) const { return values[row * columns + column]; }
+  Array by_rows(DType type = f32) const { return array_of(values, {rows, columns}, type); }
+  Array by_columns() const {
+    return array_of(table(columns, rows, [&](auto j, auto i) { return at(i, j); }), {columns, rows}).T();
+  }
+
+  static Numbers table(std::int64_t height, std::int64_t width,
+                       const std::function<double(std::int64_t, std::int64_t)>& f) {
+    Numbers out;
+    for (std::int64_t i = 0; i < height * width; ++i) out.push_back(f(i / width, i % width));
+    return out;
+  }
+
+  std::int64_t rows, columns;
+  Numbers values;
 };
-INSTANTIATE_TEST_SUITE_P(On, Schedules, testing::ValuesIn(device_specs()), name_of_spec);
 
-/// The number of elements that differ from `expected` of their place in row-major order.
-template <class Expected>
-int mismatches(const Array& x, Expected expected) {
-  const std::vector<int> values = x.to_vector<int>();
-  int count = 0;
-  for (int i = 0; i < std::ssize(values); ++i) count += values[i] != expected(i) ? 1 : 0;
-  return count;
+double total(std::int64_t count, const std::function<double(std::int64_t)>& term) {
+  double sum = 0;
+  for (std::int64_t i = 0; i < count; ++i) sum += term(i);
+  return sum;
 }
 
-TEST_P(Schedules, TransposeWhatNoCacheHoldsLargeEnoughForEveryEdge) {
-  constexpr int rows = 2051, columns = 1291;
-  const Array a = counting({rows, columns}, i32).eval(), b = counting({columns, rows}, i32).eval();
-  EXPECT_EQ(mismatches(a + 3 * b.T(), [](int i) { return i + 3 * (i % columns * rows + i / columns); }), 0);
+void check_maps(std::int64_t m, std::int64_t n) {
+  const Known a(m, n, 1), b(m, n, 2), row(1, n, 3);
+  const auto expect = [&](const Array& got, const std::function<double(std::int64_t, std::int64_t)>& f) {
+    EXPECT_THAT(got, HasElements(Known::table(m, n, f)));
+  };
+  expect(a.by_rows() - row.by_rows(), [&](auto i, auto j) { return a.at(i, j) - row.at(0, j); });
+  expect(a.by_rows() + b.by_columns(), [&](auto i, auto j) { return a.at(i, j) + b.at(i, j); });
+  const Array x = a.by_rows();
+  expect(x - sum(x, 1, true),
+         [&](auto i, auto j) { return a.at(i, j) - total(n, [&](auto k) { return a.at(i, k); }); });
+  const Array backwards = array_of(Known::table(m, 1, [&](auto i, auto) { return m - 1 - i; }), i32);
+  expect(take(x, backwards, 0), [&](auto i, auto j) { return a.at(m - 1 - i, j); });
+  x(all(), slice(0, n)) += row.by_rows();
+  expect(x, [&](auto i, auto j) { return a.at(i, j) + row.at(0, j); });
 }
 
-TEST_P(Schedules, TakeShortRowsAndSmallStepsLargeEnoughToBeFixed) {
-  constexpr int rows = 9001;
-  for (const int width : compiles_slowly() ? std::vector{3} : std::vector{1, 2, 3, 4, 7, 12, 40}) {
-    SCOPED_TRACE(width);
-    const Array x = counting({rows, width}, i32).eval(), across = arange(width, i32).eval();
-    EXPECT_EQ(mismatches(x - across, [=](int i) { return i - i % width; }), 0);
-    EXPECT_EQ(mismatches(max(x, 1, true) - x, [=](int i) { return width - 1 - i % width; }), 0);
-    EXPECT_EQ(mismatches(sum(x, 1, i32), [=](int i) { return i * width * width + width * (width - 1) / 2; }), 0);
-    const auto running = [=](int i) { return (i % width + 1) * (2 * i - i % width) / 2; };
-    EXPECT_EQ(mismatches(cumulative_sum(x, 1, i32), running), 0);
-    x(all(), 0) = -x(all(), width - 1);
-    EXPECT_EQ(mismatches(x, [=](int i) { return i % width == 0 ? -(i + width - 1) : i; }), 0);
+void check_sweeps(std::int64_t m, std::int64_t n) {
+  const Known a(m, n, 4);
+  const auto down = [&](auto i, auto j) { return total(i + 1, [&](auto k) { return a.at(k, j); }); };
+  const auto across = [&](auto i, auto j) { return total(j + 1, [&](auto k) { return a.at(i, k); }); };
+  EXPECT_THAT(sum(a.by_rows(), 0), HasElements(Known::table(1, n, [&](auto, auto j) { return down(m - 1, j); })));
+  EXPECT_THAT(sum(a.by_rows(), 1), HasElements(Known::table(m, 1, [&](auto i, auto) { return across(i, n - 1); })));
+  EXPECT_THAT(cumulative_sum(a.by_rows(), 0), HasElements(Known::table(m, n, down)));
+  EXPECT_THAT(cumulative_sum(a.by_rows(), 1), HasElements(Known::table(m, n, across)));
+}
+
+void check_products(std::int64_t m, std::int64_t k) {
+  for (const std::int64_t n : {1, 3}) {
+    const Known a(m, k, 5), b(k, n, 6);
+    const Numbers expected =
+        Known::table(m, n, [&](auto i, auto j) { return total(k, [&](auto d) { return a.at(i, d) * b.at(d, j); }); });
+    EXPECT_THAT(matmul(a.by_rows(), b.by_columns()), HasElements(expected));
+    EXPECT_THAT(matmul(a.by_columns(), b.by_rows()), HasElements(expected));
   }
+  const Known a(m, k, 7), b(m, k, 8);  // a batch of dot products
+  const Array dots = empty({m, 1, 1});
+  matmul_into(dots, a.by_rows()(all(), newaxis), b.by_columns()(ellipsis, newaxis));
+  EXPECT_THAT(dots, HasElements(Known::table(m, 1, [&](auto i, auto) {
+                return total(k, [&](auto d) { return a.at(i, d) * b.at(i, d); });
+              })));
 }
 
-TEST_P(Schedules, JoinAndPickRowsLargeEnoughToLeaveTheCache) {
-  constexpr int rows = 30'011;
-  for (const int width : compiles_slowly() ? std::vector{3} : std::vector{1, 2, 3, 21, 131}) {
-    SCOPED_TRACE(width);
-    const Array x = counting({rows, width}, i32).eval();
-    const auto joined = [=](int i) { return (i / (2 * width) * width + i % width) * (i / width % 2 == 0 ? 1 : -1); };
-    EXPECT_EQ(mismatches(concat({x, -x}, 1), joined), 0);
-    const Array picks = (arange(rows, i32) * 7 % rows).eval();
-    EXPECT_EQ(mismatches(take(x, picks, 0), [=](int i) { return i / width * 7 % rows * width + i % width; }), 0);
+void check_sorts(std::int64_t m, std::int64_t n) {
+  const Known a(m, n, 9);
+  Numbers order = Known::table(m, n, [](auto, auto j) { return j; });
+  for (std::int64_t i = 0; i < m; ++i) {
+    std::ranges::stable_sort(order.begin() + i * n, order.begin() + (i + 1) * n, {},
+                             [&](double j) { return a.at(i, static_cast<std::int64_t>(j)); });
   }
+  const Numbers sorted =
+      Known::table(m, n, [&](auto i, auto j) { return a.at(i, static_cast<std::int64_t>(order[i * n + j])); });
+  EXPECT_THAT(sort(a.by_rows()), HasElements(sorted));
+  EXPECT_THAT(argsort(a.by_rows(), -1, i32), HasElements(order));
+  EXPECT_THAT(argsort(a.by_rows(i64), -1, i32), HasElements(order));
 }
 
-TEST_P(Schedules, UpdateEachElementOnceInLinesLargeEnoughToOverlapPackets) {
-  for (const int width : compiles_slowly() ? std::vector{7} : std::vector{5, 7, 13, 37, 301, 2051}) {
-    SCOPED_TRACE(width);
-    const int rows = 20'000 / width;
-    const Array whole = counting({rows, width + 2}, i32).eval(), inner = whole(all(), slice(1, -1));
-    const auto is_inner = [=](int i) { return (i + 1) % (width + 2) > 1; };
-    inner.assign(inner + arange(width, i32));
-    EXPECT_EQ(mismatches(whole, [=](int i) { return is_inner(i) ? i + i % (width + 2) - 1 : i; }), 0);
-    inner.assign(arange(width, i32));
-    EXPECT_EQ(mismatches(whole, [=](int i) { return is_inner(i) ? i % (width + 2) - 1 : i; }), 0);
-    EXPECT_EQ(mismatches(sum(inner, 0, i32), [=](int i) { return i * rows; }), 0);
-    EXPECT_EQ(mismatches(cumulative_sum(inner, 0, i32), [=](int i) { return i % width * (i / width + 1); }), 0);
+bool is_for_cpus(Schedule schedule) {
+  constexpr std::array some{Schedule::lines,           Schedule::long_lines,       Schedule::narrow_lines,
+                            Schedule::short_rows,      Schedule::sweep_strips,     Schedule::product_by_dots,
+                            Schedule::product_by_rows, Schedule::product_in_tiles, Schedule::sort_by_words,
+                            Schedule::merge_sort};
+  return std::ranges::count(some, schedule) > 0;
+}
+
+WEFT_QUICK_SUITE(Schedules);
+
+TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
+  for (int number = 0; number < static_cast<int>(Schedule::count); ++number) {
+    const auto schedule = static_cast<Schedule>(number);
+    const ops::ForcedSchedule forced(schedule);
+    for (const auto& [m, n] : {std::pair(1, 1), {5, 2}, {19, 3}, {9, 8}, {2, 67}, {37, 41}}) {
+      SCOPED_TRACE(testing::Message() << "schedule " << number << " on " << m << " x " << n);
+      if (schedule <= Schedule::short_rows) check_maps(m, n);
+      if (schedule >= Schedule::short_rows && schedule <= Schedule::sweep_flat) check_sweeps(m, n);
+      if (schedule >= Schedule::product_interleaved && schedule <= Schedule::product_in_tiles) check_products(m, n);
+      if (schedule >= Schedule::sort_by_words) check_sorts(m, n);
+    }
+    const bool is_legal =
+        runtime::state_of(default_device()).target.is_cpu ? schedule != Schedule::tile_sort : !is_for_cpus(schedule);
+    EXPECT_EQ(forced.uses() > 0, is_legal) << number;
   }
-}
-
-TEST_P(Schedules, ReportABadIndexAmongRowsLargeEnoughToBeTakenWhole) {
-  const Array x = counting({100, 9}, i32), picks = arange(-100, 100, 1, i32)(all(), newaxis) + zeros({5}, i32);
-  EXPECT_EQ(mismatches(take(x, picks, 0), [](int i) { return i / 45 % 100 * 9 + i % 9; }), 0);
-  picks(150, 2) = 100;
-  EXPECT_THAT([&] { take(x, picks, 0).to_vector<int>(); }, ThrowsWith<IndexError>("take", "100"));
-}
-
-TEST_P(Schedules, TransposeBatchesLargeEnoughOfSmallMatrices) {
-  for (const int side : compiles_slowly() ? std::vector{3} : std::vector{2, 3, 5, 12}) {
-    const auto turned = [=](int i) { return i / (side * side) * side * side + i % side * side + i / side % side; };
-    EXPECT_EQ(mismatches(counting({3001, side, side}, i32).eval().T().copy(), turned), 0) << side;
-  }
-}
-
-TEST_P(Schedules, StackColumnsLargeEnoughForOnePass) {
-  const Array x = arange(5001, i32);
-  const Array joined = stack({x.astype(i16), -x, ones({5001}, boolean), flip(x)}, -1);
-  EXPECT_EQ(joined.dtype(), i32);
-  EXPECT_EQ(mismatches(joined, [](int i) { return std::array{i / 4, -(i / 4), 1, 5000 - i / 4}[i % 4]; }), 0);
-}
-
-TEST_P(Schedules, FindWhatIsTrueInMasksLargeEnoughForChunks) {
-  for (const int size : {4096, 4097, 30'000}) {
-    const Array x = arange(size, i32), mask = (x % 3 == 0 && (x < 5000 || x >= 20'000)).eval();
-    const Array places = nonzero(mask)[0], backwards = nonzero(flip(mask))[0];
-    const int count = size < 5000 ? (size + 2) / 3 : 5000;
-    const auto expected = [](int i) { return i < 1667 ? 3 * i : 3 * (i + 5000); };
-    EXPECT_EQ(places.size(), count);
-    EXPECT_EQ(mismatches(places, expected), 0);
-    EXPECT_EQ(mismatches(size - 1 - flip(backwards), expected), 0);
-  }
-}
-
-TEST_P(Schedules, FindTheFirstExtremeInLinesLargeEnoughForChunks) {
-  constexpr double infinity = std::numeric_limits<double>::infinity(), nan = std::numeric_limits<double>::quiet_NaN();
-  const Array x = full({5, 40'000}, -infinity).eval();
-  x(1, 39'999) = -1e30;
-  x(2, slice(20'001, none, 777)) = 5;
-  x(3, 100) = infinity;
-  x(3, slice(30'003, none, 64)) = nan;
-  x(4, slice(1, none)) = 0;
-  for (const auto& [lines, axis] : {std::pair(x, 1), std::pair(x.T().copy().eval(), 0)}) {
-    EXPECT_THAT(argmax(lines, axis, i32), HasElements(0, 39'999, 20'001, 30'003, 1));
-    EXPECT_THAT(argmin(-lines, axis, i32), HasElements(0, 39'999, 20'001, 30'003, 1));
-  }
-  EXPECT_EQ(argmax(x(slice(0, 3)).T(), i32).item<int>(), 3 * 20'001 + 2);
 }
 
 }  // namespace

@@ -120,6 +120,13 @@ TEST_P(Processes, ProfileListsEachKernelAndTransferAndChangesNoResult) {
               testing::AllOf(HasSubstr("  compile "), HasSubstr("  launch "), HasSubstr(", 4 bytes")));
 }
 
+TEST(Profile, NamesRegionsOperationsAndTheLoopsOfVmap) {
+  const std::string profile = run_command("WEFT_DEVICE=reference WEFT_PROFILE=1 " + program("labelled")).output;
+  EXPECT_THAT(profile, testing::ContainsRegex("\n +4 [^\n]*\\[3, 2\\] in training/totals\n"));
+  EXPECT_THAT(profile, testing::ContainsRegex("\n +3 [^\n]* in vmap's loop over kernel \"doubling\""));
+  EXPECT_THAT(profile, HasSubstr("tanh"));
+}
+
 TEST(Settings, ABadOneIsNamed) {
   EXPECT_THAT(probe("WEFT_THREADS=many"), HasSubstr("error WEFT_THREADS is \"many\""));
   EXPECT_THAT(probe("WEFT_DUMP=all"), HasSubstr("error WEFT_DUMP"));

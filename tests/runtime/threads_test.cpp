@@ -1,5 +1,6 @@
 // Many threads in every part of the library that keeps state between calls. ThreadSanitizer runs this.
 #include <latch>
+#include <mutex>
 #include <thread>
 #include <weft/ode.hpp>
 
@@ -34,6 +35,25 @@ TEST_P(Threads, ShareAPendingArrayAndWriteTheirOwn) {
     const Array before = own + 1;
     own(slice(0, none, 2)) += shared(slice(1, none, 2));
     EXPECT_EQ(sum(own - before).item<int>(), 0);
+  });
+}
+
+TEST_P(Threads, ReadWriteAndFreeWhatAnotherMade) {
+  std::mutex mutex;
+  std::vector<std::pair<Array, Array>> handed(8);  // an array, and one that is pending on it
+  const Array shared = counting({4}, i32);
+  together([&](int number) {
+    for (std::size_t i = 0; i < 100; ++i) {
+      const Array own = (shared + number).eval();
+      std::pair pair(own, own - number);
+      {
+        const std::lock_guard lock(mutex);
+        std::swap(pair, handed[(i * number) % handed.size()]);
+      }
+      if (!pair.first.has_value()) continue;
+      if (i % 2 == 0) pair.first += 1;
+      ASSERT_EQ(sum(pair.second * shared).item<int>(), 14);
+    }
   });
 }
 

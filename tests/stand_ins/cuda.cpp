@@ -21,7 +21,8 @@ using namespace stand_in;
 static_assert(+invalid_value == CUDA_ERROR_INVALID_VALUE && +out_of_memory == CUDA_ERROR_OUT_OF_MEMORY &&
               +invalid_image == CUDA_ERROR_INVALID_IMAGE && +not_found == CUDA_ERROR_NOT_FOUND &&
               +illegal_address == CUDA_ERROR_ILLEGAL_ADDRESS &&
-              +out_of_resources == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES);
+              +out_of_resources == CUDA_ERROR_LAUNCH_OUT_OF_RESOURCES &&
+              +capture_invalidated == CUDA_ERROR_STREAM_CAPTURE_INVALIDATED);
 
 namespace {
 
@@ -180,6 +181,22 @@ CUresult cuLaunchKernel(CUfunction function, unsigned groups_x, unsigned groups_
   return LOCKED(launch(own(stream), module_of(function), {groups_x, groups_y, groups_z}, {x, y, z}, extra[1],
                        *static_cast<size_t*>(extra[3])));
 }
+
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
+  require(mode == CU_STREAM_CAPTURE_MODE_THREAD_LOCAL, "a capture leaves other threads alone");
+  return LOCKED(begin_capture(own(stream)));
+}
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
+  return LOCKED(end_capture(own(stream), reinterpret_cast<Graph**>(graph)));
+}
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph, unsigned long long) {
+  return LOCKED(give(reinterpret_cast<Graph**>(executable), new Graph{reinterpret_cast<Graph*>(graph)->steps}));
+}
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  return LOCKED(launch(own(stream), *reinterpret_cast<Graph*>(executable)));
+}
+CUresult cuGraphDestroy(CUgraph graph) { return LOCKED(destroy(reinterpret_cast<Graph*>(graph))); }
+CUresult cuGraphExecDestroy(CUgraphExec executable) { return LOCKED(destroy(reinterpret_cast<Graph*>(executable))); }
 
 nvrtcResult nvrtcVersion(int* major, int* minor) { *major = 12; *minor = 4; return NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) { *count = 2; return NVRTC_SUCCESS; }

@@ -43,6 +43,10 @@ std::byte* backing(const Gpu& gpu, const void* address, std::size_t bytes) {
   return kept;
 }
 
+thread_local bool is_capturing = false;
+
+void require_no_capture() { require(!is_capturing, "a thread that captures does not allocate, free, copy or wait"); }
+
 using Number = std::complex<double>;
 
 std::size_t size_of(Element type) { return std::array{2, 2, 4, 8, 8, 16}[static_cast<std::size_t>(type)]; }
@@ -79,11 +83,17 @@ void write(void* at, Element type, Number value) {
 Status Stream::push(std::function<void()> step) {
   constexpr std::size_t deepest = 1024;
   if (gpu.health() != success) return gpu.health();
+  if (capture) {
+    capture->steps.push_back(std::move(step));
+    return success;
+  }
+  require(!is_capturing, "all of a sequence goes to the stream that captures it");
   work.push_back(std::move(step));
   return work.size() > deepest ? run_until(done + 1) : success;
 }
 
 Status Stream::run_until(std::uint64_t steps) {
+  require_no_capture();
   while (done < steps && gpu.health() == success) {
     const std::function<void()> step = std::move(work.front());
     work.pop_front();
@@ -101,7 +111,33 @@ Status Event::record(Stream& on) {
   return gpu.health();
 }
 
+Status begin_capture(Stream& stream) {
+  require(!std::exchange(is_capturing, true), "captures do not nest");
+  stream.capture = std::make_unique<Graph>();
+  return success;
+}
+
+Status end_capture(Stream& stream, Graph** graph) {
+  require(std::exchange(is_capturing, false) && stream.capture, "a capture ends on the thread that began it");
+  std::unique_ptr<Graph> made = std::move(stream.capture);
+  return fault("capture", stream.gpu.ordinal) ? capture_invalidated : give(graph, made.release());
+}
+
+Status launch(Stream& stream, const Graph& executable) {
+  count_submission();
+  return stream.push([executable] {
+    for (const std::function<void()>& step : executable.steps) step();
+  });
+}
+
+Status destroy(const Graph* graph) {
+  require(graph->in_flight.use_count() == 1, "an executable graph outlives its launches");
+  delete graph;
+  return success;
+}
+
 Status allocate(Gpu& gpu, void** address, std::size_t bytes) {
+  require_no_capture();
   if (gpu.health() != success) return gpu.health();
   if (bytes == 0) return invalid_value;
   if (fault("allocate", gpu.ordinal) || bytes > Gpu::memory_bytes - gpu.used_bytes) return out_of_memory;
@@ -112,6 +148,7 @@ Status allocate(Gpu& gpu, void** address, std::size_t bytes) {
 }
 
 Status release(Gpu& gpu, void* address) {
+  require_no_capture();
   const auto gone = allocations().extract(static_cast<std::byte*>(address));
   require(!gone.empty() && gone.mapped().gpu == &gpu, "what is freed was allocated on the current device");
   gpu.used_bytes -= gone.mapped().pages->size();
@@ -134,6 +171,7 @@ Status release_pinned(void* memory) {
 }
 
 Status copy_in(Stream& stream, void* to, const void* from, std::size_t bytes) {
+  require_no_capture();
   // Ordinary memory is read before the call returns, and pinned memory only when the copy's turn comes.
   if (find(nullptr, from, bytes) == nullptr) {
     const std::string held(static_cast<const char*>(from), bytes);
@@ -177,10 +215,14 @@ Status launch(Stream& stream, const Module& module, const Extents& groups, const
   if (fault("lose", gpu.ordinal)) return stream.push([&gpu] { gpu.lost = true; });
   if (fault("corrupt", gpu.ordinal)) return gpu.health();
 
+  if (!stream.capture) count_submission();
+  const std::weak_ptr<int> loaded = module.loaded;
+  const bool is_captured = stream.capture != nullptr;
   const auto* const pointers = static_cast<void* const*>(parameters);
   const auto* const start = static_cast<const std::byte*>(parameters);
   return stream.push([=, &gpu, kernel = module.kernel, addresses = std::vector(pointers, pointers + facts.buffers),
                       numbers = std::vector(start + 8 * facts.buffers, start + bytes)] {
+    require(!is_captured || !loaded.expired(), "a graph's kernels stay loaded while it runs");
     std::vector<void*> buffers;
     buffers.reserve(addresses.size());
     for (const void* address : addresses) buffers.push_back(backing(gpu, address, 1));
@@ -205,6 +247,7 @@ Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha
   require(a.leading >= (a.transposed ? k : m) && b.leading >= (b.transposed ? n : k) && c.leading >= m,
           "a leading dimension covers a column");
   const Element result = std::max(type, Element::f32);
+  if (!stream.capture) count_submission();
   return stream.push([=, &stream, scale = read(alpha, result), kept = read(beta, result)] {
     const auto at = [&](const Matrix& x, Element its_type, long long which, long long row, long long column) {
       if (x.transposed) std::swap(row, column);

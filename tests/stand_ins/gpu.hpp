@@ -16,7 +16,8 @@ enum Status : int {
   invalid_image = 200,
   not_found = 500,
   illegal_address = 700,
-  out_of_resources = 701
+  out_of_resources = 701,
+  capture_invalidated = 901
 };
 
 template <class T, class Value>
@@ -43,16 +44,29 @@ struct Gpu {
   }
 };
 
+/// Work that was captured. An executable graph is a copy of one.
+struct Graph {
+  std::vector<std::function<void()>> steps;
+  /// Shared with its launches that have yet to run.
+  std::shared_ptr<int> in_flight = std::make_shared<int>();
+};
+
 struct Stream {
   Gpu& gpu;
   std::deque<std::function<void()>> work = {};
   std::uint64_t done = 0;
+  std::unique_ptr<Graph> capture = nullptr;
 
   Status push(std::function<void()> step);
   /// Runs the work until so many steps are done in all.
   Status run_until(std::uint64_t steps);
   std::uint64_t pushed() const { return done + work.size(); }
 };
+
+Status begin_capture(Stream& stream);
+Status end_capture(Stream& stream, Graph** graph);
+Status launch(Stream& stream, const Graph& executable);
+Status destroy(const Graph* graph);
 
 struct Event {
   Gpu& gpu;
@@ -76,6 +90,7 @@ Status copy_peer(Stream& stream, void* to, Gpu& to_gpu, const void* from, Gpu& f
 struct Module {
   Gpu& gpu;
   std::shared_ptr<const Kernel> kernel;
+  std::shared_ptr<int> loaded = std::make_shared<int>();
 
   int registers() const { return fault("crowd", gpu.ordinal) ? 168 : 32; }
   int resident_groups(int items) const { return std::min(65536 / registers(), 2048) / items; }

@@ -12,7 +12,8 @@ using namespace stand_in;
 
 static_assert(+invalid_value == hipErrorInvalidValue && +out_of_memory == hipErrorOutOfMemory &&
               +invalid_image == hipErrorInvalidImage && +not_found == hipErrorNotFound &&
-              +illegal_address == hipErrorIllegalAddress && +out_of_resources == hipErrorLaunchOutOfResources);
+              +illegal_address == hipErrorIllegalAddress && +out_of_resources == hipErrorLaunchOutOfResources &&
+              +capture_invalidated == hipErrorStreamCaptureInvalidated);
 
 struct ihipStream_t : Stream {};
 struct ihipEvent_t : Event {};
@@ -158,6 +159,22 @@ hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups_x, unsi
                        *static_cast<size_t*>(extra[3])));
 }
 
+hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
+  require(mode == hipStreamCaptureModeThreadLocal, "a capture leaves other threads alone");
+  return LOCKED(begin_capture(own(stream)));
+}
+hipError_t hipStreamEndCapture(hipStream_t stream, hipGraph_t* graph) {
+  return LOCKED(end_capture(own(stream), reinterpret_cast<Graph**>(graph)));
+}
+hipError_t hipGraphInstantiateWithFlags(hipGraphExec_t* executable, hipGraph_t graph, unsigned long long) {
+  return LOCKED(give(reinterpret_cast<Graph**>(executable), new Graph{reinterpret_cast<Graph*>(graph)->steps}));
+}
+hipError_t hipGraphLaunch(hipGraphExec_t executable, hipStream_t stream) {
+  return LOCKED(launch(own(stream), *reinterpret_cast<Graph*>(executable)));
+}
+hipError_t hipGraphDestroy(hipGraph_t graph) { return LOCKED(destroy(reinterpret_cast<Graph*>(graph))); }
+hipError_t hipGraphExecDestroy(hipGraphExec_t executable) { return LOCKED(destroy(reinterpret_cast<Graph*>(executable))); }
+
 hiprtcResult hiprtcVersion(int* major, int* minor) { *major = 9; *minor = 0; return HIPRTC_SUCCESS; }
 hiprtcResult hiprtcCreateProgram(hiprtcProgram* program, const char* source, const char*, int, Headers, Headers) {
   *program = reinterpret_cast<hiprtcProgram>(new Compilation{source});
@@ -195,6 +212,7 @@ int rocblas_set_atomics_mode(hipStream_t*, int) { return 0; }
                                              const void* b, int ldb, std::int64_t b_stride, const void* beta, void* c, \
                                              int ldc, std::int64_t c_stride, int batch) {                              \
     const auto lock = enter();                                                                                         \
+    require(!own(*blas).capture, "rocBLAS is kept out of graphs, for which its support is a trial");                   \
     require(std::min(a_op, b_op) >= 111 && std::max(a_op, b_op) <= 112, "a matrix is plain or transposed");            \
     return gemm(own(*blas), Element::element, m, n, k, alpha, {a, lda, a_stride, a_op == 112},                         \
                 {b, ldb, b_stride, b_op == 112}, beta, {c, ldc, c_stride}, batch);                                     \

@@ -187,6 +187,7 @@ constexpr Layer layer{
         [](Object object) {
           const std::shared_ptr<Commands> commands = open_commands(object);
           commands->committed = true;
+          count_submission();
           commands->queue->committed.push_back(commands);
         },
     .is_finished = [](Object commands) { return as<Commands>(commands)->finished; },

@@ -17,6 +17,12 @@
 #include <sstream>
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the callers hold the stand-ins' lock
+namespace {
+std::int64_t submissions = 0;
+}  // namespace
+
+extern "C" std::int64_t stand_in_submissions() { return submissions; }
+
 namespace stand_in {
 namespace {
 
@@ -177,6 +183,8 @@ void require(bool holds, std::string_view rule) {
 
 bool fault(std::string_view kind) { return variable("WEFT_STAND_IN_FAULT") == kind; }
 bool fault(std::string_view kind, int device) { return fault(std::string(kind) + ':' + std::to_string(device)); }
+
+void count_submission() { ++submissions; }
 
 std::unique_lock<std::recursive_mutex> enter() {
   static auto* const mutex = new std::recursive_mutex();

@@ -2,8 +2,9 @@
 // for the host, and run it. Work is put off for as long as the rules allow, so that a missing wait shows.
 //
 // They read two variables at each call:
-//   WEFT_STAND_IN_FAULT    "old" or "start", or "allocate", "compile", "launch", "lose", "crowd" or "corrupt" with ":N"
-//                          for the device that it strikes
+//   WEFT_STAND_IN_FAULT    "old" or "start", or "allocate", "compile", "launch", "capture", "lose", "crowd" or
+//   "corrupt"
+//                          with ":N" for the device that it strikes
 //   WEFT_STAND_IN_SOURCES  a folder in which to keep each source that is compiled
 #pragma once
 
@@ -26,6 +27,9 @@ void require(bool holds, std::string_view rule);
 
 bool fault(std::string_view kind);
 bool fault(std::string_view kind, int device);
+
+/// For each launch, product, graph or command buffer that a queue is handed. Tests read `stand_in_submissions`.
+void count_submission();
 
 /// Every entry point holds this.
 std::unique_lock<std::recursive_mutex> enter();

@@ -1,6 +1,7 @@
 #include "transforms/recurrences.hpp"
 
 #include <random>
+#include <weft/nn.hpp>
 
 namespace weft::test {
 namespace {
@@ -78,11 +79,28 @@ Recurrence two_stages(std::int64_t rows, std::int64_t n, std::int64_t inner) {
           }};
 }
 
+Recurrence attention(std::int64_t rows, std::int64_t places, std::int64_t n) {
+  return {"attention", {{rows, n}}, {{rows, n}}, {{rows, places, n}, {n, n}}, [](In c, In x, In k) {
+            const Array weights = nn::softmax(matmul(c[0](all(), newaxis), k[0].T()));
+            const Array h = tanh(matmul(matmul(weights, k[0])(all(), 0), k[1]) + x[0]);
+            return ScanResult{{h}, {h, weights}};
+          }};
+}
+
 std::vector<Recurrence> fusable() {
   return {
       lstm(3, 2, 5),
       two_stages(5, 3, 19),
       elman(2, 3, 10),
+      attention(3, 5, 4),
+      {"attention by columns",
+       {{2, 3}},
+       {{2, 4}},
+       {{2, 4, 3}},
+       [](In c, In x, In k) {
+         const Array weights = nn::softmax(matmul(k[0], c[0](ellipsis, newaxis))(ellipsis, 0) + x[0]);
+         return ScanResult{{matmul(k[0].T(), weights(ellipsis, newaxis))(ellipsis, 0)}, {weights}};
+       }},
       {"layer norm",
        {{3, 6}},
        {{3, 6}},
@@ -167,6 +185,11 @@ std::vector<Recurrence> unfusable() {
        {{3, 3}},
        {},
        [](In c, In x, In) { return ScanResult{{tanh(matmul(c[0], x[0]) + c[0].T())}, {max(c[0], 0)}}; }},
+      {"the gradient of a maximum",
+       {{2, 3}},
+       {{2, 3}},
+       {},
+       [](In c, In x, In) { return ScanResult{{sin(c[0]) + max(c[0] * x[0], 1, true)}}; }},
       {"gather",
        {{4}},
        {{4}},
@@ -213,13 +236,18 @@ Recurrence random_recurrence(int seed) {
     };
     for (int count = 0; count < 10; ++count) {
       const Array y = any(), z = any();
-      const std::int64_t n = y.shape()[1], choice = below(6);
+      const std::int64_t n = y.shape()[1], choice = below(9);
       if (choice == 0 && n + z.shape()[1] <= widest) {
         known.push_back(concat({y, z}, 1));
       } else if (choice <= 1) {
         known.push_back(of_width(y, 1 + below(9)));
       } else if (choice == 2) {
         known.push_back(y - mean(z, 1, true));
+      } else if (choice == 6) {
+        known.push_back(nn::softmax(y));
+      } else if (choice > 6) {  // each row has a matrix of its own
+        const Array block = (choice == 7 ? k[2] : k[2].T())(all(), slice(0, n), slice(1, 2 + below(6)));
+        known.push_back(matmul(y(all(), newaxis), block)(all(), 0));
       } else {
         const Array other = of_width(z, n);
         known.push_back(choice == 3 ? y + other : choice == 4 ? sin(y) * other : where(y > 0.1, other, y));
@@ -227,7 +255,11 @@ Recurrence random_recurrence(int seed) {
     }
     return ScanResult{{tanh(of_width(known.back(), a)), of_width(any(), b)}, {any(), any()}};
   };
-  return {"seed " + std::to_string(seed), {{rows, a}, {rows, b}}, {{rows, b}}, {{widest, widest}, {rows, 3}}, body};
+  return {"seed " + std::to_string(seed),
+          {{rows, a}, {rows, b}},
+          {{rows, b}},
+          {{widest, widest}, {rows, 3}, {rows, widest, widest}},
+          body};
 }
 
 testing::AssertionResult are_close(const Arrays& found, const Arrays& expected, double tolerance) {

@@ -86,6 +86,14 @@ TEST_P(ScanLoop, AStepCostsAtMostTwoLaunchesAndNoTransfer) {
   EXPECT_EQ(cost_of_ten_more(both), is_cpu() ? 0 : 10 + 20);
 }
 
+TEST_P(ScanLoop, AttentionIsFused) {
+  if (gets_a_sample(GetParam())) GTEST_SKIP() << left_to_reference;
+  const Recurrence cell = attention(3, 5, 4);
+  const ArrayFunction both = with_gradients(cell.function(true));
+  const std::int64_t more = cost_of(both, cell.arguments(21)).launches - cost_of(both, cell.arguments(20)).launches;
+  EXPECT_LE(more, is_cpu() ? 0 : 16);
+}
+
 TEST(ScanGradients, TakeMemoryAndLaunchesInProportionToTheSteps) {
   const DeviceScope scope(device("reference"));
   for (const Recurrence& each : {elman(2, 2, 3), unfusable()[0]}) {

@@ -49,11 +49,17 @@ TEST_P(Scan, RandomStepsAreThoseOfAPlainLoop) {
   }
 }
 
-TEST_P(Scan, OtherStepsAreCalledForEachSlice) {
+TEST_P(Scan, OtherStepsAreCapturedOnceAndReplayed) {
   for (const Recurrence& each : sample(unfusable(), 0)) {
-    EXPECT_TRUE(are_close(with_gradients(each.function(true, true))(each.arguments(3)),
-                          on_reference(with_gradients(each.function(false, true)), each, 3), 1e-12))
-        << each.name;
+    for (const std::int64_t steps : {3, 9}) {  // a plan repays only the longer
+      int calls = 0;
+      Recurrence counted = each;
+      counted.body = [&](const Arrays& c, const Arrays& x, const Arrays& k) { return ++calls, each.body(c, x, k); };
+      EXPECT_TRUE(are_close(with_gradients(counted.function(true, true))(each.arguments(steps)),
+                            on_reference(with_gradients(each.function(false, true)), each, steps), 1e-12))
+          << each.name;
+      EXPECT_EQ(calls, each.name == "write" ? steps : 1) << each.name;
+    }
   }
 }
 

@@ -4,8 +4,10 @@
 #include <map>
 #include <set>
 
+#include "backends/cuda/graphs.hpp"
 #include "backends/cuda/vendor.hpp"
 #include "backends/source/signature.hpp"
+#include "base/scoped_value.hpp"
 #include "base/text.hpp"
 
 namespace weft::backends::cuda {
@@ -16,8 +18,6 @@ constexpr Status invalid_value = 1, out_of_memory = 2, shut_down = 4, no_device 
 constexpr unsigned non_blocking_stream = 1, untimed_event = 2, portable_memory = 1;
 constexpr int function_max_group = 0, function_private_bytes = 3, function_registers = 4;
 constexpr std::uintptr_t extra_buffer = 1, extra_size = 2;
-
-using Owner = std::unique_ptr<void, Status (*)(Handle)>;
 
 struct GpuProgram : runtime::Program {
   GpuProgram(const Vendor& maker, const Unit& device, const ir::Kernel& kernel)
@@ -65,9 +65,8 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
 
     vendor.check(vendor.open(unit_), "opening the device");
     const Current current(vendor_, unit_);
-    Handle stream = nullptr;
-    vendor.check(api_.create_stream(&stream, non_blocking_stream), "making a stream");
-    stream_ = Owner(stream, api_.destroy_stream);
+    stream_ = make_stream();
+    launch_stream_ = stream_.get();
     handover_ = make_event();
   }
 
@@ -205,7 +204,7 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
     signature.for_each_piece(arguments, most, [&](const source::Groups& groups, std::span<std::byte> numbers) {
       std::memcpy(static_cast<void*>(packed.data() + buffers), numbers.data(), numbers.size());
       const Status status = api_.launch(program.function, groups[0], groups[1], groups[2], group[0], group[1], group[2],
-                                        0, stream_.get(), nullptr, extra);
+                                        0, launch_stream_, nullptr, extra);
       if (status == out_of_resources || status == invalid_value) {
         fail<Unsupported>(name_, " refused to launch ", signature.entry, " in groups of ",
                           group[0] * group[1] * group[2], ": ", vendor_.describe(status),
@@ -223,7 +222,28 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
   bool gemm(const runtime::Gemm& product) override {
     if (!is_inexact(product.type)) return false;
     const Current current(vendor_, unit_);
-    return blas().multiply(product);
+    const Blas& library = blas();
+    if (library.handle != nullptr && blas_stream_.value_or(stream_.get()) != launch_stream_) {
+      if (library.set_stream(library.handle.get(), launch_stream_) != 0) return false;
+      blas_stream_ = launch_stream_;
+    }
+    return library.multiply(product);
+  }
+
+  Sequences sequences() const override {
+    if (api_.launch_graph == nullptr) return Sequences::none;
+    return vendor_.captures_blas() ? Sequences::launches_and_products : Sequences::launches;
+  }
+
+  void run_sequence(const Hash& key, FunctionRef<void()> work) override {
+    const Current current(vendor_, unit_);
+    if (!graphs_) graphs_.emplace(api_, stream_.get(), make_stream());
+    Handle graph = graphs_->find(key, [&](Handle stream) {
+      const ScopedValue redirected(launch_stream_, stream);
+      work();
+    });
+    if (graph == nullptr) return work();
+    check(api_.launch_graph(graph, stream_.get()), "the launch of a graph");
   }
 
   std::unique_ptr<runtime::FftPlan> plan_fft(const runtime::FftLayout& layout) override {
@@ -241,6 +261,12 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
 
   void check(Status status, std::string_view call) const {
     if (status != 0) vendor_.check(status, cat(call, " on device ", unit_.device, " (", name_, ')'));
+  }
+
+  Owner make_stream() const {
+    Handle stream = nullptr;
+    check(api_.create_stream(&stream, non_blocking_stream), "making a stream");
+    return {stream, api_.destroy_stream};
   }
 
   Owner make_event() const {
@@ -320,6 +346,9 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
   std::size_t memory_bytes_ = 0;
   Target target_;
   Owner stream_{nullptr, nullptr};
+  Handle launch_stream_ = nullptr;     // another while a graph is captured
+  std::optional<Handle> blas_stream_;  // once that has been changed
+  std::optional<Graphs> graphs_;
   Owner handover_{nullptr, nullptr};
   mutable std::optional<Blas> blas_;
   mutable std::optional<FftApi> fft_;

@@ -49,6 +49,8 @@ namespace {
 using namespace cuda;
 
 constexpr int oldest_driver = 11020, newest_toolkit = 14;
+/// It added cuGraphInstantiateWithFlags.
+constexpr int oldest_with_graphs = 11040;
 
 /// The files that may hold a toolkit's library, newest first. A driver runs nothing from a newer major release.
 std::vector<std::string> toolkit_files(const std::string& library, int driver_major) {
@@ -188,6 +190,14 @@ class Nvidia : public Vendor {
     library.bind(api.function_attribute, "cuFuncGetAttribute");
     library.bind(api.resident_groups, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
     library.bind(api.launch, "cuLaunchKernel");
+    if (version_ >= oldest_with_graphs) {
+      library.bind(api.begin_capture, "cuStreamBeginCapture_v2");
+      library.bind(api.end_capture, "cuStreamEndCapture");
+      library.bind(api.destroy_graph, "cuGraphDestroy");
+      library.bind(api.instantiate, "cuGraphInstantiateWithFlags");
+      library.bind(api.launch_graph, "cuGraphLaunch");
+      library.bind(api.destroy_executable, "cuGraphExecDestroy");
+    }
     library.bind(error_name_, "cuGetErrorName");
     library.bind(retain_context_, "cuDevicePrimaryCtxRetain");
     library.bind(push_context_, "cuCtxPushCurrent_v2");
@@ -231,12 +241,12 @@ class Nvidia : public Vendor {
 
   Blas blas(Handle stream) const override {
     const VendorLibrary library("cuBLAS", "WEFT_CUBLAS_LIBRARY", toolkit_files("cublas", version_ / 1000));
-    Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr, (*set_stream)(Handle, Handle) = nullptr;
+    Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr;
     Status (*set_mode)(Handle, int) = nullptr, (*get_version)(Handle, int*) = nullptr;
     Blas out;
     library.bind(create, "cublasCreate_v2");
     library.bind(destroy, "cublasDestroy_v2");
-    library.bind(set_stream, "cublasSetStream_v2");
+    library.bind(out.set_stream, "cublasSetStream_v2");
     library.bind(set_mode, "cublasSetMathMode");
     library.bind(get_version, "cublasGetVersion_v2");
     library.bind(out.for_f32, "cublasSgemmStridedBatched");
@@ -248,7 +258,7 @@ class Nvidia : public Vendor {
     Handle handle = nullptr;
     int number = 0;
     if (create(&handle) == 0) out.handle = {handle, destroy};
-    if (!out.handle || set_stream(handle, stream) != 0 || get_version(handle, &number) != 0 ||
+    if (!out.handle || out.set_stream(handle, stream) != 0 || get_version(handle, &number) != 0 ||
         set_mode(handle, settings().tf32 ? tf32_math : 0) != 0) {
       fail<DeviceError>("cuBLAS did not start");
     }
@@ -256,6 +266,8 @@ class Nvidia : public Vendor {
     out.transposed = 1;
     return out;
   }
+
+  bool captures_blas() const override { return true; }
 
   FftApi fft() const override {
     const VendorLibrary library("cuFFT", "WEFT_CUFFT_LIBRARY", toolkit_files("cufft", version_ / 1000));

@@ -19,8 +19,9 @@ namespace weft::backends::cuda {
 
 /// 0 is success.
 using Status = int;
-/// A context, stream, event, module or function, or an address on the device.
+/// A context, stream, event, module, function or graph, or an address on the device.
 using Handle = void*;
+using Owner = std::unique_ptr<void, Status (*)(Handle)>;
 
 struct DriverApi {
   Status (*init)(unsigned flags);
@@ -55,6 +56,14 @@ struct DriverApi {
   Status (*resident_groups)(int* groups, Handle function, int group_items, std::size_t dynamic_local_bytes);
   Status (*launch)(Handle function, unsigned groups_x, unsigned groups_y, unsigned groups_z, unsigned x, unsigned y,
                    unsigned z, unsigned dynamic_local_bytes, Handle stream, void** parameters, void** extra);
+
+  /// All null if the driver's graphs are not used.
+  Status (*begin_capture)(Handle stream, int mode);
+  Status (*end_capture)(Handle stream, Handle* graph);
+  Status (*destroy_graph)(Handle graph);
+  Status (*instantiate)(Handle* executable, Handle graph, unsigned long long flags);
+  Status (*launch_graph)(Handle executable, Handle stream);
+  Status (*destroy_executable)(Handle executable);
 
   /// The numbers of some device attributes.
   struct {
@@ -98,7 +107,7 @@ struct Rtc {
   Getter log_;
 };
 
-/// cuBLAS or rocBLAS, bound to one stream.
+/// cuBLAS or rocBLAS, bound to one stream at a time.
 class Blas {
  public:
   using Multiply = Status (*)(Handle blas, int a_operation, int b_operation, int m, int n, int k, const void* alpha,
@@ -116,7 +125,8 @@ class Blas {
   bool multiply(const runtime::Gemm& product) const;
 
   std::string name;  // with its version
-  std::unique_ptr<void, Status (*)(Handle)> handle{nullptr, nullptr};
+  Owner handle{nullptr, nullptr};
+  Status (*set_stream)(Handle blas, Handle stream) = nullptr;
   int plain = 0, transposed = 0;  // the operations' numbers
   Multiply for_f32 = nullptr, for_f64 = nullptr, for_c64 = nullptr, for_c128 = nullptr;
   MultiplyMixed for_halves = nullptr;  // cuBLAS only
@@ -168,6 +178,8 @@ class Vendor {
   /// These throw DeviceError if the library is missing or does not know the device.
   virtual std::unique_ptr<runtime::Compiler> compiler(const std::string& architecture) const = 0;
   virtual Blas blas(Handle stream) const = 0;
+  /// Whether its maker supports products in a graph.
+  virtual bool captures_blas() const { return false; }
   virtual FftApi fft() const { return {.name = "Weft's own kernels"}; }
 
   /// Throws OutOfMemory or DeviceError, naming `call`, unless it succeeded.

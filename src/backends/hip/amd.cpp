@@ -149,6 +149,14 @@ class Amd : public Vendor {
     library_.bind(api.function_attribute, "hipFuncGetAttribute");
     library_.bind(api.resident_groups, "hipModuleOccupancyMaxActiveBlocksPerMultiprocessor");
     library_.bind(api.launch, "hipModuleLaunchKernel");
+    if (version_ >= 6 * major_unit) {  // the first whose source was checked to capture a module's launches
+      library_.bind(api.begin_capture, "hipStreamBeginCapture");
+      library_.bind(api.end_capture, "hipStreamEndCapture");
+      library_.bind(api.destroy_graph, "hipGraphDestroy");
+      library_.bind(api.instantiate, "hipGraphInstantiateWithFlags");
+      library_.bind(api.launch_graph, "hipGraphLaunch");
+      library_.bind(api.destroy_executable, "hipGraphExecDestroy");
+    }
     library_.bind(error_name_, "hipGetErrorName");
     library_.bind(get_device_, "hipGetDevice");
     library_.bind(set_device_, "hipSetDevice");
@@ -201,12 +209,12 @@ class Amd : public Vendor {
   Blas blas(Handle stream) const override {
     if (installation().is_old) fail<DeviceError>("rocBLAS is used with ROCm 5.3 and later");
     const VendorLibrary library("rocBLAS", "WEFT_ROCBLAS_LIBRARY", rocm_files("rocblas", {5, 4, 3, 0}));
-    Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr, (*set_stream)(Handle, Handle) = nullptr;
+    Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr;
     Status (*allow_atomics)(Handle, int) = nullptr;
     Blas out;
     library.bind(create, "rocblas_create_handle");
     library.bind(destroy, "rocblas_destroy_handle");
-    library.bind(set_stream, "rocblas_set_stream");
+    library.bind(out.set_stream, "rocblas_set_stream");
     library.bind(allow_atomics, "rocblas_set_atomics_mode");  // they would make sums vary between runs
     library.bind(out.for_f32, "rocblas_sgemm_strided_batched");
     library.bind(out.for_f64, "rocblas_dgemm_strided_batched");
@@ -214,7 +222,7 @@ class Amd : public Vendor {
     library.bind(out.for_c128, "rocblas_zgemm_strided_batched");
     Handle handle = nullptr;
     if (create(&handle) == 0) out.handle = {handle, destroy};
-    if (!out.handle || set_stream(handle, stream) != 0 || allow_atomics(handle, 0) != 0) {
+    if (!out.handle || out.set_stream(handle, stream) != 0 || allow_atomics(handle, 0) != 0) {
       fail<DeviceError>("rocBLAS did not start");
     }
     out.name = cat("rocBLAS (", os::file_holding(reinterpret_cast<void*>(create)), ')');

@@ -9,6 +9,7 @@
 #include "backends/source/emit.hpp"
 #include "backends/source/signature.hpp"
 #include "backends/vendor_library.hpp"
+#include "base/scoped_value.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 
@@ -135,6 +136,17 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
     });
   }
 
+  Sequences sequences() const override { return Sequences::launches; }
+
+  /// All of it goes into one command buffer.
+  void run_sequence(const Hash& /*key*/, FunctionRef<void()> work) override {
+    {
+      const ScopedValue gathering(is_in_sequence_, true);
+      work();
+    }
+    commit_if_due();
+  }
+
   void wait() override {
     commit();
     while (!running_.empty()) retire_oldest();
@@ -200,7 +212,12 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
 
   /// A command buffer costs far more than a command, so commands gather for as long as the GPU has other work.
   void count_command() {
-    if (++batched_ >= commands_per_batch || !is_running()) commit();
+    ++batched_;
+    if (!is_in_sequence_) commit_if_due();
+  }
+
+  void commit_if_due() {
+    if (batched_ >= commands_per_batch || !is_running()) commit();
   }
 
   void commit() {
@@ -231,6 +248,7 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
   Owner open_{nullptr, nullptr};
   Owner encoder_{nullptr, nullptr};
   std::size_t batched_ = 0;
+  bool is_in_sequence_ = false;
   std::deque<Owner> running_;
 };
 

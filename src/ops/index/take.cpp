@@ -61,7 +61,7 @@ Array gather(const graph::Call& call) {
     return (*from).load(point.offset(start) + place.position * *stride, place.valid);
   };
   const std::int64_t lanes = ops::group_size(device.target, device.target.vector_bytes / itemsize(source.type));
-  if (!has_whole_rows(fusion) || !ops::NarrowLines::suit(device.target, fusion, 64 * lanes)) {
+  if (!has_whole_rows(fusion) || !ops::is_chosen(ops::NarrowLines::candidate(device.target, fusion, 64 * lanes))) {
     ops::run_map(launch, fusion, output, [&](Point& point) { return element(point, check(point[pick])); }, index);
     return result;
   }

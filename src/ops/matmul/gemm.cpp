@@ -2,6 +2,7 @@
 #include <weft/elementwise.hpp>
 
 #include "ops/matmul/gemm_code.hpp"
+#include "schedule/choice.hpp"
 
 namespace weft::ops {
 namespace {
@@ -28,36 +29,54 @@ bool stack_rows(Product& product) {
   return true;
 }
 
+/// A shorter dot product does not repay the folding of its lanes.
+constexpr std::int64_t least_dot = 9;
+
+bool is_dense_along_k(const Product& product) { return product.a.has_dense_rows() && product.b.has_dense_columns(); }
+
 /// The results of a batch of dot products are interleaved too, but a CPU reads their operands faster one by one.
-bool suits_interleaving(const Product& product) {
-  const bool are_dots = product.m() == 1 && product.n() == 1 && product.k() > 8 && product.a.has_dense_rows() &&
-                        product.b.has_dense_columns() && product.c.device().target.is_cpu;
-  return product.c.is_interleaved() && product.c.count() >= product.k() && !are_dots;
+Candidate interleaving(const Product& product) {
+  const bool are_dots = product.m() == 1 && product.n() == 1 && product.k() >= least_dot && is_dense_along_k(product) &&
+                        product.c.device().target.is_cpu;
+  return {Schedule::product_interleaved, product.c.is_interleaved(), product.c.count() >= product.k() && !are_dots};
+}
+
+/// A dot product pays for folding its lanes, which takes a longer k the more columns tiles would have to fill theirs.
+Candidate by_dots(const Product& product, std::int64_t lanes) {
+  constexpr std::int64_t k_for_each_column = 16;
+  const std::int64_t shorter = std::min(product.m(), product.n()),
+                     most_columns = std::max<std::int64_t>(lanes * 3 / 4, 4);
+  return {
+      Schedule::product_by_dots, is_dense_along_k(product),
+      shorter == 1 ? product.k() >= least_dot : shorter <= most_columns && product.k() >= k_for_each_column * shorter};
+}
+
+/// Lanes run along c's dense axis, unless that is too short to fill them and a's columns can.
+bool is_better_transposed(const Product& product, std::int64_t lanes) {
+  constexpr std::int64_t least_k = 64;
+  const bool narrow = product.n() <= lanes / 4 && product.m() >= lanes && product.a.has_dense_columns() &&
+                      (product.n() == 1 || product.k() >= least_k);
+  return narrow || (!product.c.has_dense_rows() && product.c.has_dense_columns());
+}
+
+/// Its kernel is compiled anew for each k, so it must have much to do.
+Candidate by_rows(const Product& product, std::int64_t lanes, bool transposes) {
+  constexpr std::int64_t least_rows = 256;
+  const std::int64_t m = transposes ? product.n() : product.m(), n = transposes ? product.m() : product.n();
+  return {Schedule::product_by_rows,
+          n <= lanes && product.k() <= product.c.device().target.vector_registers / 2 && product.whole_k == 0,
+          product.c.count() * m >= least_rows};
 }
 
 void gemm_on_cpu(Product& product) {
-  const Target& target = product.c.device().target;
-  const std::int64_t lanes = register_lanes(target, product.c.view.type), k = product.k();
-  const std::int64_t shorter = std::min(product.m(), product.n());
-  // A dot product pays for folding its lanes, which takes a longer k the more columns tiles would have to fill theirs.
-  const bool dots = product.a.has_dense_rows() && product.b.has_dense_columns() &&
-                    (shorter == 1 ? k > 8 : shorter <= std::max<std::int64_t>(lanes * 3 / 4, 4) && k >= 16 * shorter);
-  if (dots) {
-    if (product.n() > product.m()) product.transpose();
-    gemm_by_dots(product);
-    return;
-  }
-  // Lanes run along c's dense axis, unless that is too short to fill them and a's columns can.
-  const bool narrow = product.n() <= lanes / 4 && product.m() >= lanes && product.a.has_dense_columns() &&
-                      (product.n() == 1 || k >= 64);
-  if (narrow || (!product.c.has_dense_rows() && product.c.has_dense_columns())) product.transpose();
-  const bool fits_registers = product.n() <= lanes && k <= target.vector_registers / 2 && product.whole_k == 0;
-  // The rows' kernel is compiled anew for each k, so it must have much to do.
-  if (fits_registers && product.c.count() * product.m() >= 256) {
-    gemm_by_rows(product);
-  } else {
-    gemm_in_tiles(product);
-  }
+  const std::int64_t lanes = register_lanes(product.c.device().target, product.c.view.type);
+  const bool transposes = is_better_transposed(product, lanes);
+  const Schedule chosen =
+      choose({by_dots(product, lanes), by_rows(product, lanes, transposes), {Schedule::product_in_tiles, true, true}});
+  if (chosen == Schedule::product_by_dots ? product.n() > product.m() : transposes) product.transpose();
+  if (chosen == Schedule::product_by_dots) return gemm_by_dots(product);
+  if (chosen == Schedule::product_by_rows) return gemm_by_rows(product);
+  gemm_in_tiles(product);
 }
 
 void generate(Product& product) {
@@ -74,11 +93,15 @@ void generate(Product& product) {
 /// not depend on the device, and so neither do the roundings.
 std::int64_t inner_parts(const Product& product) {
   constexpr std::int64_t least_part = 2048, least_loads = 1 << 15, most_elements = 1 << 20, most_parts = 256;
+  constexpr std::int64_t largest_result = 1 << 16;
   const std::int64_t size = product.c.view.layout.size();
-  if (product.planned_k() < 4 * least_part || size > 1 << 16 || product.c.view.layout.rank() == max_rank) return 1;
   const std::int64_t part = std::max(least_part, least_loads / (product.m() + product.n()));
-  const std::int64_t parts = floor_power_of_two(std::min({product.k() / part, most_elements / size, most_parts}));
-  return product.open == Product::Open::k ? std::max<std::int64_t>(parts, 2) : parts;
+  const std::int64_t parts =
+      floor_power_of_two(std::max<std::int64_t>(std::min({product.k() / part, most_elements / size, most_parts}), 1));
+  const bool pays = product.planned_k() >= 4 * least_part && size <= largest_result &&
+                    (parts > 1 || product.open == Product::Open::k);
+  const bool is_legal = product.c.view.layout.rank() < max_rank && product.k() > 0;
+  return is_chosen({Schedule::product_in_parts, is_legal, pays}) ? std::max<std::int64_t>(parts, 2) : 1;
 }
 
 void multiply_in_parts(const Product& product, std::int64_t wanted) {
@@ -112,7 +135,7 @@ void Product::transpose() {
 void multiply(Product product) {
   if (product.c.view.layout.size() == 0) return;
   if (product.c.batch_axes() > 0) merge_batches({&product.c, &product.a, &product.b});
-  if (suits_interleaving(product)) {
+  if (is_chosen(interleaving(product))) {
     gemm_interleaved(product);
     return;
   }

@@ -153,10 +153,13 @@ Array product(const Array& a, const Array& b, const graph::Form& form, Open open
   node->shape = form.shape;
   node->type = sum_type(form.type);
   node->is_opaque = true;
-  const auto weight = [](const Array& x) {
-    return view_of(x).storage->pending ? view_of(x).storage->pending->weight : 0;
+  const auto is_heavy = [&](auto weigh) {
+    const auto of = [&](const Array& x) {
+      return view_of(x).storage->pending ? weigh(*view_of(x).storage->pending) : 0;
+    };
+    return of(a) + of(b) >= most_weight;
   };
-  if (weight(a) + weight(b) >= most_weight) {
+  if (is_heavy(std::mem_fn(&array::Node::weight)) && is_heavy(array::weigh)) {
     for (const Array* each : {&a, &b}) view_of(*each).storage->compute();
   }
   return array::defer(device, std::move(node), std::array{array::Input::of(a), array::Input::of(b)});

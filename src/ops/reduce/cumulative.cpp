@@ -148,7 +148,7 @@ Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
   while (along < fusion.rank() && fusion.walk(marked).strides[along] == 0) ++along;
   if (along == fusion.rank()) fusion.add_axis();
 
-  if (along + 1 == fusion.rank() && ops::ShortRows::suit(device.target, fusion)) {
+  if (along + 1 == fusion.rank() && ops::is_chosen(ops::ShortRows::candidate(device.target, fusion))) {
     scan_short_rows(device, scan, fusion, element, output);
     return result;
   }

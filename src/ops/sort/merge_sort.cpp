@@ -270,14 +270,16 @@ class MergeSort {
 
 }  // namespace
 
-bool suits_merge_sort(const SortJob& job) {
+Candidate merge_sort_candidate(const SortJob& job) {
   const Target& target = job.device.target;
   const DType key = key_type(job);
   const bool has_key = !is_complex(job.type) && (key == i32 || target.i64) &&
                        !(job.places && (itemsize(job.type) == 8 || job.length >> 31 != 0));
   // A radix sort overtakes it on long rows where that has few digits, or this has few lanes.
-  const bool is_quicker = job.length <= 1 << 15 || (itemsize(job.type) >= 4 && register_lanes(target, key) >= 4);
-  return target.is_cpu && has_key && job.length > 16 && is_quicker;
+  const bool is_quicker =
+      job.length <= longest_without_radix || (itemsize(job.type) >= 4 && register_lanes(target, key) >= 4);
+  constexpr std::int64_t least_length = 17;
+  return {Schedule::merge_sort, target.is_cpu && has_key, job.length >= least_length && is_quicker};
 }
 
 void merge_sort(const SortJob& job) { MergeSort(job).sort(); }

@@ -73,7 +73,8 @@ std::optional<Distances> narrowed(const Array& rows) {
   const array::View& view = array::view_of(rows);
   const runtime::DeviceState& device = view.device();
   if (!device.driver().is_host() || !device.target.i64 || !is_integer(view.type) || itemsize(view.type) < 4 ||
-      view.layout.size() == 0 || view.shape().back() <= 1 << 15 || runtime::Recording::on(device) != nullptr) {
+      view.layout.size() == 0 || view.shape().back() <= longest_without_radix ||
+      runtime::Recording::on(device) != nullptr) {
     return std::nullopt;
   }
   const Array least = min(rows.eval()).eval(), span = (max(rows) - least).astype(unsigned_type(itemsize(view.type)));
@@ -113,9 +114,9 @@ Array sort_rows(std::string_view name, const Array& rows, std::optional<DType> p
   }
   const Target& target = view.device().target;
   const std::int64_t length = view.shape().back(), longest_ranked = target.is_cpu ? 96 : 256;
-  // On a CPU, a radix sort's many passes over its buckets pay only for long rows.
-  if (target.is_cpu && target.i64 && length > longest_ranked && length <= 1 << 15 && view.layout.size() > 0 &&
-      (is_complex(view.type) || (places && itemsize(view.type) == 8))) {
+  const bool has_wide_keys = is_complex(view.type) || (places && itemsize(view.type) == 8);
+  if (is_chosen({Schedule::sort_by_words, target.is_cpu && target.i64 && has_wide_keys && view.layout.size() > 0,
+                 length > longest_ranked && length <= longest_without_radix})) {
     const Array order = order_by_words(name, rows);
     return places ? order.astype(*places).eval() : take_along_axis(rows, order, -1);
   }
@@ -129,15 +130,14 @@ Array sort_rows(std::string_view name, const Array& rows, std::optional<DType> p
                     length,
                     array::for_reading(result),
                     places};
-  if (suits_merge_sort(job)) {
-    merge_sort(job);
-  } else if (suits_tile_sort(job)) {
-    tile_sort(job);
-  } else if (length <= longest_ranked) {
-    rank_sort(job);
-  } else {
-    radix_sort(job);
-  }
+  const Schedule chosen = choose({merge_sort_candidate(job),
+                                  tile_sort_candidate(job),
+                                  {Schedule::rank_sort, true, length <= longest_ranked},
+                                  {Schedule::radix_sort, true, true}});
+  if (chosen == Schedule::merge_sort) merge_sort(job);
+  if (chosen == Schedule::tile_sort) tile_sort(job);
+  if (chosen == Schedule::rank_sort) rank_sort(job);
+  if (chosen == Schedule::radix_sort) radix_sort(job);
   return result;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "array/storage.hpp"
+#include "schedule/choice.hpp"
 #include "schedule/indexing.hpp"
 
 namespace weft::ops {
@@ -32,14 +33,17 @@ struct SortJob {
   }
 };
 
+/// On a CPU, a radix sort's many passes over its buckets pay only for longer rows than this.
+constexpr std::int64_t longest_without_radix = 1 << 15;
+
 void radix_sort(const SortJob& job);
 
 /// For a CPU.
-bool suits_merge_sort(const SortJob& job);
+Candidate merge_sort_candidate(const SortJob& job);
 void merge_sort(const SortJob& job);
 
 /// For rows that fit the local memory of a GPU.
-bool suits_tile_sort(const SortJob& job);
+Candidate tile_sort_candidate(const SortJob& job);
 void tile_sort(const SortJob& job);
 
 }  // namespace weft::ops

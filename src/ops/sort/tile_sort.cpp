@@ -116,11 +116,12 @@ void TileSort::for_each(FunctionRef<void(const Value&, const Value&, const Value
   });
 }
 
-bool suits_tile_sort(const SortJob& job) {
+Candidate tile_sort_candidate(const SortJob& job) {
   const Target& target = job.device.target;
   // Counting ranks is quicker for shorter rows. A compiler that loops over items takes seconds for so many barriers.
   const std::int64_t shorter = target.loops_over_items ? 256 : 32;
-  return !target.is_cpu && job.length > shorter && job.length <= TileShape::choose(job, job.length).size();
+  return {Schedule::tile_sort, !target.is_cpu && job.length <= TileShape::choose(job, job.length).size(),
+          job.length > shorter};
 }
 
 // A tile holds as many whole rows as it can, and its last digits are their numbers.
