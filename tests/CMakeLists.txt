@@ -28,6 +28,15 @@ endif()
 
 # Programs that tests start as child processes.
 weft_sources(programs programs)
+
+# The manual's example of a new operation is one more.
+set(manual ${PROJECT_SOURCE_DIR}/docs/architecture.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${manual})
+file(READ ${manual} page)
+string(REGEX REPLACE ".*```c\\+\\+\n([^`]*)```.*" "\\1" example "${page}")
+file(CONFIGURE OUTPUT new_operation.cpp CONTENT "${example}" @ONLY)
+list(APPEND programs ${CMAKE_CURRENT_BINARY_DIR}/new_operation.cpp)
+
 foreach(source IN LISTS programs)
   cmake_path(GET source STEM name)
   add_executable(${name} ${source})
@@ -37,6 +46,8 @@ foreach(source IN LISTS programs)
   add_dependencies(weft_tests ${name})
 endforeach()
 add_dependencies(weft_tests nearest_neighbours)
+weft_test(NAME new_operation COMMAND new_operation ENVIRONMENT WEFT_DEVICE=reference)
+set_tests_properties(new_operation PROPERTIES PASS_REGULAR_EXPRESSION "^\\[14\\. 32\\. 18\\.\\]")
 
 # Arrays with emulated 64-bit types, and on Mesa's rusticl, a driver without doubles. Its loops end after 65,535 rounds,
 # so it gets one thread: on a busy machine an item would give up waiting for a lock that another thread holds.
