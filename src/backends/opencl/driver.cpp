@@ -42,7 +42,13 @@ class ExitGuard {
   static void finish() {
     if (state().process != os::process_id()) return;  // a forked child has none of the driver's threads
     const std::lock_guard lock(state().mutex);
-    for (cl_command_queue queue : state().queues) cl().Finish(queue);  // nobody is left to tell of a failure
+    try {
+      // A driver may keep objects for each thread, and those of one that is ending may be gone already.
+      os::start_thread([] {
+        for (cl_command_queue queue : state().queues) cl().Finish(queue);
+      }).join();
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): nobody is left to tell of a failure
+    }
   }
 };
 
