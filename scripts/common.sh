@@ -11,6 +11,24 @@ test_packages=(libgtest-dev libgmock-dev mesa-opencl-icd oclgrind clang-19 libam
 lint_packages=(clang-format-19 clang-tidy-19 libclang-19-dev shellcheck)
 sanitizer_packages=(clang-19 libclang-rt-19-dev)
 
+# Homebrew's names for those that it has.
+brew_name() {
+  case $1 in
+    cmake | ccache) echo "$1" ;;
+    ninja-build) echo ninja ;;
+    llvm-*-dev) echo llvm ;;
+    libxxhash-dev) echo xxhash ;;
+    libzip-dev) echo libzip ;;
+    nlohmann-json3-dev) echo nlohmann-json ;;
+    libcli11-dev) echo cli11 ;;
+    libdlpack-dev) echo dlpack ;;
+    libopenmpi-dev) echo open-mpi ;;
+    pkg-config) echo pkgconf ;;
+    libgtest-dev) echo googletest ;;
+    libeigen3-dev) echo eigen ;;
+  esac
+}
+
 # With this, ccache serves every copy of the project from the same entries.
 export CCACHE_BASEDIR=$PWD
 
@@ -39,6 +57,14 @@ apt_install() {
 # have come from elsewhere, and CMake says which of the rest it misses.
 install_packages() {
   local package missing=()
+  if [[ $(uname) == Darwin ]] && command -v brew >/dev/null; then
+    for package; do
+      package=$(brew_name "$package")
+      [[ -z $package ]] || brew list --versions "$package" >/dev/null || brew install --quiet "$package" ||
+        echo "Homebrew did not install $package; going on without it." >&2
+    done
+    return
+  fi
   if ! command -v apt-get >/dev/null; then
     echo "This is not Debian or Ubuntu. If a step below fails, install this system's equivalents of: $*" >&2
     return

@@ -11,6 +11,7 @@ target_link_libraries(weft_tests PRIVATE Weft::weft GTest::gmock_main)
 weft_precompile(weft_tests filesystem gmock/gmock.h random)
 target_compile_options(weft_tests PRIVATE -O0)  # the tests spend their time in the library, and in the compiler
 weft_use_dlpack(weft_tests io/dlpack_test.cpp)
+weft_use_dlpack(weft_tests backends/stand_in_test.cpp)
 set_source_files_properties(support/build.cpp PROPERTIES COMPILE_DEFINITIONS
   "SOURCE_FOLDER=\"${PROJECT_SOURCE_DIR}\";PROGRAM_FOLDER=\"${CMAKE_RUNTIME_OUTPUT_DIRECTORY}\";HAS_LIBZIP=${WEFT_HAS_LIBZIP}")
 

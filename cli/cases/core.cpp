@@ -39,6 +39,15 @@ void add_elementwise(Cases& cases) {
                      const Array x = sample({1000}), y = sample({1000}, f32, 2);
                      return stack({x * y + x, fma(x, y, x)});
                    }});
+  // Apple's compiler has been seen to get these wrong.
+  cases.push_back({"quotients of large u32", 0, [] {
+                     const Array x = sample({1000}, u32) | 0x80000000U,
+                                 y = sample({1000}, u32, 2) >> (arange(1000, u32) % 32);
+                     const auto by_constants = [](const Value& a) {
+                       return floor_divide(a, 3) + a % 65535 + ((a & 0xFFFF) >> 1) % 3;
+                     };
+                     return stack({floor_divide(x, y), x % y, map(by_constants, x)});
+                   }});
   cases.push_back({"integers compared with floats", 0, [] {
                      const Array x = sample({1000}, i32);
                      return stack({x < x.astype(f32), x == x.astype(f32)});

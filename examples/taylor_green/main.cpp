@@ -1,9 +1,8 @@
 // The decay of the Taylor-Green vortex at a Reynolds number of 1600, on any number of ranks.
-#include <charconv>
 #include <cmath>
 #include <cstdio>
-#include <cstring>
 #include <fstream>
+#include <sstream>
 
 #include "flow.hpp"
 
@@ -28,8 +27,8 @@ void write_picture(const std::string& path, const Array& field) {
 template <class Number>
 Number argument(const char* text, Number least, Number most) {
   Number value{};
-  const char* const end = text + std::strlen(text);
-  if (std::from_chars(text, end, value).ptr != end || !(value >= least && value <= most)) throw ValueError(usage);
+  std::istringstream stream(text);
+  if (!(stream >> value) || !stream.eof() || value < least || value > most) throw ValueError(usage);
   return value;
 }
 

@@ -23,6 +23,8 @@ struct Capabilities {
   std::int64_t max_registers;  ///< live 32-bit words in a work item
   std::int64_t local_bytes;    ///< memory that a group shares
   std::int64_t memory_bytes;
+  std::int64_t cores = 1;     ///< threads of a CPU, or compute units of a GPU
+  bool has_watchdog = false;  ///< the system may end a kernel that runs for seconds, or the driver does not say
 };
 
 /// A place where arrays live and kernels run, in order. A cheap handle that any thread may use.

@@ -63,6 +63,19 @@ NativeBuffer native_buffer(const Array& array);
 /// `id<MTLCommandQueue>`. Null on `cpu` and `reference`, whose work has ended when a call returns.
 void* native_queue(Device device);
 
+/// While this lives, the device's CUDA context, or the HIP device, is the thread's current one, as libraries that are
+/// given its memory expect. Weft itself leaves that as it finds it. On other back ends this does nothing.
+class NativeContext {
+ public:
+  explicit NativeContext(Device device);
+  NativeContext(const NativeContext&) = delete;
+  NativeContext& operator=(const NativeContext&) = delete;
+  ~NativeContext() = default;
+
+ private:
+  std::shared_ptr<const void> current_;
+};
+
 namespace detail {
 
 class HostMapping {

@@ -110,6 +110,8 @@ void* native_queue(Device device) {
   return state.driver().native_queue();
 }
 
+NativeContext::NativeContext(Device device) : current_(runtime::state_of(device).driver().make_current()) {}
+
 detail::HostMapping::HostMapping(const Array& array, DType type, bool writes)
     : array_(array), writes_(writes), exceptions_(std::uncaught_exceptions()) {
   const array::View& view = view_of(array, "HostAccess");

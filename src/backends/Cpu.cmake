@@ -7,15 +7,20 @@ if(NOT WEFT_LLVM)
 endif()
 
 # llvm-config, since LLVM's CMake package wants a C compiler and libraries that Weft does not use.
-find_program(WEFT_LLVM_CONFIG NAMES llvm-config-19 llvm-config-20 llvm-config-21 llvm-config
-             HINTS /opt/homebrew/opt/llvm@19/bin /usr/local/opt/llvm@19/bin)
+set(llvm_names)
+set(llvm_kegs)  # Homebrew leaves LLVM off the path
+foreach(major RANGE 19 40)
+  list(APPEND llvm_names llvm-config-${major})
+  list(APPEND llvm_kegs /opt/homebrew/opt/llvm@${major}/bin /usr/local/opt/llvm@${major}/bin)
+endforeach()
+find_program(WEFT_LLVM_CONFIG NAMES ${llvm_names} llvm-config HINTS ${llvm_kegs} /opt/homebrew/opt/llvm/bin /usr/local/opt/llvm/bin)
 foreach(query version includedir libdir)
   execute_process(COMMAND ${WEFT_LLVM_CONFIG} --${query} OUTPUT_VARIABLE llvm_${query} OUTPUT_STRIP_TRAILING_WHITESPACE)
 endforeach()
 string(REGEX MATCH "^[0-9]+" llvm_major "${llvm_version}")
 if(NOT llvm_major OR llvm_major LESS 19 OR NOT EXISTS ${llvm_includedir}/llvm-c/LLJIT.h)
   unset(WEFT_LLVM_CONFIG CACHE)
-  message(WARNING "LLVM 19 was not found (Debian: llvm-19-dev), so the cpu device will be the slow interpreter")
+  message(WARNING "LLVM 19 or later was not found (Debian: llvm-19-dev), so the cpu device will be the slow interpreter")
   return()
 endif()
 find_library(WEFT_LLVM_LIBRARY NAMES LLVM-${llvm_major} LLVM HINTS ${llvm_libdir} NO_DEFAULT_PATH REQUIRED)

@@ -176,6 +176,9 @@ bool make_private_folder(const std::string& path) {
 bool flush_to_disk(const std::string& path) {
   const int file = open(path.c_str(), O_WRONLY | O_CLOEXEC);
   if (file < 0) return false;
+#if defined(F_FULLFSYNC)  // on macOS, where fsync leaves the data in the drive's cache
+  if (fcntl(file, F_FULLFSYNC) == 0) return close(file) == 0;
+#endif
   const bool stored = fsync(file) == 0 || errno == EINVAL || errno == ENOTSUP;  // some file systems cannot tell
   return close(file) == 0 && stored;
 }

@@ -74,6 +74,9 @@ Device device_for(const DLDevice& given, std::optional<Device> wanted) {
   const auto type = std::bit_cast<std::array<std::int32_t, 2>>(given)[0];
   const auto* const home = std::ranges::find(homes, type, &Home::type);
   if (home == homes.end()) fail<DeviceError>("from_dlpack: Weft has no back end for DLPack's device type ", type);
+  // Every GPU reaches managed memory, and DLPack gives it the number 0.
+  const Device favoured = type == kDLCUDAManaged ? wanted.value_or(default_device()) : cpu();
+  if (dlpack_device(favoured).device_type == kDLCUDA) return favoured;
   const Device own = home->backend == "cpu" ? cpu() : device(cat(home->backend, ':', given.device_id));
   if (!wanted) return own;
   const DLDevice here = dlpack_device(own), there = dlpack_device(*wanted);
@@ -113,6 +116,8 @@ class Loan {
   Loan& operator=(const Loan&) = delete;
   ~Loan() {
     const array::View& view = *detail::Access::view(array_);
+    // The receiver may have work queued on the memory, which Weft is now free to write or to use again.
+    if (!view.device().hardware.driver->is_lost()) view.device().hardware.driver->wait_for_others();
     const runtime::Lock lock = view.device().lock();
     view.storage->outside_writers -= int{view.writable};
   }

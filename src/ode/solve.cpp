@@ -204,15 +204,18 @@ class Ensemble {
   /// Enough to fill a GPU if the system is small, and fewer as a step costs more.
   std::int64_t first_batch(std::int64_t saves) const {
     if (options_.batch > 0) return std::min(options_.batch, std::int64_t{1} << 28);
+    if (!options_.progress && !device_.capabilities().has_watchdog) return largest_batch(saves);
     const std::int64_t n = plan_.states, cost = plan_.tableau.is_implicit() ? n * n : n;
-    return std::min(std::max<std::int64_t>((1 << 19) / cost, 256), largest_batch(saves));
+    return std::min(std::max((1 << 19) / cost, wave()), largest_batch(saves));
   }
 
-  /// A display's driver ends a kernel after about two seconds. Below a few thousand items a launch gets no shorter.
-  static std::int64_t next_batch(std::int64_t count, double seconds) {
+  /// So many trajectories run side by side, and fewer would take no less time.
+  std::int64_t wave() const { return 256 * device_.capabilities().cores; }
+
+  /// A watchdog ends a kernel after about two seconds.
+  std::int64_t next_batch(std::int64_t count, double seconds) const {
     const double growth = std::min(0.25 / seconds, 8.0);
-    return std::max(static_cast<std::int64_t>(static_cast<double>(count) * growth),
-                    std::min<std::int64_t>(count, 2048));
+    return std::max(static_cast<std::int64_t>(static_cast<double>(count) * growth), wave());
   }
 
   const Plan& plan_;

@@ -30,6 +30,9 @@ struct Target {
   /// Its compiler runs a group as loops over the items, and does harm to a loop whose length it knows.
   bool loops_over_items = false;
 
+  /// The system may end a kernel that runs for seconds, as it does on a GPU that drives a display.
+  bool has_watchdog = false;
+
   /// Refuse a 64-bit type where it would be emulated.
   bool strict = false;
 

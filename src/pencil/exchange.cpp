@@ -1,6 +1,7 @@
 #include "pencil/exchange.hpp"
 
 #include <climits>
+#include <weft/native.hpp>
 
 namespace weft::pencil {
 
@@ -12,6 +13,9 @@ class Exchange::Run {
 
   void all(const Source& source) {
     const std::int64_t rounds = exchange_.rounds();
+    // MPI copies a GPU's memory in the current context, in whichever call moves a message on.
+    std::optional<NativeContext> context;
+    trouble_.attempt([&] { context.emplace(target_.array.device()); });
     if (exchange_.method_ == Method::point_to_point && mail_.incoming.is_direct())
       packing([&] { target_address_ = address_of(target_.array); });
     for (std::int64_t round = 0; round <= rounds; ++round) {

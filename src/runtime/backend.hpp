@@ -90,7 +90,7 @@ class Compiler {
 };
 
 /// One physical device, with one queue that runs in order. The runtime holds `Hardware::mutex` around every call but
-/// `load`, `interpret` and those that only describe the device.
+/// `load`, `interpret`, `make_current`, `wait_for_others` and those that only describe the device.
 class Driver {
  public:
   virtual ~Driver() = default;
@@ -133,6 +133,12 @@ class Driver {
 
   /// A CUstream, hipStream_t, cl_command_queue or id<MTLCommandQueue>, which has been handed all work so far.
   virtual void* native_queue() { return nullptr; }
+
+  /// Makes the device this thread's current one for other code, until the result is let go of.
+  virtual std::shared_ptr<const void> make_current() const { return nullptr; }
+
+  /// Waits for what other code has queued on the device, on any queue, where the driver can.
+  virtual void wait_for_others() const noexcept {}
 
   /// Page-locked host memory, which copies reach at full speed. Null if the driver has none to give.
   virtual void* allocate_pinned(std::size_t /*bytes*/) { return nullptr; }

@@ -192,8 +192,8 @@ std::string Device::name() const { return state_->hardware.driver->name(); }
 
 Capabilities Device::capabilities() const {
   const Target& t = state_->target;
-  return {t.f64,         t.i64,           t.half_conversion, t.max_group,
-          t.max_buffers, t.max_registers, t.local_bytes,     state_->memory_bytes};
+  return {t.f64,           t.i64,         t.half_conversion,    t.max_group, t.max_buffers,
+          t.max_registers, t.local_bytes, state_->memory_bytes, t.cores,     t.has_watchdog};
 }
 
 void Device::synchronize() const {

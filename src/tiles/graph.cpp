@@ -69,7 +69,7 @@ starpu_data_interface_ops& parcel_interface() {
   static const starpu_data_copy_methods no_copies{};
   static starpu_data_interface_ops operations = [] {
     starpu_data_interface_ops made{};
-    made.register_data_handle = [](starpu_data_handle_t, unsigned, void*) {};
+    made.register_data_handle = [](starpu_data_handle_t, auto /*home_node*/, void*) {};  // an int from StarPU 1.4
     made.copy_methods = &no_copies;
     made.get_size = [](starpu_data_handle_t) { return std::size_t{0}; };
     made.footprint = [](starpu_data_handle_t) { return std::uint32_t{0}; };

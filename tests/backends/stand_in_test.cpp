@@ -5,15 +5,21 @@
 #include <cstdlib>
 #include <map>
 #include <thread>
+#include <weft/ode.hpp>
 #include <weft/transforms.hpp>
 
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fft/direct_sum.hpp"
 #include "runtime/inspect.hpp"
+#include "runtime/launch.hpp"
 #include "support/arrays.hpp"
 #include "support/build.hpp"
 #include "support/scratch.hpp"
+
+#if WEFT_HAS_DLPACK
+#include <dlpack/dlpack.h>
+#endif
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs while the environment changes
 namespace weft {
@@ -50,10 +56,15 @@ class StandIn : public testing::TestWithParam<std::string> {
 
   static void expect_to_work(Device on) { EXPECT_THAT(asarray(std::vector{1, 2, 3}, on) * 2, HasElements(2, 4, 6)); }
 
+  template <class Function>
+  static Function* entry(const std::string& name) {
+    static void* const library = dlopen(environment("WEFT_TEST_STAND_IN").c_str(), RTLD_NOW);
+    return reinterpret_cast<Function*>(dlsym(library, name.c_str()));
+  }
+
   /// How many launches, products, graphs and command buffers `work` hands to the driver.
   static std::int64_t submissions_of(const std::function<void()>& work) {
-    static void* const library = dlopen(environment("WEFT_TEST_STAND_IN").c_str(), RTLD_NOW);
-    const auto count = reinterpret_cast<std::int64_t (*)()>(dlsym(library, "stand_in_submissions"));
+    const auto count = entry<std::int64_t()>("stand_in_submissions");
     default_device().synchronize();
     const std::int64_t before = count();
     work();
@@ -173,6 +184,105 @@ TEST_P(StandIn, CopiesToAPeerWithoutTheHost) {
   const Array moved = x.to(other());
   EXPECT_EQ(stats().bytes_to_host, 0);
   EXPECT_THAT(moved, HasElements(0, 2, 4, 6));
+}
+
+TEST_P(StandIn, MakesItsDeviceCurrentForOtherCodeOnlyWhenAsked) {
+  if (vendor() == "metal") GTEST_SKIP() << "this driver has no current device";
+  const auto current = entry<int()>("stand_in_current_" + vendor());
+  const int before = current();
+  {
+    const NativeContext context(default_device());
+    expect_to_work(other());
+    EXPECT_EQ(current(), GetParam().back() - '0');
+  }
+  EXPECT_EQ(current(), before);
+}
+
+#if WEFT_HAS_DLPACK
+TEST_P(StandIn, WaitsForTheBorrowerOfAnArrayBeforeItsMemoryIsUsedAgain) {
+  if (vendor() == "metal") GTEST_SKIP() << "this driver cannot wait for another's queue";
+  const bool is_cuda = vendor() == "cuda";
+  DLManagedTensor* const tensor = to_dlpack(asarray(std::vector{7}));
+  const NativeContext context(default_device());
+  void* stream = nullptr;
+  int seen = 0;
+  entry<int(void**, unsigned)>(is_cuda ? "cuStreamCreate" : "hipStreamCreateWithFlags")(&stream, 1);
+  entry<int(void*, void*, std::size_t, void*)>(is_cuda ? "cuMemcpyDtoHAsync_v2" : "hipMemcpyDtoHAsync")(
+      &seen, tensor->dl_tensor.data, sizeof seen, stream);
+  tensor->deleter(tensor);
+  EXPECT_THAT(asarray(std::vector{8}), HasElements(8));
+  entry<int(void*)>(is_cuda ? "cuStreamSynchronize" : "hipStreamSynchronize")(stream);
+  entry<int(void*)>(is_cuda ? "cuStreamDestroy_v2" : "hipStreamDestroy")(stream);
+  EXPECT_EQ(seen, 7);
+}
+
+TEST_P(StandIn, PutsManagedMemoryOnTheDeviceThatIsWanted) {
+  if (vendor() != "cuda") GTEST_SKIP() << "DLPack knows only CUDA's managed memory";
+  const auto managed = [] {
+    DLManagedTensor* const tensor = to_dlpack(asarray(std::vector{7}));
+    tensor->dl_tensor.device = {kDLCUDAManaged, 0};
+    return tensor;
+  };
+  EXPECT_EQ(from_dlpack(managed()).device(), default_device());
+  EXPECT_EQ(from_dlpack(managed(), other()).device(), other());
+}
+#endif
+
+TEST_P(StandIn, TakesAnOlderNvrtcForAGpuThatTheNewestHasDropped) {
+  if (GetParam() != "cuda:0") GTEST_SKIP() << "this is not the older of NVIDIA's GPUs";
+  const test::ScratchFolder toolkit;
+  const std::filesystem::path folder = std::filesystem::path(toolkit.path()) / "lib64",
+                              library = environment("WEFT_TEST_STAND_IN");
+  std::filesystem::create_directory(folder);
+  std::filesystem::copy_file(library, folder / "libnvrtc.so.12");
+  const auto probe = [&] {
+    return test::run_command(cat("env -u WEFT_NVRTC_LIBRARY WEFT_DEVICE=cuda:0 CUDA_HOME=",
+                                 test::shell_word(toolkit.path()), ' ', test::program("probe")))
+        .output;
+  };
+  EXPECT_THAT(probe(), HasSubstr("does not compile for sm_80"));
+  std::filesystem::create_symlink(library, folder / "libnvrtc.so.11.2");
+  EXPECT_THAT(probe(), HasSubstr("device cuda:0"));
+}
+
+TEST_P(StandIn, LeavesRocblasAloneOnAGpuThatItHasNoKernelsFor) {
+  if (GetParam() != "hip:1") GTEST_SKIP() << "this GPU is not one that rocBLAS lacks";
+  EXPECT_THAT(matmul(ones({9, 9}), ones({9, 9}))(8, 8), HasElements(9));
+  EXPECT_THAT(command("", "devices").output, HasSubstr("rocBLAS has no kernels for gfx1010"));
+}
+
+TEST_P(StandIn, SolvesAnEnsembleInOneLaunchUnlessAWatchdogLooksOn) {
+  const bool is_watched = vendor() == "metal" || GetParam().ends_with('1');
+  EXPECT_EQ(default_device().capabilities().has_watchdog, is_watched);
+  const auto decay = [](const Values& u, const Values&, const Value&) { return Values{-u[0]}; };
+  const auto launches = [&](std::int64_t trajectories) {
+    const Array start = ones({trajectories, 1}).eval();
+    reset_stats();
+    ode::solve({decay, start, {}, 0, 1}, ode::Method::tsit5, {.adaptive = false, .dt = 1});
+    return stats().launches;
+  };
+  EXPECT_EQ(launches((1 << 19) + 1) - launches(2), is_watched ? 1 : 0);
+}
+
+TEST_P(StandIn, KeepsCommandBuffersShortAndWorksOnAfterTheWatchdog) {
+  if (vendor() != "metal") GTEST_SKIP() << "this driver has no command buffers";
+  constexpr std::int64_t groups = 4096;
+  const Array x = zeros({groups}, i32).eval();
+  const auto claim_much_work = [&] {
+    runtime::DeviceState& state = runtime::state_of(default_device());
+    const runtime::Lock lock = state.lock();
+    runtime::Launch launch(state, "long");
+    const runtime::BufferSlot out = launch.buffer({native_buffer(x).handle, 4 * groups}, i32);
+    launch.run(runtime::Extent::of_groups({groups, 1, 1}, 1, std::int64_t{1} << 33),
+               [&] { (*out).store(group_id(), group_id()); });
+  };
+  EXPECT_EQ(submissions_of(claim_much_work), 4);
+  EXPECT_THAT(x, IsIdenticalTo(counting({groups}, i32)));
+
+  inject("watchdog");
+  EXPECT_THAT([&] { (x + 1).to_vector<int>(); }, ThrowsWith<DeviceError>("the work that was queued is lost"));
+  lift();
+  expect_to_work(default_device());
 }
 
 TEST_P(StandIn, ServesAnyThread) {

@@ -27,12 +27,28 @@ foreach(vendor cuda hip)
   endif()
 endforeach()
 
+# The stand-in for rocBLAS has kernels for the first of its GPUs alone.
+file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/rocblas/TensileLibrary_lazy_gfx90a.dat "")
+
 # Drivers are loaded once in a process, so each vendor has one of its own. See backends/stand_in_test.cpp.
 foreach(vendor IN LISTS vendors)
   weft_test(NAME stand_in_${vendor} COMMAND weft_tests --gtest_brief=1 --gtest_filter=*StandIn*:*Lowered*:On/Native.*
             ENVIRONMENT WEFT_TEST_STAND_IN=$<TARGET_FILE:weft_stand_ins> "WEFT_TEST_DEVICES=${vendor}:0 ${vendor}:1"
-                        WEFT_CACHE_BYTES=0)
+                        WEFT_CACHE_BYTES=0 ROCBLAS_TENSILE_LIBPATH=${CMAKE_CURRENT_BINARY_DIR}/rocblas)
 endforeach()
+
+if(TARGET Weft::pencil)
+  add_executable(mpi_on_stand_ins mpi/main.cpp)
+  target_link_libraries(mpi_on_stand_ins PRIVATE Weft::pencil ${CMAKE_DL_LIBS})
+  target_compile_options(mpi_on_stand_ins PRIVATE -O0)
+  set(libraries CUDA NVRTC CUFFT HIP HIPRTC)
+  list(TRANSFORM libraries REPLACE ".+" "WEFT_\\0_LIBRARY=$<TARGET_FILE:weft_stand_ins>")
+  list(REMOVE_ITEM vendors metal)
+  foreach(vendor IN LISTS vendors)
+    weft_test(NAME mpi_on_${vendor} RANKS 2 COMMAND mpi_on_stand_ins $<TARGET_FILE:weft_stand_ins> ${vendor}
+              ENVIRONMENT ${libraries} WEFT_GPU_AWARE_MPI=1 WEFT_CACHE_BYTES=0)
+  endforeach()
+endif()
 
 set(type_check ${WEFT_CLANG} -std=c++20 -fobjc-runtime=macosx -fobjc-arc -fsyntax-only -Wall -Wextra -Werror
                -I${PROJECT_SOURCE_DIR}/src -I${CMAKE_CURRENT_SOURCE_DIR}/include

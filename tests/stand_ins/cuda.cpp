@@ -1,6 +1,7 @@
 // Stands in for NVIDIA's driver, NVRTC, cuBLAS and cuFFT. Their own headers declare what is defined here, so a wrong
 // name, argument or number in Weft shows.
 #include <cuda.h>
+#include <dlfcn.h>
 #include <nvrtc.h>
 #if __has_include(<cublas_api.h>)
 #include <cublas_v2.h>
@@ -56,7 +57,15 @@ Module& module_of(CUfunction handle) { return *reinterpret_cast<Module*>(handle)
 Compilation& job(nvrtcProgram handle) { return *reinterpret_cast<Compilation*>(handle); }
 void* pointer(CUdeviceptr address) { return reinterpret_cast<void*>(address); }
 
+/// A copy of this library under that name plays a later release.
+bool has_dropped_old_gpus() {
+  Dl_info own{};
+  return dladdr(&started, &own) != 0 && std::string_view(own.dli_fname).ends_with("libnvrtc.so.12");
+}
+
 }  // namespace
+
+extern "C" int stand_in_current_cuda() { return context_count > 0 ? current().ordinal : -1; }
 
 #define LOCKED(status) (enter(), static_cast<CUresult>(status))
 
@@ -90,6 +99,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return LOCKED(give(value, gpu.local_bytes));
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return LOCKED(give(value, gpu.lanes));
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return LOCKED(give(value, Gpu::cores));
+    case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: return LOCKED(give(value, gpu.ordinal == 1));
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: return LOCKED(give(value, 0));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return LOCKED(give(value, gpu.architecture[3] - '0'));
     case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return LOCKED(give(value, gpu.architecture[4] - '0'));
@@ -141,6 +151,7 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
 }
 CUresult cuStreamDestroy(CUstream stream) { delete reinterpret_cast<Stream*>(stream); return CUDA_SUCCESS; }
 CUresult cuStreamSynchronize(CUstream stream) { return LOCKED(own(stream).run_until(own(stream).pushed())); }
+CUresult cuCtxSynchronize() { return LOCKED(wait(current())); }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   return LOCKED(own(stream).push([now = event_of(event)] { now.wait(); }));
 }
@@ -200,7 +211,7 @@ CUresult cuGraphExecDestroy(CUgraphExec executable) { return LOCKED(destroy(rein
 
 nvrtcResult nvrtcVersion(int* major, int* minor) { *major = 12; *minor = 4; return NVRTC_SUCCESS; }
 nvrtcResult nvrtcGetNumSupportedArchs(int* count) { *count = 2; return NVRTC_SUCCESS; }
-nvrtcResult nvrtcGetSupportedArchs(int* known) { known[0] = 80; known[1] = 90; return NVRTC_SUCCESS; }
+nvrtcResult nvrtcGetSupportedArchs(int* known) { known[0] = has_dropped_old_gpus() ? 89 : 80; known[1] = 90; return NVRTC_SUCCESS; }
 nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char*, int, const char* const*,
                                const char* const*) {
   *program = reinterpret_cast<nvrtcProgram>(new Compilation{source});

@@ -111,6 +111,11 @@ Status Event::record(Stream& on) {
   return gpu.health();
 }
 
+Status wait(Gpu& gpu) {
+  for (Stream* stream : gpu.streams) stream->run_until(stream->pushed());
+  return gpu.health();
+}
+
 Status begin_capture(Stream& stream) {
   require(!std::exchange(is_capturing, true), "captures do not nest");
   stream.capture = std::make_unique<Graph>();

@@ -33,6 +33,7 @@ struct Gpu {
   std::size_t local_bytes;
   std::size_t used_bytes = 0;
   bool lost = false;
+  std::vector<struct Stream*> streams = {};
 
   static constexpr std::size_t memory_bytes = std::size_t{1} << 30;
   static constexpr int max_group = 1024, cores = 4;
@@ -52,6 +53,10 @@ struct Graph {
 };
 
 struct Stream {
+  explicit Stream(Gpu& on) : gpu(on) { gpu.streams.push_back(this); }
+  Stream(const Stream&) = delete;
+  ~Stream() { std::erase(gpu.streams, this); }
+
   Gpu& gpu;
   std::deque<std::function<void()>> work = {};
   std::uint64_t done = 0;
@@ -62,6 +67,9 @@ struct Stream {
   Status run_until(std::uint64_t steps);
   std::uint64_t pushed() const { return done + work.size(); }
 };
+
+/// Until all the GPU's streams are idle.
+Status wait(Gpu& gpu);
 
 Status begin_capture(Stream& stream);
 Status end_capture(Stream& stream, Graph** graph);

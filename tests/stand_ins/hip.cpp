@@ -5,6 +5,7 @@
 
 #include <cstdio>
 #include <cstring>
+#include <filesystem>
 
 #include "gpu.hpp"
 
@@ -15,7 +16,9 @@ static_assert(+invalid_value == hipErrorInvalidValue && +out_of_memory == hipErr
               +illegal_address == hipErrorIllegalAddress && +out_of_resources == hipErrorLaunchOutOfResources &&
               +capture_invalidated == hipErrorStreamCaptureInvalidated);
 
-struct ihipStream_t : Stream {};
+struct ihipStream_t : Stream {
+  using Stream::Stream;
+};
 struct ihipEvent_t : Event {};
 
 namespace {
@@ -46,6 +49,8 @@ using Options = decltype(third_parameter(hiprtcCompileProgram));
 using Headers = decltype(last_parameter(hiprtcCreateProgram));
 
 }  // namespace
+
+extern "C" int stand_in_current_hip() { return current_device; }
 
 #define LOCKED(status) (enter(), static_cast<hipError_t>(status))
 
@@ -79,6 +84,7 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
     case hipDeviceAttributeMaxSharedMemoryPerBlock: return LOCKED(give(value, gpu_of(device).local_bytes));
     case hipDeviceAttributeWarpSize: return LOCKED(give(value, gpu_of(device).lanes));
     case hipDeviceAttributeMultiprocessorCount: return LOCKED(give(value, Gpu::cores));
+    case hipDeviceAttributeKernelExecTimeout: return LOCKED(give(value, device == 1));
     case hipDeviceAttributeIntegrated: return LOCKED(give(value, 0));
     default: return hipErrorInvalidValue;
   }
@@ -111,10 +117,11 @@ hipError_t hipMemcpyPeerAsync(void* to, int to_device, const void* from, int fro
 
 hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
   require(flags == hipStreamNonBlocking, "a stream does not wait for the default one");
-  return LOCKED(give(stream, new ihipStream_t{{current()}}));
+  return LOCKED(give(stream, new ihipStream_t(current())));
 }
 hipError_t hipStreamDestroy(hipStream_t stream) { delete stream; return hipSuccess; }
 hipError_t hipStreamSynchronize(hipStream_t stream) { return LOCKED(own(stream).run_until(stream->pushed())); }
+hipError_t hipDeviceSynchronize() { return LOCKED(wait(current())); }
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
   return LOCKED(own(stream).push([now = *event] { now.wait(); }));
 }
@@ -200,7 +207,13 @@ hiprtcResult hiprtcGetCode(hiprtcProgram program, char* code) {
 // Debian has no rocBLAS, so these follow its published header.
 extern "C" {
 
-int rocblas_create_handle(hipStream_t** blas) { return give(blas, new hipStream_t()); }
+int rocblas_create_handle(hipStream_t** blas) {
+  const char* const folder = getenv("ROCBLAS_TENSILE_LIBPATH");  // NOLINT(concurrency-mt-unsafe)
+  const std::string processor = current().architecture.substr(0, current().architecture.find(':'));
+  require(folder != nullptr && std::filesystem::exists(folder + ("/TensileLibrary_lazy_" + processor) + ".dat"),
+          "rocBLAS has kernels for the GPU");
+  return give(blas, new hipStream_t());
+}
 int rocblas_destroy_handle(hipStream_t* blas) { delete blas; return 0; }
 int rocblas_set_stream(hipStream_t* blas, hipStream_t stream) { return give(blas, stream); }
 int rocblas_set_atomics_mode(hipStream_t*, int) { return 0; }

@@ -54,6 +54,7 @@ struct Commands;
 
 struct Queue : Thing {
   std::deque<std::shared_ptr<Commands>> committed;
+  bool is_ignored = false;  // since the watchdog has ended one of its command buffers
 };
 
 struct Commands : Thing {
@@ -129,6 +130,7 @@ void dispatch(Object encoder, const Dispatch* what) {
 
 void copy(Object object, Object to, std::size_t to_offset, Object from, std::size_t from_offset, std::size_t bytes) {
   const std::shared_ptr<Buffer> target = as<Buffer>(to), source = as<Buffer>(from);
+  require(bytes >> 32 == 0, "a blit is under 4 GiB");
   require((to_offset | from_offset | bytes) % 4 == 0, "a blit's offsets and size are multiples of 4");
   require(to_offset + bytes <= target->pages.size() && from_offset + bytes <= source->pages.size(),
           "a blit is in range");
@@ -142,6 +144,12 @@ int wait(Object object, Message* error) {
   require(commands->committed, "only a committed command buffer is waited for");
   for (auto& queued = commands->queue->committed; !commands->finished; queued.pop_front()) {
     Commands& next = *queued.front();
+    constexpr int timeout = 2, ignored = 4;
+    if (commands->queue->is_ignored) next.error = ignored;
+    if (fault("watchdog", next.gpu)) {
+      next.error = timeout;
+      commands->queue->is_ignored = true;
+    }
     for (std::size_t i = 0; i < next.work.size() && next.error == 0; ++i) next.work[i]();
     next.work.clear();
     next.finished = true;

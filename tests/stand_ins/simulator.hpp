@@ -2,9 +2,8 @@
 // for the host, and run it. Work is put off for as long as the rules allow, so that a missing wait shows.
 //
 // They read two variables at each call:
-//   WEFT_STAND_IN_FAULT    "old" or "start", or "allocate", "compile", "launch", "capture", "lose", "crowd" or
-//   "corrupt"
-//                          with ":N" for the device that it strikes
+//   WEFT_STAND_IN_FAULT    "old" or "start", or "allocate", "compile", "launch", "capture", "lose", "watchdog", "crowd"
+//                          or "corrupt" with ":N" for the device that it strikes
 //   WEFT_STAND_IN_SOURCES  a folder in which to keep each source that is compiled
 #pragma once
 

@@ -125,14 +125,15 @@ TEST_F(Tasks, DoNotWaitForUnrelatedOnes) {
 
 TEST_F(Tasks, MayComeFromSeveralThreadsOfOneProcess) {
   if (ranks() > 1) GTEST_SKIP() << "ranks must submit in one order";
-  std::array<std::jthread, 3> threads;
-  for (std::jthread& thread : threads) {
-    thread = std::jthread([] {
+  std::array<std::thread, 3> threads;
+  for (std::thread& thread : threads) {
+    thread = std::thread([] {
       Future chain = constant(0);
       for (int i = 0; i < 300; ++i) chain = spawn("step", [](const Inputs& in) { return in[0] + 1; }, {chain});
       EXPECT_EQ(value_of(chain), 300);
     });
   }
+  for (std::thread& thread : threads) thread.join();
 }
 
 TEST_F(Tasks, ThatAreDroppedLeaveNothingBehind) {

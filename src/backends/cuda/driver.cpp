@@ -62,6 +62,7 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
     target_ = common_target(attribute(api_.attributes.subgroup), attribute(api_.attributes.local_bytes),
                             attribute(api_.attributes.cores));
     target_.max_group = attribute(api_.attributes.max_group);
+    target_.has_watchdog = attribute(api_.attributes.watchdog) != 0;
 
     vendor.check(vendor.open(unit_), "opening the device");
     const Current current(vendor_, unit_);
@@ -76,6 +77,16 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
   const runtime::Compiler& compiler() const override { return *compiler_; }
   bool has_addresses() const override { return true; }
   void* native_queue() override { return stream_.get(); }
+
+  std::shared_ptr<const void> make_current() const override { return std::make_shared<Current>(vendor_, unit_); }
+
+  /// A failure means that the device is lost, or the driver shut down, and all work with it.
+  void wait_for_others() const noexcept override {
+    Unit outer;
+    if (vendor_.enter(unit_, outer) != 0) return;
+    static_cast<void>(api_.wait_for_device());
+    vendor_.leave(outer);
+  }
 
   runtime::Versions versions() const override {
     const Current current(vendor_, unit_);
@@ -331,7 +342,7 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
     }
   }
   const Blas& blas() const {
-    return loaded(blas_, [&] { return vendor_.blas(stream_.get()); });
+    return loaded(blas_, [&] { return vendor_.blas(stream_.get(), architecture_); });
   }
   const FftApi& fft() const {
     return loaded(fft_, [&] { return vendor_.fft(); });

@@ -1,6 +1,7 @@
 // NVIDIA's names for things: the CUDA driver, NVRTC, cuBLAS and cuFFT.
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "backends/backends.hpp"
 #include "backends/cuda/vendor.hpp"
@@ -48,7 +49,7 @@ namespace {
 
 using namespace cuda;
 
-constexpr int oldest_driver = 11020, newest_toolkit = 14;
+constexpr int oldest_driver = 11020, oldest_toolkit = 11, newest_toolkit = 14;
 /// It added cuGraphInstantiateWithFlags.
 constexpr int oldest_with_graphs = 11040;
 
@@ -58,7 +59,7 @@ std::vector<std::string> toolkit_files(const std::string& library, int driver_ma
   for (const std::string& root : {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda")}) {
     if (!root.empty()) folders.push_back(root + "/lib64/");
   }
-  for (int major = std::min(driver_major, newest_toolkit); major >= 11; --major) {
+  for (int major = std::min(driver_major, newest_toolkit); major >= oldest_toolkit; --major) {
     for (const std::string& folder : folders) {
       const int own = library == "cufft" ? major - 1 : major;  // its releases lag the toolkit's by one
       files.push_back(cat(folder, "lib", library, ".so.", own, major == 11 && library == "nvrtc" ? ".2" : ""));
@@ -93,10 +94,21 @@ runtime::Resources resources_in(std::string_view log) {
   return out;
 }
 
+/// NVRTC opens this by its bare name, which the loader finds only on its own paths, or if it is loaded already.
+void load_builtins(const VendorLibrary& library) {
+  Status (*version)(int* major, int* minor) = nullptr;
+  library.bind(version, "nvrtcVersion");
+  int major = 0, minor = 0;
+  if (version(&major, &minor) != 0) return;
+  const std::filesystem::path own = os::file_holding(reinterpret_cast<void*>(version));
+  const os::Library stays_loaded(own.parent_path() / cat("libnvrtc-builtins.so.", major, '.', minor));
+}
+
 class Nvrtc : public runtime::Compiler {
  public:
   /// For a GPU that is newer than NVRTC, `portable` allows PTX, which the driver then compiles.
   Nvrtc(const VendorLibrary& library, int capability, bool portable) : rtc_(library, "nvrtc", "CUBIN") {
+    load_builtins(library);
     library.bind(ptx_.size, "nvrtcGetPTXSize");
     library.bind(ptx_.get, "nvrtcGetPTX");
     Status (*count_known)(int*) = nullptr, (*list_known)(int*) = nullptr;
@@ -151,8 +163,21 @@ class Nvrtc : public runtime::Compiler {
   std::vector<std::string> options_;
 };
 
-VendorLibrary load_nvrtc(int driver_major) {
-  return {"NVRTC, the CUDA toolkit's compiler library,", "WEFT_NVRTC_LIBRARY", toolkit_files("nvrtc", driver_major)};
+VendorLibrary load_nvrtc(int newest_major) {
+  return {"NVRTC, the CUDA toolkit's compiler library,", "WEFT_NVRTC_LIBRARY", toolkit_files("nvrtc", newest_major)};
+}
+
+/// The newest that compiles for the GPU. Each major release drops the oldest GPUs, as 13 does the V100.
+std::unique_ptr<Nvrtc> nvrtc_for(int capability, int newest_major, bool portable) {
+  std::exception_ptr first_failure;
+  for (int major = std::min(newest_major, newest_toolkit); major >= oldest_toolkit; --major) {
+    try {
+      return std::make_unique<Nvrtc>(load_nvrtc(major), capability, portable);
+    } catch (const DeviceError&) {
+      if (!first_failure) first_failure = std::current_exception();
+    }
+  }
+  std::rethrow_exception(first_failure);
 }
 
 class Nvidia : public Vendor {
@@ -179,6 +204,7 @@ class Nvidia : public Vendor {
     library.bind(api.create_stream, "cuStreamCreate");
     library.bind(api.destroy_stream, "cuStreamDestroy_v2");
     library.bind(api.wait_for_stream, "cuStreamSynchronize");
+    library.bind(api.wait_for_device, "cuCtxSynchronize");
     library.bind(api.order_after, "cuStreamWaitEvent");
     library.bind(api.create_event, "cuEventCreate");
     library.bind(api.destroy_event, "cuEventDestroy_v2");
@@ -204,7 +230,7 @@ class Nvidia : public Vendor {
     library.bind(pop_context_, "cuCtxPopCurrent_v2");
     library.bind(enable_peer_, "cuCtxEnablePeerAccess");
     library.bind(copy_peer_, "cuMemcpyPeerAsync");
-    api.attributes = {.max_group = 1, .local_bytes = 8, .cores = 16, .integrated = 18, .subgroup = 10};
+    api.attributes = {.max_group = 1, .local_bytes = 8, .cores = 16, .integrated = 18, .subgroup = 10, .watchdog = 17};
     api.end_of_extra = 0;
   }
 
@@ -236,10 +262,10 @@ class Nvidia : public Vendor {
   }
 
   std::unique_ptr<runtime::Compiler> compiler(const std::string& architecture) const override {
-    return std::make_unique<Nvrtc>(load_nvrtc(version_ / 1000), *leading_number(architecture.substr(3)), true);
+    return nvrtc_for(*leading_number(architecture.substr(3)), version_ / 1000, true);
   }
 
-  Blas blas(Handle stream) const override {
+  Blas blas(Handle stream, const std::string& /*architecture*/) const override {
     const VendorLibrary library("cuBLAS", "WEFT_CUBLAS_LIBRARY", toolkit_files("cublas", version_ / 1000));
     Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr;
     Status (*set_mode)(Handle, int) = nullptr, (*get_version)(Handle, int*) = nullptr;
@@ -311,14 +337,13 @@ runtime::Architecture cuda_architecture(std::string_view name) {
     fail<DeviceError>(quote(name), " is not a CUDA architecture; they are named like sm_80 and sm_90");
   }
   runtime::Architecture out{common_target(32, 48 << 10, 108), nullptr};
-  std::optional<VendorLibrary> library;
   try {
-    library = load_nvrtc(newest_toolkit);
+    load_nvrtc(newest_toolkit);
   } catch (const DeviceError& error) {
     out.compiler = std::make_unique<source::SourceOnly>(dialect, error.what());
     return out;
   }
-  out.compiler = std::make_unique<Nvrtc>(*library, *capability, false);
+  out.compiler = nvrtc_for(*capability, newest_toolkit, false);
   return out;
 }
 

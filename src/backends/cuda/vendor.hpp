@@ -43,6 +43,7 @@ struct DriverApi {
   Status (*create_stream)(Handle* stream, unsigned flags);
   Status (*destroy_stream)(Handle stream);
   Status (*wait_for_stream)(Handle stream);
+  Status (*wait_for_device)();
   Status (*order_after)(Handle stream, Handle event, unsigned flags);
   Status (*create_event)(Handle* event, unsigned flags);
   Status (*destroy_event)(Handle event);
@@ -67,7 +68,7 @@ struct DriverApi {
 
   /// The numbers of some device attributes.
   struct {
-    int max_group, local_bytes, cores, integrated, subgroup;
+    int max_group, local_bytes, cores, integrated, subgroup, watchdog;
   } attributes;
   /// What ends a launch's `extra`.
   std::uintptr_t end_of_extra;
@@ -177,7 +178,7 @@ class Vendor {
   virtual std::string architecture(int device) const = 0;
   /// These throw DeviceError if the library is missing or does not know the device.
   virtual std::unique_ptr<runtime::Compiler> compiler(const std::string& architecture) const = 0;
-  virtual Blas blas(Handle stream) const = 0;
+  virtual Blas blas(Handle stream, const std::string& architecture) const = 0;
   /// Whether its maker supports products in a graph.
   virtual bool captures_blas() const { return false; }
   virtual FftApi fft() const { return {.name = "Weft's own kernels"}; }

@@ -115,6 +115,27 @@ VendorLibrary load_runtime() {
   return {"the HIP runtime", "WEFT_HIP_LIBRARY", rocm_files("amdhip64", {7, 6, 5})};
 }
 
+/// rocBLAS aborts the process if it finds no kernels for the GPU. The places are those of its tensile_host.cpp.
+void check_rocblas_has_kernels(const std::filesystem::path& library, const std::string& processor) {
+  std::vector<std::filesystem::path> folders{environment("ROCBLAS_TENSILE_LIBPATH")};
+  if (folders[0].empty()) {
+    folders.clear();
+    for (const char* const place : {"rocblas/library", "library", "../../Tensile/library"})
+      folders.insert(folders.end(), {library.parent_path() / place, library.parent_path() / place / processor});
+  }
+  std::error_code ignored;
+  for (const std::filesystem::path& folder : folders) {
+    // With one list for all GPUs, it is the code objects that are named for each.
+    for (const std::string& file :
+         {cat("TensileLibrary_lazy_", processor, ".dat"), cat("TensileLibrary_", processor, ".dat"),
+          cat("TensileLibrary_", processor, ".co")}) {
+      if (std::filesystem::exists(folder / file, ignored)) return;
+    }
+  }
+  fail<DeviceError>("rocBLAS has no kernels for ", processor, " in ", folders[0].string(),
+                    "; ROCBLAS_TENSILE_LIBPATH names another folder");
+}
+
 class Amd : public Vendor {
  public:
   Amd() : library_(load_runtime()) {
@@ -138,6 +159,7 @@ class Amd : public Vendor {
     library_.bind(api.create_stream, "hipStreamCreateWithFlags");
     library_.bind(api.destroy_stream, "hipStreamDestroy");
     library_.bind(api.wait_for_stream, "hipStreamSynchronize");
+    library_.bind(api.wait_for_device, "hipDeviceSynchronize");
     library_.bind(api.order_after, "hipStreamWaitEvent");
     library_.bind(api.create_event, "hipEventCreateWithFlags");
     library_.bind(api.destroy_event, "hipEventDestroy");
@@ -165,7 +187,8 @@ class Amd : public Vendor {
     if (!library_.bind_if_present(properties_, "hipGetDevicePropertiesR0600")) {
       library_.bind(properties_, "hipGetDeviceProperties");
     }
-    api.attributes = {.max_group = 56, .local_bytes = 74, .cores = 63, .integrated = 16, .subgroup = 87};
+    api.attributes = {
+        .max_group = 56, .local_bytes = 74, .cores = 63, .integrated = 16, .subgroup = 87, .watchdog = 18};
     api.end_of_extra = 3;
   }
 
@@ -206,7 +229,7 @@ class Amd : public Vendor {
     return std::make_unique<Hiprtc>(architecture);
   }
 
-  Blas blas(Handle stream) const override {
+  Blas blas(Handle stream, const std::string& architecture) const override {
     if (installation().is_old) fail<DeviceError>("rocBLAS is used with ROCm 5.3 and later");
     const VendorLibrary library("rocBLAS", "WEFT_ROCBLAS_LIBRARY", rocm_files("rocblas", {5, 4, 3, 0}));
     Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr;
@@ -220,12 +243,14 @@ class Amd : public Vendor {
     library.bind(out.for_f64, "rocblas_dgemm_strided_batched");
     library.bind(out.for_c64, "rocblas_cgemm_strided_batched");
     library.bind(out.for_c128, "rocblas_zgemm_strided_batched");
+    const std::string file = os::file_holding(reinterpret_cast<void*>(create));
+    check_rocblas_has_kernels(file, architecture.substr(0, architecture.find(':')));
     Handle handle = nullptr;
     if (create(&handle) == 0) out.handle = {handle, destroy};
     if (!out.handle || out.set_stream(handle, stream) != 0 || allow_atomics(handle, 0) != 0) {
       fail<DeviceError>("rocBLAS did not start");
     }
-    out.name = cat("rocBLAS (", os::file_holding(reinterpret_cast<void*>(create)), ')');
+    out.name = cat("rocBLAS (", file, ')');
     out.plain = 111;
     out.transposed = 112;
     return out;

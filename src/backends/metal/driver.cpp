@@ -98,8 +98,11 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
   bool copy_from_peer(const runtime::Block& to, std::size_t to_offset, Driver& peer, const runtime::Block& from,
                       std::size_t from_offset, std::size_t bytes) override {
     if (&peer != this || (to_offset | from_offset | bytes) % 4 != 0) return false;
-    layer_.copy(commands_for_copy(), to.handle, to_offset, from.handle, from_offset, bytes);
-    count_command();
+    for (std::size_t done = 0; done < bytes; done += longest_blit) {
+      layer_.copy(commands_for_copy(), to.handle, to_offset + done, from.handle, from_offset + done,
+                  std::min(bytes - done, longest_blit));
+      count_command();
+    }
     return true;
   }
 
@@ -121,7 +124,15 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
     const ir::GroupShape& group = signature.group;
     SmallVector<Object, 32> buffers;
     for (const std::uint32_t slot : signature.slots) buffers.push_back(arguments.buffers[slot].handle);
-    const source::Groups most{std::int64_t{0x7FFFFFFF} / group[0], 65535, 65535};
+    source::Groups most{std::int64_t{0x7FFFFFFF} / group[0], 65535, 65535};
+    const source::Groups& all = arguments.groups;
+    const std::int64_t group_work = std::max<std::int64_t>(arguments.work / all[0] / all[1] / all[2], 1);
+    // Estimates are rough, so a piece is never too small to fill the GPU.
+    std::int64_t room = std::max(work_per_batch / group_work, least_groups);
+    for (std::size_t axis = 0; axis < 3; ++axis) {
+      most[axis] = std::min({most[axis], all[axis], room});
+      room /= most[axis];
+    }
     signature.for_each_piece(arguments, most, [&](const source::Groups& groups, std::span<std::byte> numbers) {
       if (!encoder_) encoder_ = made(layer_.new_encoder(commands()), "an encoder");
       const Dispatch what{program.pipeline.get(),
@@ -132,13 +143,15 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
                           {groups[0], groups[1], groups[2]},
                           {group[0], group[1], group[2]}};
       layer_.dispatch(encoder_.get(), &what);
+      batched_work_ += std::min(groups[0] * groups[1] * groups[2] * group_work, work_per_batch);
       count_command();
+      if (2 * batched_work_ > work_per_batch) commit();
     });
   }
 
   Sequences sequences() const override { return Sequences::launches; }
 
-  /// All of it goes into one command buffer.
+  /// All of it goes into one command buffer, unless that would be too long for the watchdog.
   void run_sequence(const Hash& /*key*/, FunctionRef<void()> work) override {
     {
       const ScopedValue gathering(is_in_sequence_, true);
@@ -155,6 +168,10 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
  private:
   static constexpr std::size_t small_copy_bytes = 1 << 20, window_bytes = 16 << 20;
   static constexpr std::size_t commands_per_batch = 64, most_running = 8;
+  /// The watchdog ends a command buffer that runs for seconds, and so many operations take a fraction of one.
+  static constexpr std::int64_t work_per_batch = std::int64_t{1} << 34, least_groups = 1024;
+  /// One of 4 GiB or more is known to corrupt data (pytorch/pytorch#124335).
+  static constexpr std::size_t longest_blit = 256 << 20;
 
   /// A piece of a copy, and the whole words around it, since Metal copies no less.
   struct Window {
@@ -226,6 +243,7 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
     layer_.commit(open_.get());
     running_.push_back(std::move(open_));
     batched_ = 0;
+    batched_work_ = 0;
     while (running_.size() > most_running || (!running_.empty() && layer_.is_finished(running_.front().get()))) {
       retire_oldest();
     }
@@ -238,6 +256,14 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
     const int code = layer_.wait(oldest.get(), &error);
     if (code == out_of_memory) fail<OutOfMemory>("Metal ran out of memory in a kernel on ", gpu_.facts.name);
     if (code != 0) {
+      // After the watchdog has struck, Metal ignores all that the queue is given.
+      end_encoder();
+      open_.reset();
+      for (; !running_.empty(); running_.pop_front()) {
+        Message later;
+        layer_.wait(running_.front().get(), &later);
+      }
+      if (Object fresh = layer_.new_queue(gpu_.device.get())) queue_.reset(fresh);
       fail<DeviceError>("Metal failed on ", gpu_.facts.name, ", and the work that was queued is lost: ", error.text);
     }
   }
@@ -248,6 +274,7 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
   Owner open_{nullptr, nullptr};
   Owner encoder_{nullptr, nullptr};
   std::size_t batched_ = 0;
+  std::int64_t batched_work_ = 0;
   bool is_in_sequence_ = false;
   std::deque<Owner> running_;
 };

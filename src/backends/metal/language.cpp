@@ -69,6 +69,7 @@ Target metal::target_of(const Facts& facts) {
   out.max_buffers = 30;  // the numbers take the last place
   out.local_bytes = static_cast<std::int64_t>(facts.local_bytes);
   out.number_bytes = 4096 - 8 - std::int64_t{source::Signature::header_bytes};
+  out.has_watchdog = true;
   out.cores = 32;  // Metal does not tell
   return out;
 }

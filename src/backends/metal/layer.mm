@@ -25,15 +25,22 @@ MTLSize size_of(const std::int64_t (&extents)[3]) {
   return MTLSizeMake(NSUInteger(extents[0]), NSUInteger(extents[1]), NSUInteger(extents[2]));
 }
 
+/// A Mac with no display, or a virtual one, may list none and still have a default.
+NSArray<id<MTLDevice>>* all_devices() {
+  NSArray<id<MTLDevice>>* listed = MTLCopyAllDevices();
+  id<MTLDevice> only = listed.count == 0 ? MTLCreateSystemDefaultDevice() : nil;
+  return only != nil ? [NSArray arrayWithObject:only] : listed;
+}
+
 std::size_t device_count() {
   @autoreleasepool {
-    return MTLCopyAllDevices().count;
+    return all_devices().count;
   }
 }
 
 Object device(std::size_t index, Facts* facts) {
   @autoreleasepool {
-    NSArray<id<MTLDevice>>* all = MTLCopyAllDevices();
+    NSArray<id<MTLDevice>>* all = all_devices();
     if (index >= all.count) return nullptr;
     id<MTLDevice> gpu = all[index];
     *facts = {};

@@ -122,6 +122,7 @@ Target DeviceInfo::target() const {
   out.i64 = text(CL_DEVICE_PROFILE) == "FULL_PROFILE" || has("cles_khr_int64");
   out.half_conversion = !runs_on_cpu;
   out.loops_over_items = runs_on_cpu;
+  out.has_watchdog = true;  // OpenCL has no way to ask
   out.fast_fma =
       (get<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_FMA) != 0 && (!runs_on_cpu || host_has_fma());
   out.atomics_64 = has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics");

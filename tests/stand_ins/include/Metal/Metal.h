@@ -94,4 +94,5 @@ enum MTLMathFloatingPointFunctions : NSInteger { MTLMathFloatingPointFunctionsPr
                                                              error:(__autoreleasing NSError**)error;
 @end
 
+extern "C" id<MTLDevice> MTLCreateSystemDefaultDevice(void) __attribute__((ns_returns_retained));
 extern "C" NSArray<id<MTLDevice>>* MTLCopyAllDevices(void) __attribute__((ns_returns_retained));
