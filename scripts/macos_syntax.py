@@ -31,10 +31,15 @@ def compiler(scratch: Path) -> list[str]:
         (scratch / name).symlink_to(Path("/usr/include", name))
     (scratch / "OpenCL").symlink_to("CL")  # Apple's name for it, which StarPU's headers use
     command = [str(zig / "zig"), "clang", "--driver-mode=g++", "-target", f"arm64-apple-macos{OLDEST_MACOS}"]
-    command += ["-std=c++20", "-nostdinc", "-nostdinc++", "-Wall", "-Wextra", "-Werror"]
+    command += ["-std=c++20", "-nostdinc", "-nostdinc++", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations"]
     for folder in ("libcxx/include", "libcxxabi/include", "include", "libc/include/any-macos-any"):
         command += ["-isystem", str(zig / "lib" / folder)]
-    settings = ["PSTL_BACKEND_SERIAL", "ABI_VERSION=1", "ABI_NAMESPACE=__1", "HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE"]
+    settings = [
+        "PSTL_BACKEND_SERIAL",
+        "ABI_VERSION=1",
+        "ABI_NAMESPACE=__1",
+        "HARDENING_MODE=_LIBCPP_HARDENING_MODE_NONE",
+    ]
     return [*command, "-isystem", str(scratch), *(f"-D_LIBCPP_{each}" for each in settings)]
 
 
@@ -64,7 +69,9 @@ def main() -> int:
 
         def passes(source: str) -> bool:
             # Those that choose the C library's features must do so before any header.
-            precompiled = [] if "#define _XOPEN_SOURCE" in Path(source).read_text() else ["-include-pch", f"{common}.pch"]
+            precompiled = (
+                [] if "#define _XOPEN_SOURCE" in Path(source).read_text() else ["-include-pch", f"{common}.pch"]
+            )
             command = [*clang, *precompiled, *sources[source], "-fsyntax-only", source]
             return subprocess.run(command, cwd="build", check=False).returncode == 0
 

@@ -46,8 +46,8 @@ std::pair<std::vector<Array>, std::vector<Array>> jvp_of_arrays(const ArrayFunct
 /// `f(inputs)`, and its derivative along `tangents`, in forward mode. Each tangent has its input's shape, and `Array()`
 /// stands for zeros. `f` gets its inputs as read-only arrays, and what it captures counts as constant.
 template <class F, std::same_as<std::vector<Array>> Arrays>
-std::pair<Arrays, Arrays> jvp(F f, const Arrays& inputs, const std::type_identity_t<Arrays>& tangents) {
-  return detail::jvp_of_arrays(std::move(f), inputs, tangents);
+std::pair<Arrays, Arrays> jvp(F&& f, const Arrays& inputs, const std::type_identity_t<Arrays>& tangents) {
+  return detail::jvp_of_arrays(std::forward<F>(f), inputs, tangents);
 }
 
 /// Of shape [f(x)'s axes..., x's axes...], in whichever mode is cheaper, and with no loop over the rows. `f` is called

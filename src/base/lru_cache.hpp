@@ -52,7 +52,7 @@ class LruCache {
   }
 
   /// An entry that is there already stays.
-  Held& add(const Key& key, Held held, std::int64_t bytes = 0) {
+  Held& add(const Key& key, Held&& held, std::int64_t bytes = 0) {
     const auto [entry, is_new] = entries_.try_emplace(key, std::move(held), bytes, ++clock_);
     if (is_new) bytes_ += bytes;
     return entry->second.held;

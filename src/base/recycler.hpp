@@ -76,7 +76,8 @@ struct RecyclingAllocator {
     return static_cast<T*>(count == 1 ? Recycler<sizeof(T)>::take() : ::operator new(count * sizeof(T)));
   }
   void deallocate(T* memory, std::size_t count) noexcept {
-    count == 1 ? Recycler<sizeof(T)>::give_back(memory) : ::operator delete(memory);
+    auto* const untyped = static_cast<void*>(memory);
+    count == 1 ? Recycler<sizeof(T)>::give_back(untyped) : ::operator delete(untyped);
   }
   // NOLINTEND(bugprone-sizeof-expression)
   bool operator==(const RecyclingAllocator&) const = default;

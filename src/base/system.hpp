@@ -83,7 +83,7 @@ class Library {
   void* address(const char* symbol) const;
 
   void* handle_;
-  Isolated isolated_;
+  [[maybe_unused]] Isolated isolated_;
   std::string error_;
 };
 

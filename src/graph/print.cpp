@@ -24,7 +24,7 @@ class Names {
   }
 
   std::string operand(const Operand& operand) const {
-    const std::string name = operand.has_value() ? value(operand.value) : "positions";
+    std::string name = operand.has_value() ? value(operand.value) : "positions";
     const array::Layout& layout = operand.layout;
     if (graph_.is_whole(operand) && layout.shape == graph_.values[operand.value].shape) return name;
     return cat(name, " as ", operand.type, layout.shape, layout.is_dense() ? "" : cat(" by ", layout.strides),

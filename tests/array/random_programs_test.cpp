@@ -45,6 +45,7 @@ class Program {
       keep("input", input(some_shape()));
       for (int done = 0; done < steps;) done += tried([&] { step(); }) ? 1 : 0;
       std::vector<Array> results;
+      results.reserve(live_.size());
       for (Variable& variable : live_) results.push_back(std::exchange(variable.value.array, Array()));
       seed_ = Array();
       return results;

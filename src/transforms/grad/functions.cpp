@@ -105,6 +105,7 @@ Arrays pull_checkpoint(const graph::Backward& back) {
 Arrays batch(const graph::Batched& batch) {
   const Function& single = function_of(batch.call.attributes);
   std::vector<std::optional<int>> axes;
+  axes.reserve(batch.is_batched.size());
   for (const bool is_batched : batch.is_batched) axes.push_back(is_batched ? std::optional(0) : std::nullopt);
   const auto made = std::make_shared<Function>();
   made->forward = vmap(single.forward, axes);
