@@ -17,7 +17,9 @@ from pathlib import Path
 # libc++ prints floating-point numbers with to_chars from this version on.
 OLDEST_MACOS = "13.4"
 # These libraries' headers lie among the system's own, which must stay out of sight.
-THIRD_PARTY = ["xxhash.h", "nlohmann", "zip.h", "zipconf.h", "dlpack", "CL", "CLI", "hwloc.h", "hwloc"]
+THIRD_PARTY = ["xxhash.h", "nlohmann", "zip.h", "zipconf.h", "dlpack", "CL", "CLI"]
+# StarPU was configured for Linux, which has these.
+NOT_ON_MACOS = ["HAVE_PTHREAD_BARRIER", "HAVE_PTHREAD_SPIN_LOCK", "HAVE_HWLOC", "USE_OPENCL"]
 COMMON_HEADERS = "algorithm atomic complex filesystem functional map memory mutex optional span sstream vector"
 
 
@@ -29,7 +31,8 @@ def compiler(scratch: Path) -> list[str]:
     zig = Path(package.origin).parent
     for name in THIRD_PARTY:
         (scratch / name).symlink_to(Path("/usr/include", name))
-    (scratch / "OpenCL").symlink_to("CL")  # Apple's name for it, which StarPU's headers use
+    undone = "".join(f"#undef STARPU_{name}\n" for name in NOT_ON_MACOS)
+    (scratch / "starpu_config.h").write_text(f"#include_next <starpu_config.h>\n{undone}")
     command = [str(zig / "zig"), "clang", "--driver-mode=g++", "-target", f"arm64-apple-macos{OLDEST_MACOS}"]
     command += ["-std=c++20", "-nostdinc", "-nostdinc++", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations"]
     for folder in ("libcxx/include", "libcxxabi/include", "include", "libc/include/any-macos-any"):
