@@ -1,4 +1,4 @@
-"""Array workloads. Each is written once for NumPy and PyTorch, and once for JAX."""
+"""Array workloads. Each is written once for NumPy, CuPy and PyTorch, and once for JAX."""
 
 import random
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness import CORES, Call, data, peer, zeros
+from harness import Call, data, import_torch, peer, zeros
 
 N = 4096
 Inputs = Callable[[], list[np.ndarray]]
@@ -18,7 +18,7 @@ def inputs(count: int, *shape: int, dtype: type = np.float32) -> Inputs:
 
 
 def eager(workload: str, make: Inputs, *buffers: tuple[int, ...], only: str = "") -> Callable:
-    """Registers f(library, *inputs, *preallocated buffers) for NumPy and PyTorch."""
+    """Registers f(library, *inputs, *preallocated buffers) for NumPy, CuPy and PyTorch, or for those that `only` lists."""
 
     def arguments() -> list[np.ndarray]:
         given = make()
@@ -29,14 +29,17 @@ def eager(workload: str, make: Inputs, *buffers: tuple[int, ...], only: str = ""
             return partial(f, np, *arguments())
 
         def with_torch() -> Call:
-            import torch
-
-            torch.set_num_threads(CORES)
+            torch = import_torch()
             torch.set_grad_enabled(False)
-            return partial(f, torch, *map(torch.from_numpy, arguments()))
+            return partial(f, torch, *map(torch.as_tensor, arguments()))
 
-        for name, setup in (("numpy", with_numpy), ("torch", with_torch)):
-            if only in ("", name):
+        def with_cupy() -> Call:
+            import cupy
+
+            return partial(f, cupy, *map(cupy.asarray, arguments()))
+
+        for name, setup in (("numpy", with_numpy), ("torch", with_torch), ("cupy", with_cupy)):
+            if not only or name in only.split():
                 peer(workload, name)(setup)
         return f
 
@@ -98,7 +101,7 @@ def traced(workload: str, make: Inputs) -> Callable:
 
 # triad
 TRIAD = inputs(2, 2**25)
-eager("triad", TRIAD, (2**25,), only="numpy")(lambda xp, b, c, a: xp.add(b, xp.multiply(c, 3, out=a), out=a))
+eager("triad", TRIAD, (2**25,), only="numpy cupy")(lambda xp, b, c, a: xp.add(b, xp.multiply(c, 3, out=a), out=a))
 eager("triad", TRIAD, (2**25,), only="torch")(lambda xp, b, c, a: xp.add(b, c, alpha=3, out=a))
 jitted("triad", TRIAD)(lambda jax, b, c: b + 3 * c)
 traced("triad", TRIAD)(lambda dr, b, c: dr.fma(3, c, b))
@@ -139,19 +142,21 @@ jitted("transpose_add", inputs(2, N, N))(lambda jax, a, b: a + b.T)
 SQUARE = inputs(1, N, N)
 eager("sum_rows", SQUARE, (N,), only="numpy")(lambda xp, a, s: xp.vecdot(a, a, out=s))
 eager("sum_rows", SQUARE, (N,), only="torch")(lambda xp, a, s: xp.linalg.vector_norm(a, dim=1, out=s).square_())
+eager("sum_rows", SQUARE, only="cupy")(lambda xp, a: (a * a).sum(axis=1))
 jitted("sum_rows", SQUARE, donate=False)(lambda jax, a: (a * a).sum(1))
 eager("sum_cols", SQUARE, (N,), only="numpy")(lambda xp, a, s: xp.einsum("ij,ij->j", a, a, out=s))
 eager("sum_cols", SQUARE, (N, N), (N,), only="torch")(lambda xp, a, t, s: xp.sum(xp.mul(a, a, out=t), 0, out=s))
+eager("sum_cols", SQUARE, only="cupy")(lambda xp, a: (a * a).sum(axis=0))
 jitted("sum_cols", SQUARE, donate=False)(lambda jax, a: (a * a).sum(0))
 
 # softmax
 LOGITS = inputs(1, N, 1024)
 
 
-@eager("softmax", LOGITS, (N, 1024), only="numpy")
+@eager("softmax", LOGITS, (N, 1024), only="numpy cupy")
 def _(xp: Any, a: Any, y: Any) -> Any:
-    xp.exp(xp.subtract(a, a.max(1, keepdims=True), out=y), out=y)
-    return xp.multiply(y, 1 / y.sum(1, keepdims=True), out=y)
+    xp.exp(xp.subtract(a, a.max(axis=1, keepdims=True), out=y), out=y)
+    return xp.multiply(y, 1 / y.sum(axis=1, keepdims=True), out=y)
 
 
 eager("softmax", LOGITS, (N, 1024), only="torch")(lambda xp, a, y: xp.softmax(a, 1, out=y))
@@ -186,7 +191,7 @@ for gemm, real in (("gemm", np.float32), ("gemm_f64", np.float64)):
 
 
 # sort, cumsum
-@eager("sort", inputs(1, 2**22), (2**22,), only="numpy")
+@eager("sort", inputs(1, 2**22), (2**22,), only="numpy cupy")
 def _(xp: Any, a: Any, y: Any) -> Any:
     y[...] = a
     y.sort()
@@ -198,6 +203,17 @@ jitted("sort", inputs(1, 2**22))(lambda jax, a: jax.numpy.sort(a, stable=False))
 eager("cumsum", inputs(1, 2**24), (2**24,))(lambda xp, a, y: xp.cumsum(a, 0, out=y))
 jitted("cumsum", inputs(1, 2**24))(lambda jax, a: a.cumsum())
 traced("cumsum", inputs(1, 2**24))(lambda dr, a: dr.cumsum(a))
+
+
+# fft_1024, fft_1000, fft_1009, fft_cube
+def complex_rows(n: int) -> Inputs:
+    return lambda: [data(1, N, 2 * n).view(np.complex64)]
+
+
+for length in (1024, 1000, 1009):
+    eager(f"fft_{length}", complex_rows(length), only="torch cupy")(lambda xp, a: xp.fft.fft(a))
+CUBE = inputs(1, 256, 256, 256, dtype=np.float64)
+eager("fft_cube", CUBE, only="torch cupy")(lambda xp, a: xp.fft.irfftn(xp.fft.rfftn(a), norm="forward"))
 
 
 # compile

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness import CORES, Call, peer, uniform
+from harness import CORES, DEVICE, Call, peer, uniform
 
 State = Sequence[Any]  # three components, each a scalar or an array over trajectories
 
@@ -109,6 +109,9 @@ def import_diffrax() -> tuple[Any, Any]:
 
 def ensemble(jax: Any, solve: Callable, parameters: np.ndarray, chunk: int) -> Call:
     """Maps solve over the parameters: pmap over cores, a loop over chunks, vmap within a chunk."""
+    if DEVICE != "cpu":
+        whole, given = jax.jit(jax.vmap(solve)), jax.device_put(parameters)
+        return lambda: whole(given).block_until_ready()
     count, each = len(parameters), parameters.shape[1:]
     chunks = -(-count // (CORES * chunk))
     padded = np.resize(parameters, (CORES, chunks, chunk, *each))

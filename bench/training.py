@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from harness import CORES, Call, data, peer, uniform
+from harness import Call, data, import_torch, peer, uniform
 
 RATE = 1e-3
 
@@ -53,9 +53,7 @@ class Perceptron:
 
 
 def started_torch() -> Any:
-    import torch
-
-    torch.set_num_threads(CORES)
+    torch = import_torch()
     torch.set_flush_denormal(True)
     return torch
 

@@ -27,6 +27,9 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU")
   # GCC 12 reports these in correct code, its own standard library's included.
   add_compile_options(-Wno-maybe-uninitialized -Wno-restrict -Wno-array-bounds -Wno-stringop-overflow
                       -Wno-stringop-overread -Wno-free-nonheap-object)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    add_compile_options(-Wno-dangling-reference)  # it takes any result of a call with a temporary to refer to that
+  endif()
 else()
   add_compile_options(-Wno-deprecated-declarations)  # Clang 19 reports libstdc++ 12's own std::stable_sort
 endif()

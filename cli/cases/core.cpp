@@ -145,6 +145,21 @@ void add_kernels(Cases& cases) {
                        return totals;
                      }});
   }
+  cases.push_back({"kernel, 64-bit atomics", 0, [] {
+                     const Array highest = zeros({3}, i64);
+                     Kernel("highest", [](Ref out, Ref x) { atomic_max(out(global_id() % 3), x(global_id())); })(
+                         {{5000}}, highest, sample({5000}, i64));
+                     return highest;
+                   }});
+  cases.push_back({"kernel, 20 KB of private memory", 0, [] {
+                     const Array out = zeros({70}, i32);
+                     Kernel("private", [](Ref y) {
+                       const Ref own = private_array({5000}, i32);
+                       for_(0, 5000, [&](Value k) { own(k) = k ^ global_id(); });
+                       y(global_id()) = own(own(global_id() * 50));
+                     })({{70}, {32}}, out);
+                     return out;
+                   }});
   cases.push_back({"kernel, 70,000 rows", 0, [] {
                      const Array out = zeros({70000}, i32);
                      Kernel("rows", [](Ref y) { y(global_id(1)) = global_id(1); })({{1, 70000}, {1, 1}}, out);

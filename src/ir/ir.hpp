@@ -8,6 +8,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -126,6 +127,12 @@ inline constexpr std::uint64_t grid_number_bytes = 24;
 
 using GroupShape = std::array<std::int64_t, 3>;
 
+/// A buffer that the driver supplies, with room for so many consecutive groups. It must never run more at once.
+struct Scratch {
+  std::uint32_t slot;
+  std::int64_t bytes, groups;
+};
+
 struct Kernel {
   std::string name;  // users' text
   std::vector<Memory> memories;
@@ -141,6 +148,9 @@ struct Kernel {
 
   /// Whether a product and a sum in the body may be rounded once. Within one of its functions they always may.
   bool contracts = true;
+
+  /// Set by lower_private_memory.
+  std::optional<Scratch> scratch = {};
 
   std::int64_t group_items() const { return group[0] * group[1] * group[2]; }
 };

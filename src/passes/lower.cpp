@@ -51,9 +51,10 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
   kernel = lower_booleans(kernel);
   if (target.loops_over_items) kernel = hide_trip_counts(simplify(std::move(kernel)));
   kernel = fit_registers(simplify(std::move(kernel)), target, geometry);
+  const bool locks = ir::buffer_count(kernel) > lock_slot;
+  kernel = lower_private_memory(std::move(kernel), target);
   ir::verify(kernel);
   check_limits(kernel, target);
-  const bool locks = ir::buffer_count(kernel) > lock_slot;
   return {std::move(kernel), std::move(emulated), locks ? std::optional(lock_slot) : std::nullopt};
 }
 

@@ -12,6 +12,9 @@ using ir::Atomic;
 using ir::Id;
 using ir::Op;
 
+/// About a second's worth on a GPU.
+constexpr int most_idle_attempts = 1 << 20;
+
 Value to_bits(const Value& x) {
   return x.dtype() == boolean ? x.astype(u8) : x.reinterpret(unsigned_type(itemsize(x.dtype())));
 }
@@ -146,6 +149,9 @@ class AtomicLowerer {
   /// Lanes in lockstep hang if the lock's holder waits for the others at a branch, so the loop has none: all go through
   /// the same steps, and those without the lock add zeros. The IR has no fences, so each step is ordered after the one
   /// before by a zero that it computes from that one's result.
+  ///
+  /// A lock counts up, in 31 bits, and is odd while it is held. Some GPUs never run its holder while others wait
+  /// (Sorensen et al., OOPSLA 2021), so an item that sees it stand still for long gives up, and says so.
   Value under_lock(const Update& update) const {
     const trace::Memory words(update.memory, u32);
     const trace::Memory locks = trace::Memory::buffer(lock_slot_, u32);
@@ -153,8 +159,11 @@ class AtomicLowerer {
     if (kernel_.memories[update.memory].space == ir::Space::local) which += trace::position(Op::group_id) * 61;
     which &= lock_count - 1;
     Value old = trace::constant(0, u64), waiting = trace::constant(true, boolean);
+    Value seen = atomic_read(locks, which), patience = trace::constant(most_idle_attempts, i32);
     const auto attempt = [&] {
-      const Value state = locks.compare_exchange(which, 0, 1), mine = state == 0, after_locking = state >> 1;
+      const Value open = (seen + 1) & 0x7FFFFFFE;
+      const Value state = locks.compare_exchange(which, open, open + 1), mine = state == open;
+      const Value after_locking = state >> 31;
       const auto add = [&](int k, const Value& amount) {
         return words.atomic(Atomic::add, word_index(update, k), amount);
       };
@@ -164,11 +173,14 @@ class AtomicLowerer {
       const Value low_again = add(0, where(mine, low_half(next) - low, 0));
       const Value high_again = add(1, where(mine, high_half(next) - high, 0));
       const Value after_writing = (low_again ^ low) | (high_again ^ high);
-      locks.atomic(Atomic::add, which, where(mine, after_writing - 1, 0));
-      waiting = !mine;
+      locks.atomic(Atomic::add, which, where(mine, after_writing + ((open + 2) & 0x7FFFFFFF) - (open + 1), 0));
+      patience = where(mine || state != seen, most_idle_attempts, patience - 1);
+      seen = state;
+      waiting = !mine && patience > 0;
     };
     // The test comes first: llvmpipe loses what a round loads in the lanes that leave at the end of that round.
     while_([&] { return waiting; }, attempt);
+    if_(patience == 0, [&] { locks.atomic(Atomic::add, lock_count, 1); });
     return old;
   }
 

@@ -40,7 +40,8 @@ struct Lowered {
   ir::Kernel kernel;
   /// Those of the kernel's types as traced that the target lacks.
   std::vector<DType> emulated;
-  /// Set if the kernel takes one buffer more, in this slot: `lock_count` words of zero, which it leaves so.
+  /// Set if the kernel takes one buffer more, in this slot: `lock_count` locks and one word after them, in which it
+  /// counts the updates that it gave up on. All start at zero.
   std::optional<std::uint32_t> lock_slot;
 };
 
@@ -110,6 +111,9 @@ ir::Kernel emulate_i64(const ir::Kernel& kernel);
 /// Reschedules, recomputes and spills until `live_values` is within the target's registers, and within what its
 /// compiler handles quickly. `simplify` would undo it.
 ir::Kernel fit_registers(ir::Kernel kernel, const Target& target, const Geometry& geometry);
+
+/// Moves the largest private memories to a scratch buffer, until the rest fit the target's stack.
+ir::Kernel lower_private_memory(ir::Kernel kernel, const Target& target);
 
 /// The most 32-bit words that a work item holds at once, with those of the functions that it is in at the time.
 int live_values(const ir::Kernel& kernel);

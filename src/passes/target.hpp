@@ -33,6 +33,9 @@ struct Target {
   /// The system may end a kernel that runs for seconds, as it does on a GPU that drives a display.
   bool has_watchdog = false;
 
+  /// Its arithmetic may take an f32 subnormal for 0, and give 0 in place of one.
+  bool flushes_subnormals = false;
+
   /// Refuse a 64-bit type where it would be emulated.
   bool strict = false;
 
@@ -43,6 +46,7 @@ struct Target {
   std::int64_t max_registers = std::int64_t{1} << 30;  // live 32-bit words in a work item
   std::int64_t local_bytes = 32 << 10;
   std::int64_t private_bytes = std::int64_t{1} << 30;  // of all the items of a group together
+  std::int64_t stack_bytes = std::int64_t{1} << 30;    // of one item; its driver takes a Scratch for more
   std::int64_t number_bytes = 4096;
 
   /// Threads of a CPU, or compute units of a GPU.

@@ -10,6 +10,7 @@
 #include "runtime/compiler_call.hpp"
 #include "runtime/counters.hpp"
 #include "runtime/disk_cache.hpp"
+#include "runtime/locks.hpp"
 #include "runtime/refusal.hpp"
 
 namespace weft::runtime {
@@ -68,15 +69,6 @@ std::shared_ptr<const Program> shared(std::unique_ptr<Program> program, Hardware
     }
   };
   return {program.release(), unload};
-}
-
-Block make_locks(DeviceState& device) {
-  const std::vector<std::uint32_t> open(passes::lock_count);
-  const std::size_t bytes = std::span(open).size_bytes();
-  const Block block = device.hardware.allocator.take(bytes);
-  if (block.handle == nullptr) fail<OutOfMemory>("cannot allocate the locks of 64-bit atomics on ", device.spec());
-  device.driver().copy_in(block, 0, open.data(), bytes);
-  return block;
 }
 
 Compiled prepare(const Target& target, const Compiler& compiler, const ir::Kernel& kernel,
@@ -223,7 +215,7 @@ const Executable& compile(DeviceState& device, const Hash& key, FunctionRef<ir::
               item_work(lowered.kernel), lowered.lock_slot,    ir::identity(kernel)};
     });
   }
-  if (made.lock_slot && device.hardware.locks.handle == nullptr) device.hardware.locks = make_locks(device);
+  if (made.lock_slot) make_locks(device);
   ++device.executables_made;
   return device.executables.add(key, std::move(made));
 }

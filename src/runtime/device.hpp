@@ -30,6 +30,8 @@ struct Hardware {
   std::unordered_map<Hash, std::weak_ptr<const Program>, Hash::Hasher> programs;
   /// For the kernels that emulate 64-bit atomics. Made for the first of them.
   Block locks;
+  /// How many updates those kernels had given up on when a thread last looked.
+  std::uint32_t lost_updates = 0;
   /// How many threads are making a Recording.
   int dry_runs = 0;
 };

@@ -6,6 +6,7 @@
 #include "base/per_thread.hpp"
 #include "base/text.hpp"
 #include "runtime/buffer.hpp"
+#include "runtime/locks.hpp"
 #include "runtime/recording.hpp"
 
 namespace weft::runtime {
@@ -126,6 +127,7 @@ void report_fault(const trace::Memory& record, const Value& site, const Value& i
 }
 
 void throw_pending_faults() {
+  throw_if_locks_stuck();
   Unread* const unread = PerThread<Unread>::find();
   while (unread != nullptr && !unread->records.empty()) {
     const auto [device, block] = unread->records.back();

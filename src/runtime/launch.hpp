@@ -16,6 +16,7 @@
 #include "passes/passes.hpp"
 #include "runtime/buffer.hpp"
 #include "runtime/counters.hpp"
+#include "runtime/locks.hpp"
 #include "runtime/profile.hpp"
 #include "trace/trace.hpp"
 
@@ -80,7 +81,7 @@ void send(DeviceState& device, const Executable& executable, Arguments arguments
           const Event& event) {
   if (executable.lock_slot) {
     buffers.resize(*executable.lock_slot);  // the kernel uses none of those that this may drop
-    buffers.push_back(device.hardware.locks);
+    buffers.push_back(locks_for_launch(device));
   }
   arguments.buffers = {buffers.data(), buffers.size()};
   profiled(device, event, [&] { device.driver().launch(*executable.program, arguments); });

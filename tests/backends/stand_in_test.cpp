@@ -1,7 +1,5 @@
 // The CUDA, HIP and Metal back ends on the stand-in drivers of tests/stand_ins. These tests exist only in a process
 // whose WEFT_TEST_STAND_IN names that library, and whose WEFT_TEST_DEVICES names one vendor's two devices.
-#include <dlfcn.h>
-
 #include <cstdlib>
 #include <map>
 #include <thread>
@@ -16,6 +14,7 @@
 #include "support/arrays.hpp"
 #include "support/build.hpp"
 #include "support/scratch.hpp"
+#include "support/stand_ins.hpp"
 
 #if WEFT_HAS_DLPACK
 #include <dlpack/dlpack.h>
@@ -31,16 +30,6 @@ using test::HasElements;
 using test::IsIdenticalTo;
 using test::ThrowsWith;
 using testing::HasSubstr;
-
-/// Points this process and its children at the stand-ins.
-std::vector<std::string> stand_in_specs() {
-  const std::string library = environment("WEFT_TEST_STAND_IN");
-  if (library.empty()) return {};
-  for (const char* name : {"CUDA", "NVRTC", "CUBLAS", "CUFFT", "HIP", "HIPRTC", "ROCBLAS", "METAL"}) {
-    setenv(cat("WEFT_", name, "_LIBRARY").c_str(), library.c_str(), 1);
-  }
-  return test::device_specs();
-}
 
 class StandIn : public testing::TestWithParam<std::string> {
  protected:
@@ -58,19 +47,10 @@ class StandIn : public testing::TestWithParam<std::string> {
 
   template <class Function>
   static Function* entry(const std::string& name) {
-    static void* const library = dlopen(environment("WEFT_TEST_STAND_IN").c_str(), RTLD_NOW);
-    return reinterpret_cast<Function*>(dlsym(library, name.c_str()));
+    return reinterpret_cast<Function*>(test::stand_in_symbol(name));
   }
 
-  /// How many launches, products, graphs and command buffers `work` hands to the driver.
-  static std::int64_t submissions_of(const std::function<void()>& work) {
-    const auto count = entry<std::int64_t()>("stand_in_submissions");
-    default_device().synchronize();
-    const std::int64_t before = count();
-    work();
-    default_device().synchronize();
-    return count() - before;
-  }
+  static std::int64_t submissions_of(const std::function<void()>& work) { return test::counts_of(work).submissions; }
 
   static test::Outcome command(const std::string& variables, const std::string& arguments) {
     return test::run_command(cat(variables, ' ', test::program("weft"), ' ', arguments));
@@ -79,7 +59,7 @@ class StandIn : public testing::TestWithParam<std::string> {
   DeviceScope scope_{device(GetParam())};
 };
 
-INSTANTIATE_TEST_SUITE_P(On, StandIn, testing::ValuesIn(stand_in_specs()), test::name_of_spec);
+INSTANTIATE_TEST_SUITE_P(On, StandIn, testing::ValuesIn(test::stand_in_specs(false)), test::name_of_spec);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(StandIn);
 
 TEST_P(StandIn, PassesTheCheckWithKernelsThatTheVendorsCompilerTakesWithoutSpills) {
@@ -283,6 +263,49 @@ TEST_P(StandIn, KeepsCommandBuffersShortAndWorksOnAfterTheWatchdog) {
   EXPECT_THAT([&] { (x + 1).to_vector<int>(); }, ThrowsWith<DeviceError>("the work that was queued is lost"));
   lift();
   expect_to_work(default_device());
+}
+
+TEST_P(StandIn, GivesUpOnALockThatIsNeverOpenedAndSaysSo) {
+  if (vendor() != "metal") GTEST_SKIP() << "this device has 64-bit atomics";
+  const Kernel raise("raise", [](Ref x) { atomic_max(x(0), global_id().astype(i64) << 40); });
+  const auto highest = [&] {
+    const Array x = zeros({1}, i64);
+    raise({{2}, {2}}, x);
+    return x.item<std::int64_t>();
+  };
+  EXPECT_EQ(highest(), std::int64_t{1} << 40);
+  runtime::DeviceState& state = runtime::state_of(default_device());
+  const auto set_first_lock = [&](std::uint32_t word) {
+    const runtime::Lock lock = state.lock();
+    state.driver().copy_in(state.hardware.locks, 0, &word, sizeof word);
+  };
+  set_first_lock(7);
+  EXPECT_THAT(highest, ThrowsWith<DeviceError>("atomic updates were lost"));
+  EXPECT_EQ(highest(), std::int64_t{1} << 40);
+  set_first_lock(0x7FFFFFFE);  // where its count starts again
+  EXPECT_EQ(highest(), std::int64_t{1} << 40);
+}
+
+TEST_P(StandIn, GivesEachItemPrivateArraysLargerThanItsStack) {
+  constexpr int length = 3000, columns = 70, rows = 33;
+  const Kernel kernel("deep", [](Ref out) {
+    const Ref wide = private_array({length}, i64), narrow = private_array({length + 1}, i16);
+    const Value own = global_id(1) * columns + global_id(0), slot = own % length;
+    wide(slot) = own.astype(i64) << 33;
+    narrow(length - slot) = own;
+    wide(length - 1 - slot) = -1;
+    barrier();  // so that the group's other items have written theirs
+    out(global_id(1), global_id(0)) = (wide(slot) >> 33) + narrow(length - slot);
+  });
+  const Array out = zeros({rows, columns}, i32);
+  kernel({{columns, rows}, {2, 1}}, out);
+  EXPECT_THAT(out, IsIdenticalTo(counting({rows, columns}, i32) * 2));
+}
+
+TEST_P(StandIn, TakesASubnormalForItselfOrForZero) {
+  const Array x = asarray(std::vector{0x1p-147F, -0x1p-129F});
+  EXPECT_EQ((x * 0x1p100).to_vector<float>()[0] == 0, runtime::state_of(default_device()).target.flushes_subnormals);
+  EXPECT_THAT(cbrt(x), HasElements(0x1p-49, -0x1p-43));
 }
 
 TEST_P(StandIn, ServesAnyThread) {

@@ -4,6 +4,7 @@
 #include <weft/control.hpp>
 
 #include "passes/passes.hpp"
+#include "runtime/device.hpp"
 #include "support/devices.hpp"
 #include "support/lanes.hpp"
 #include "support/ulps.hpp"
@@ -108,6 +109,18 @@ Cases<T> make_cases(int count) {
   return cases;
 }
 
+/// The least error where any subnormal among the operands and the result may have become 0.
+template <class T>
+double ulps_if_flushed(T got, long double (*truth)(long double, long double), T x, T y) {
+  const auto flushed = [](auto a) { return std::abs(a) < std::numeric_limits<T>::min() ? a * 0 : a; };
+  double least = std::numeric_limits<double>::infinity();
+  for (const T first : {x, flushed(x)}) {
+    for (const T second : {y, flushed(y)})
+      least = std::min({least, ulps(got, truth(first, second)), ulps(got, flushed(truth(first, second)))});
+  }
+  return least;
+}
+
 template <class T>
 void expect_within_4_ulps(Device device, int count = 1500) {
   if (std::numeric_limits<long double>::digits <= std::numeric_limits<T>::digits) {
@@ -118,8 +131,10 @@ void expect_within_4_ulps(Device device, int count = 1500) {
   const std::vector<T> got = cases.run();
   std::array<std::pair<double, std::size_t>, functions.size()> worst{};
   for (std::size_t i = 0; i < got.size(); ++i) {
-    const long double truth = functions[cases.which[i]].truth(cases.x[i], cases.y[i]);
-    double error = ulps(got[i], truth);
+    const auto truth = functions[cases.which[i]].truth;
+    double error = ulps(got[i], truth(cases.x[i], cases.y[i]));
+    if (sizeof(T) == 4 && runtime::state_of(device).target.flushes_subnormals)
+      error = std::min(error, ulps_if_flushed(got[i], truth, cases.x[i], cases.y[i]));
     if (cases.exact[i] && error > 0.1) error = std::numeric_limits<double>::infinity();
     worst[cases.which[i]] = std::max(worst[cases.which[i]], {error, i});
   }

@@ -9,8 +9,7 @@ endif()
 
 add_library(weft_stand_ins MODULE simulator.cpp gpu.cpp metal.cpp)
 target_include_directories(weft_stand_ins PRIVATE ${PROJECT_SOURCE_DIR}/src)
-target_compile_definitions(weft_stand_ins PRIVATE STAND_IN_CLANG="${WEFT_CLANG}"
-                                                  STAND_IN_INCLUDE="${CMAKE_CURRENT_SOURCE_DIR}/include")
+add_compile_definitions(STAND_IN_CLANG="${WEFT_CLANG}" STAND_IN_INCLUDE="${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_compile_options(weft_stand_ins PRIVATE -O1)
 target_link_libraries(weft_stand_ins PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(weft_tests weft_stand_ins)
@@ -37,13 +36,37 @@ foreach(vendor IN LISTS vendors)
                         WEFT_CACHE_BYTES=0 ROCBLAS_TENSILE_LIBPATH=${CMAKE_CURRENT_BINARY_DIR}/rocblas)
 endforeach()
 
+weft_test(NAME subnormals_on_metal COMMAND weft_tests --gtest_brief=1 --gtest_filter=On/Math.F32*
+          ENVIRONMENT WEFT_TEST_STAND_IN=$<TARGET_FILE:weft_stand_ins> WEFT_TEST_DEVICES=metal:0)
+
+# The same as counting drivers, with the vendors' own compilers. See backends/budgets_test.cpp.
+set(counted_cuda sm_90)
+set(counted_hip gfx90a)
+list(REMOVE_ITEM vendors metal)
+foreach(vendor IN LISTS vendors)
+  weft_test(NAME budgets_on_${vendor} COMMAND weft_tests --gtest_brief=1 --gtest_filter=*Budgets*
+            ENVIRONMENT WEFT_TEST_STAND_IN=$<TARGET_FILE:weft_stand_ins> WEFT_TEST_DEVICES=${vendor}:0
+                        WEFT_STAND_IN_COUNTS=${counted_${vendor}} ROCBLAS_TENSILE_LIBPATH=${CMAKE_CURRENT_BINARY_DIR}/rocblas)
+endforeach()
+
+find_library(WEFT_OPENCL_LOADER OpenCL)
+if(WEFT_OPENCL_INCLUDE AND WEFT_OPENCL_LOADER)
+  add_library(weft_opencl_as_gpu MODULE opencl.cpp simulator.cpp)
+  target_include_directories(weft_opencl_as_gpu SYSTEM PRIVATE ${WEFT_OPENCL_INCLUDE})
+  target_link_options(weft_opencl_as_gpu PRIVATE LINKER:--no-as-needed)
+  target_link_libraries(weft_opencl_as_gpu PRIVATE ${WEFT_OPENCL_LOADER} ${CMAKE_DL_LIBS})
+  target_compile_options(weft_opencl_as_gpu PRIVATE -O0)
+  weft_test(NAME lazy_allocation COMMAND weft_tests --gtest_brief=1 --gtest_filter=LazyDriver.*
+            ENVIRONMENT WEFT_OPENCL_LIBRARY=$<TARGET_FILE:weft_opencl_as_gpu>)
+  set_tests_properties(lazy_allocation PROPERTIES LABELS plain)
+endif()
+
 if(TARGET Weft::pencil)
   add_executable(mpi_on_stand_ins mpi/main.cpp)
   target_link_libraries(mpi_on_stand_ins PRIVATE Weft::pencil ${CMAKE_DL_LIBS})
   target_compile_options(mpi_on_stand_ins PRIVATE -O0)
   set(libraries CUDA NVRTC CUFFT HIP HIPRTC)
   list(TRANSFORM libraries REPLACE ".+" "WEFT_\\0_LIBRARY=$<TARGET_FILE:weft_stand_ins>")
-  list(REMOVE_ITEM vendors metal)
   foreach(vendor IN LISTS vendors)
     weft_test(NAME mpi_on_${vendor} RANKS 2 COMMAND mpi_on_stand_ins $<TARGET_FILE:weft_stand_ins> ${vendor}
               ENVIRONMENT ${libraries} WEFT_GPU_AWARE_MPI=1 WEFT_CACHE_BYTES=0)

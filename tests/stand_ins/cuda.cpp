@@ -27,7 +27,7 @@ static_assert(+invalid_value == CUDA_ERROR_INVALID_VALUE && +out_of_memory == CU
 
 namespace {
 
-auto& gpus = *new std::array{Gpu{0, "sm_80", 32, 48 << 10}, Gpu{1, "sm_90", 32, 48 << 10}};
+auto& gpus = *new std::array{Gpu{0, is_counting() ? counted() : "sm_80", 32, 48 << 10}, Gpu{1, "sm_90", 32, 48 << 10}};
 bool started = false;
 // No destructor, since arrays are freed after a thread's own objects.
 thread_local std::array<Gpu*, 8> contexts;
@@ -70,7 +70,7 @@ extern "C" int stand_in_current_cuda() { return context_count > 0 ? current().or
 #define LOCKED(status) (enter(), static_cast<CUresult>(status))
 
 // clang-format off
-CUresult cuDriverGetVersion(int* version) { return LOCKED(give(version, fault("old") ? 10020 : 12040)); }
+CUresult cuDriverGetVersion(int* version) { return LOCKED(give(version, fault("old") ? 10020 : is_counting() ? 13000 : 12040)); }
 CUresult cuInit(unsigned flags) {
   const auto lock = enter();
   started = flags == 0 && !fault("start");
@@ -87,7 +87,7 @@ CUresult cuGetErrorName(CUresult error, const char** name) {
 
 CUresult cuDeviceGetCount(int* count) { return LOCKED(give(count, gpus.size())); }
 CUresult cuDeviceGet(CUdevice* device, int ordinal) { return LOCKED(give(device, gpu_of(ordinal).ordinal)); }
-CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return LOCKED(give(bytes, Gpu::memory_bytes)); }
+CUresult cuDeviceTotalMem(size_t* bytes, CUdevice) { return LOCKED(give(bytes, Gpu::memory_bytes())); }
 CUresult cuDeviceGetName(char* name, int size, CUdevice device) {
   std::snprintf(name, static_cast<std::size_t>(size), "Stand-in for %s", gpu_of(device).architecture.c_str());
   return CUDA_SUCCESS;
@@ -98,11 +98,11 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return LOCKED(give(value, Gpu::max_group));
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return LOCKED(give(value, gpu.local_bytes));
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return LOCKED(give(value, gpu.lanes));
-    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return LOCKED(give(value, Gpu::cores));
+    case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return LOCKED(give(value, Gpu::cores()));
     case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: return LOCKED(give(value, gpu.ordinal == 1));
     case CU_DEVICE_ATTRIBUTE_INTEGRATED: return LOCKED(give(value, 0));
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return LOCKED(give(value, gpu.architecture[3] - '0'));
-    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return LOCKED(give(value, gpu.architecture[4] - '0'));
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: return LOCKED(give(value, std::stoi(gpu.architecture.substr(3)) / 10));
+    case CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: return LOCKED(give(value, gpu.architecture.back() - '0'));
     default: return CUDA_ERROR_INVALID_VALUE;
   }
 }
@@ -172,11 +172,11 @@ CUresult cuModuleLoadData(CUmodule* handle, const void* image) {
 CUresult cuModuleUnload(CUmodule module) { delete reinterpret_cast<Module*>(module); return CUDA_SUCCESS; }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   *function = reinterpret_cast<CUfunction>(module);
-  return LOCKED(std::strcmp(name, module_of(*function).kernel->facts.name) == 0 ? success : not_found);
+  return LOCKED(module_of(*function).has(name) ? success : not_found);
 }
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfunction function) {
   switch (attribute) {
-    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return LOCKED(give(value, module_of(function).kernel->facts.max_group));
+    case CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return LOCKED(give(value, module_of(function).max_group()));
     case CU_FUNC_ATTRIBUTE_NUM_REGS: return LOCKED(give(value, module_of(function).registers()));
     case CU_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return LOCKED(give(value, 0));
     default: return CUDA_ERROR_INVALID_VALUE;

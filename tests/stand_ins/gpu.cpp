@@ -16,7 +16,8 @@ namespace {
 
 struct Allocation {
   const Gpu* gpu;  // null for pinned memory
-  std::unique_ptr<Pages> pages;
+  std::size_t bytes;
+  std::unique_ptr<Pages> pages;  // null for the device's memory, if the driver counts
 };
 
 using Allocations = std::map<const std::byte*, Allocation>;
@@ -33,8 +34,7 @@ std::byte* find(const Gpu* gpu, const void* address, std::size_t bytes) {
   if (after == allocations().begin()) return nullptr;
   const auto& [base, allocation] = *std::prev(after);
   const auto offset = static_cast<std::size_t>(start - base);
-  return allocation.gpu == gpu && offset + bytes <= allocation.pages->size() ? allocation.pages->data() + offset
-                                                                             : nullptr;
+  return allocation.gpu == gpu && offset + bytes <= allocation.bytes ? allocation.pages->data() + offset : nullptr;
 }
 
 std::byte* backing(const Gpu& gpu, const void* address, std::size_t bytes) {
@@ -46,6 +46,11 @@ std::byte* backing(const Gpu& gpu, const void* address, std::size_t bytes) {
 thread_local bool is_capturing = false;
 
 void require_no_capture() { require(!is_capturing, "a thread that captures does not allocate, free, copy or wait"); }
+
+void count(const Stream& stream, std::int64_t& of_its_kind) {
+  ++of_its_kind;
+  if (!stream.capture) ++counts().submissions;
+}
 
 using Number = std::complex<double>;
 
@@ -83,6 +88,7 @@ void write(void* at, Element type, Number value) {
 Status Stream::push(std::function<void()> step) {
   constexpr std::size_t deepest = 1024;
   if (gpu.health() != success) return gpu.health();
+  if (is_counting()) step = [] {};
   if (capture) {
     capture->steps.push_back(std::move(step));
     return success;
@@ -94,6 +100,7 @@ Status Stream::push(std::function<void()> step) {
 
 Status Stream::run_until(std::uint64_t steps) {
   require_no_capture();
+  counts().waits += done < steps ? 1 : 0;
   while (done < steps && gpu.health() == success) {
     const std::function<void()> step = std::move(work.front());
     work.pop_front();
@@ -129,7 +136,7 @@ Status end_capture(Stream& stream, Graph** graph) {
 }
 
 Status launch(Stream& stream, const Graph& executable) {
-  count_submission();
+  ++counts().submissions;
   return stream.push([executable] {
     for (const std::function<void()>& step : executable.steps) step();
   });
@@ -145,9 +152,10 @@ Status allocate(Gpu& gpu, void** address, std::size_t bytes) {
   require_no_capture();
   if (gpu.health() != success) return gpu.health();
   if (bytes == 0) return invalid_value;
-  if (fault("allocate", gpu.ordinal) || bytes > Gpu::memory_bytes - gpu.used_bytes) return out_of_memory;
+  if (fault("allocate", gpu.ordinal) || bytes > Gpu::memory_bytes() - gpu.used_bytes) return out_of_memory;
   *address = mmap(nullptr, bytes, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  allocations()[static_cast<std::byte*>(*address)] = {&gpu, std::make_unique<Pages>(bytes)};
+  allocations()[static_cast<std::byte*>(*address)] = {&gpu, bytes,
+                                                      is_counting() ? nullptr : std::make_unique<Pages>(bytes)};
   gpu.used_bytes += bytes;
   return success;
 }
@@ -156,15 +164,15 @@ Status release(Gpu& gpu, void* address) {
   require_no_capture();
   const auto gone = allocations().extract(static_cast<std::byte*>(address));
   require(!gone.empty() && gone.mapped().gpu == &gpu, "what is freed was allocated on the current device");
-  gpu.used_bytes -= gone.mapped().pages->size();
-  munmap(address, gone.mapped().pages->size());
+  gpu.used_bytes -= gone.mapped().bytes;
+  munmap(address, gone.mapped().bytes);
   return gpu.health();
 }
 
 Status allocate_pinned(void** memory, std::size_t bytes) {
   auto pages = std::make_unique<Pages>(bytes);
   std::byte* const start = pages->data();
-  allocations()[start] = {nullptr, std::move(pages)};
+  allocations()[start] = {nullptr, bytes, std::move(pages)};
   *memory = start;
   return success;
 }
@@ -186,6 +194,7 @@ Status copy_in(Stream& stream, void* to, const void* from, std::size_t bytes) {
 }
 
 Status copy_out(Stream& stream, void* to, const void* from, std::size_t bytes) {
+  if (is_counting()) std::memset(to, 0, bytes);
   return stream.push([=, &stream] { std::memcpy(to, backing(stream.gpu, from, bytes), bytes); });
 }
 
@@ -196,6 +205,7 @@ Status copy_peer(Stream& stream, void* to, Gpu& to_gpu, const void* from, Gpu& f
 
 Status load(Gpu& gpu, Module** module, const void* image) {
   if (gpu.health() != success) return gpu.health();
+  if (is_counting()) return give(module, new Module{gpu, nullptr});
   std::shared_ptr<const Kernel> kernel = Kernel::load(image);
   if (!kernel) return invalid_image;
   require(kernel->facts.local_bytes <= gpu.local_bytes, "a kernel's shared memory fits");
@@ -207,20 +217,24 @@ Status load(Gpu& gpu, Module** module, const void* image) {
 Status launch(Stream& stream, const Module& module, const Extents& groups, const Extents& group, const void* parameters,
               std::size_t bytes) {
   Gpu& gpu = stream.gpu;
-  const Kernel::Facts& facts = module.kernel->facts;
   const std::int64_t items = group[0] * group[1] * group[2];
   require(&module.gpu == &gpu, "a kernel is launched on the device that loaded it");
   require(items >= 1 && items <= Gpu::max_group && group[2] <= 64, "a group is within the device's limits");
-  require(items <= static_cast<std::int64_t>(facts.max_group), "a group is within the kernel's launch bounds");
+  require(items <= module.max_group(), "a group is within the kernel's launch bounds");
   require(std::ranges::min(groups) >= 1 && groups[0] * group[0] < std::int64_t{1} << 32 && groups[0] <= 0x7FFFFFFF &&
               groups[1] <= 65535 && groups[2] <= 65535,
           "a grid is within the device's limits");
+  count(stream, counts().launches);
+  counts().fewest_groups = std::min(counts().fewest_groups, groups[0] * groups[1] * groups[2]);
+  counts().most_groups = std::max(counts().most_groups, groups[0] * groups[1] * groups[2]);
+  if (is_counting()) return stream.push({});
+
+  const Kernel::Facts& facts = module.kernel->facts;
   require(bytes == 8 * facts.buffers + facts.number_bytes, "the parameters have the size that the kernel expects");
   if (fault("launch", gpu.ordinal)) return out_of_resources;
   if (fault("lose", gpu.ordinal)) return stream.push([&gpu] { gpu.lost = true; });
   if (fault("corrupt", gpu.ordinal)) return gpu.health();
 
-  if (!stream.capture) count_submission();
   const std::weak_ptr<int> loaded = module.loaded;
   const bool is_captured = stream.capture != nullptr;
   const auto* const pointers = static_cast<void* const*>(parameters);
@@ -252,7 +266,7 @@ Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha
   require(a.leading >= (a.transposed ? k : m) && b.leading >= (b.transposed ? n : k) && c.leading >= m,
           "a leading dimension covers a column");
   const Element result = std::max(type, Element::f32);
-  if (!stream.capture) count_submission();
+  count(stream, counts().products);
   return stream.push([=, &stream, scale = read(alpha, result), kept = read(beta, result)] {
     const auto at = [&](const Matrix& x, Element its_type, long long which, long long row, long long column) {
       if (x.transposed) std::swap(row, column);
@@ -277,6 +291,7 @@ Status fft(Stream& stream, Element type, long long n, long long batch, Lines in,
   const Element result = type == Element::f32 || type == Element::c64 ? Element::c64 : Element::c128;
   for (const Lines& side : {in, out})
     require(reinterpret_cast<std::uintptr_t>(side.address) % size_of(result) == 0, "lines are aligned as complex ones");
+  count(stream, counts().transforms);
   return stream.push([=, &stream] {
     const auto at = [&](const Lines& side, Element its_type, long long line, long long j) {
       const auto size = static_cast<long long>(size_of(its_type));

@@ -26,6 +26,10 @@ Status give(T* out, Value value) {
   return success;
 }
 
+/// The architecture of the counting driver's GPU, or nothing if kernels are run.
+inline std::string counted() { return variable("WEFT_STAND_IN_COUNTS"); }
+inline bool is_counting() { return !counted().empty(); }
+
 struct Gpu {
   int ordinal;
   std::string architecture;
@@ -35,8 +39,9 @@ struct Gpu {
   bool lost = false;
   std::vector<struct Stream*> streams = {};
 
-  static constexpr std::size_t memory_bytes = std::size_t{1} << 30;
-  static constexpr int max_group = 1024, cores = 4;
+  static constexpr int max_group = 1024;
+  static std::size_t memory_bytes() { return std::size_t{is_counting() ? 80U : 1U} << 30; }
+  static int cores() { return is_counting() ? 132 : 4; }
 
   /// A real one stays lost. This one comes back when the fault is lifted, so that the next test can use it.
   Status health() {
@@ -97,9 +102,11 @@ Status copy_peer(Stream& stream, void* to, Gpu& to_gpu, const void* from, Gpu& f
 
 struct Module {
   Gpu& gpu;
-  std::shared_ptr<const Kernel> kernel;
+  std::shared_ptr<const Kernel> kernel;  // null if the driver counts
   std::shared_ptr<int> loaded = std::make_shared<int>();
 
+  bool has(std::string_view name) const { return !kernel || name == kernel->facts.name; }
+  int max_group() const { return kernel ? static_cast<int>(kernel->facts.max_group) : Gpu::max_group; }
   int registers() const { return fault("crowd", gpu.ordinal) ? 168 : 32; }
   int resident_groups(int items) const { return std::min(65536 / registers(), 2048) / items; }
 };

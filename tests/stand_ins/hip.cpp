@@ -4,7 +4,6 @@
 #include <hip/hiprtc.h>
 
 #include <cstdio>
-#include <cstring>
 #include <filesystem>
 
 #include "gpu.hpp"
@@ -23,7 +22,9 @@ struct ihipEvent_t : Event {};
 
 namespace {
 
-auto& gpus = *new std::array{Gpu{0, "gfx90a:sramecc+:xnack-", 64, 64 << 10}, Gpu{1, "gfx1010", 32, 64 << 10}};
+auto& gpus = *new std::array{
+    Gpu{0, is_counting() ? counted() : "gfx90a:sramecc+:xnack-", counted().starts_with("gfx1") ? 32U : 64U, 64 << 10},
+    Gpu{1, "gfx1010", 32, 64 << 10}};
 thread_local int current_device = 0;
 
 Gpu& gpu_of(int device) { return gpus.at(static_cast<std::size_t>(device)); }
@@ -68,7 +69,7 @@ const char* hipGetErrorName(hipError_t error) {
 
 hipError_t hipGetDeviceCount(int* count) { return LOCKED(give(count, gpus.size())); }
 hipError_t hipDeviceGet(hipDevice_t* device, int ordinal) { return LOCKED(give(device, gpu_of(ordinal).ordinal)); }
-hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t) { return LOCKED(give(bytes, Gpu::memory_bytes)); }
+hipError_t hipDeviceTotalMem(size_t* bytes, hipDevice_t) { return LOCKED(give(bytes, Gpu::memory_bytes())); }
 hipError_t hipDeviceGetName(char* name, int size, hipDevice_t device) {
   std::snprintf(name, static_cast<std::size_t>(size), "Stand-in for %s", gpu_of(device).architecture.c_str());
   return hipSuccess;
@@ -83,7 +84,7 @@ hipError_t hipDeviceGetAttribute(int* value, hipDeviceAttribute_t attribute, int
     case hipDeviceAttributeMaxThreadsPerBlock: return LOCKED(give(value, Gpu::max_group));
     case hipDeviceAttributeMaxSharedMemoryPerBlock: return LOCKED(give(value, gpu_of(device).local_bytes));
     case hipDeviceAttributeWarpSize: return LOCKED(give(value, gpu_of(device).lanes));
-    case hipDeviceAttributeMultiprocessorCount: return LOCKED(give(value, Gpu::cores));
+    case hipDeviceAttributeMultiprocessorCount: return LOCKED(give(value, Gpu::cores()));
     case hipDeviceAttributeKernelExecTimeout: return LOCKED(give(value, device == 1));
     case hipDeviceAttributeIntegrated: return LOCKED(give(value, 0));
     default: return hipErrorInvalidValue;
@@ -142,11 +143,11 @@ hipError_t hipModuleLoadData(hipModule_t* handle, const void* image) {
 hipError_t hipModuleUnload(hipModule_t module) { delete reinterpret_cast<Module*>(module); return hipSuccess; }
 hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) {
   *function = reinterpret_cast<hipFunction_t>(module);
-  return LOCKED(std::strcmp(name, module_of(*function).kernel->facts.name) == 0 ? success : not_found);
+  return LOCKED(module_of(*function).has(name) ? success : not_found);
 }
 hipError_t hipFuncGetAttribute(int* value, hipFunction_attribute attribute, hipFunction_t function) {
   switch (attribute) {
-    case HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return LOCKED(give(value, module_of(function).kernel->facts.max_group));
+    case HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return LOCKED(give(value, module_of(function).max_group()));
     case HIP_FUNC_ATTRIBUTE_NUM_REGS: return LOCKED(give(value, module_of(function).registers()));
     case HIP_FUNC_ATTRIBUTE_LOCAL_SIZE_BYTES: return LOCKED(give(value, 0));
     default: return hipErrorInvalidValue;

@@ -94,10 +94,11 @@ Object new_pipeline(Object device, const char* text, const char* entry, Message*
   std::snprintf(error->text, sizeof error->text, "%s", log.c_str());
   if (!image) return nullptr;
   const auto pipeline = std::make_shared<Pipeline>();
-  pipeline->kernel = Kernel::load(image->c_str());
+  pipeline->kernel = Kernel::load(image->c_str(), true);
   const Kernel::Facts& facts = pipeline->kernel->facts;
   require(std::strcmp(facts.name, entry) == 0, "the library has the function");
   require(facts.buffers < 31 && facts.local_bytes <= gpus[gpu].local_bytes, "a kernel's arguments and memory fit");
+  require(facts.private_bytes <= 8 << 10, "a kernel's private arrays fit the smallest stack");
   pipeline->max_group = fault("crowd", gpu) ? std::min(facts.max_group, 128UL) : facts.max_group;
   return keep(pipeline, gpu);
 }
@@ -195,7 +196,7 @@ constexpr Layer layer{
         [](Object object) {
           const std::shared_ptr<Commands> commands = open_commands(object);
           commands->committed = true;
-          count_submission();
+          ++counts().submissions;
           commands->queue->committed.push_back(commands);
         },
     .is_finished = [](Object commands) { return as<Commands>(commands)->finished; },

@@ -8,6 +8,7 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#include <cfenv>
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
@@ -17,21 +18,12 @@
 #include <sstream>
 
 // NOLINTBEGIN(concurrency-mt-unsafe): the callers hold the stand-ins' lock
-namespace {
-std::int64_t submissions = 0;
-}  // namespace
-
-extern "C" std::int64_t stand_in_submissions() { return submissions; }
+extern "C" stand_in::Counts* stand_in_counts() { return &stand_in::counts(); }
 
 namespace stand_in {
 namespace {
 
 constexpr std::string_view magic = "stand-in";
-
-std::string variable(const char* name) {
-  const char* const value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 class TemporaryFile {
  public:
@@ -58,7 +50,7 @@ class TemporaryFile {
 /// The source with a function that calls its kernel, and with what a driver would know of that.
 std::string with_harness(const std::string& source, Language language, std::string& name) {
   std::string text, arguments;
-  unsigned long buffers = 0, max_group = 0, local_bytes = 0;
+  unsigned long buffers = 0, max_group = 0, local_bytes = 0, private_bytes = 0;
   std::istringstream lines(source);
   bool in_parameters = false;
   for (std::string line; std::getline(lines, line); text += line + '\n') {
@@ -74,6 +66,9 @@ std::string with_harness(const std::string& source, Language language, std::stri
                (line.starts_with("  __shared__ ") || line.starts_with("  threadgroup "))) {
       local_bytes += (bits / 8 * count + 15) / 16 * 16;
       if (language == Language::metal) line.insert(0, "static");  // there the word itself implies it
+    } else if (const std::size_t type = line.find(" any_");
+               type != std::string::npos && std::sscanf(&line[type], " any_%*c%lu m%*u[%lu]", &bits, &count) == 2) {
+      private_bytes += bits / 8 * count;
     }
   }
   arguments += language == Language::metal
@@ -86,11 +81,31 @@ std::string with_harness(const std::string& source, Language language, std::stri
   }
   std::ostringstream out;
   out << text << "extern \"C\" void run_item(const StandInItem* item) {\n  stand_in::item = item;\n  " << name << '('
-      << arguments << ");\n}\nstruct Facts { char name[64]; unsigned long numbers[5]; };\n"
+      << arguments << ");\n}\nstruct Facts { char name[64]; unsigned long numbers[6]; };\n"
       << "extern \"C\" const Facts facts = {\"" << name << "\", {" << buffers << ", sizeof(Numbers), " << max_group
-      << ", " << local_bytes << ", " << synchronises << "}};\n";
+      << ", " << local_bytes << ", " << private_bytes << ", " << synchronises << "}};\n";
   return out.str();
 }
+
+/// While it lives, the thread's arithmetic may take subnormals for 0.
+class Flushing {
+ public:
+  explicit Flushing(bool is_wanted) {
+    std::fegetenv(&before_);
+    std::fenv_t mode = before_;
+#if defined(__x86_64__)
+    mode.__mxcsr |= is_wanted ? 0x8040 : 0;
+#elif defined(__aarch64__)
+    mode.__fpcr |= is_wanted ? 1 << 24 : 0;
+#endif
+    std::fesetenv(&mode);
+  }
+  Flushing(const Flushing&) = delete;
+  ~Flushing() { std::fesetenv(&before_); }
+
+ private:
+  std::fenv_t before_{};
+};
 
 /// Runs the items of a group in turn, each on a stack of its own, up to its next barrier.
 class Fibers {
@@ -184,7 +199,15 @@ void require(bool holds, std::string_view rule) {
 bool fault(std::string_view kind) { return variable("WEFT_STAND_IN_FAULT") == kind; }
 bool fault(std::string_view kind, int device) { return fault(std::string(kind) + ':' + std::to_string(device)); }
 
-void count_submission() { ++submissions; }
+std::string variable(const char* name) {
+  const char* const value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+Counts& counts() {
+  static Counts once;
+  return once;
+}
 
 std::unique_lock<std::recursive_mutex> enter() {
   static auto* const mutex = new std::recursive_mutex();
@@ -232,7 +255,7 @@ std::optional<std::string> compile(const std::string& source, Language language,
   return std::string(magic) + std::to_string(library.size()) + '\n' + library;
 }
 
-std::shared_ptr<const Kernel> Kernel::load(const void* image) {
+std::shared_ptr<const Kernel> Kernel::load(const void* image, bool flushes) {
   const auto* const text = static_cast<const char*>(image);
   if (std::strncmp(text, magic.data(), magic.size()) != 0) return nullptr;
   char* end = nullptr;
@@ -244,6 +267,7 @@ std::shared_ptr<const Kernel> Kernel::load(const void* image) {
   kernel->library_.reset(library, dlclose);
   kernel->entry_ = reinterpret_cast<void (*)(const StandInItem*)>(dlsym(library, "run_item"));
   kernel->facts = *static_cast<const Facts*>(dlsym(library, "facts"));
+  kernel->flushes = flushes;
   return kernel;
 }
 
@@ -254,6 +278,7 @@ void Kernel::run(const Extents& groups, const Extents& group, unsigned lanes, co
     ids[1] = static_cast<unsigned>(i / extents[0] % extents[1]);
     ids[2] = static_cast<unsigned>(i / extents[0] / extents[1]);
   };
+  const Flushing mode(flushes);
   std::vector<StandInItem> items;
   for (unsigned i = 0; i < group[0] * group[1] * group[2]; ++i) {
     items.push_back({{}, {}, i % lanes, lanes, buffers.data(), numbers.data(), Fibers::pause, Fibers::shuffle});

@@ -1,10 +1,13 @@
 // What the stand-in drivers share. They take the place of the vendors' libraries, compile the source that Weft emits
 // for the host, and run it. Work is put off for as long as the rules allow, so that a missing wait shows.
 //
-// They read two variables at each call:
+// They read three variables at each call:
 //   WEFT_STAND_IN_FAULT    "old" or "start", or "allocate", "compile", "launch", "capture", "lose", "watchdog", "crowd"
 //                          or "corrupt" with ":N" for the device that it strikes
 //   WEFT_STAND_IN_SOURCES  a folder in which to keep each source that is compiled
+//   WEFT_STAND_IN_COUNTS   an architecture. The first CUDA or HIP device is then a counting driver: it has that
+//                          architecture and an H100's size, takes the vendor's own binaries, runs nothing, and gives
+//                          zeros
 #pragma once
 
 #include <array>
@@ -17,6 +20,7 @@
 #include <string_view>
 #include <vector>
 
+#include "counts.hpp"
 #include "include/item.h"
 
 namespace stand_in {
@@ -27,8 +31,10 @@ void require(bool holds, std::string_view rule);
 bool fault(std::string_view kind);
 bool fault(std::string_view kind, int device);
 
-/// For each launch, product, graph or command buffer that a queue is handed. Tests read `stand_in_submissions`.
-void count_submission();
+/// The environment variable's value, or nothing.
+std::string variable(const char* name);
+
+Counts& counts();
 
 /// Every entry point holds this.
 std::unique_lock<std::recursive_mutex> enter();
@@ -60,16 +66,18 @@ using Extents = std::array<std::int64_t, 3>;
 class Kernel {
  public:
   /// Null unless `compile` made the image.
-  static std::shared_ptr<const Kernel> load(const void* image);
+  static std::shared_ptr<const Kernel> load(const void* image, bool flushes = false);
 
   void run(const Extents& groups, const Extents& group, unsigned lanes, const std::vector<void*>& buffers,
            const std::vector<std::byte>& numbers) const;
 
   struct Facts {
     char name[64];
-    unsigned long buffers, number_bytes, max_group, local_bytes, synchronises;
+    unsigned long buffers, number_bytes, max_group, local_bytes, private_bytes, synchronises;
   };
   Facts facts{};
+  /// Whether it runs with f32 subnormals flushed to 0.
+  bool flushes = false;
 
  private:
   std::shared_ptr<void> library_;

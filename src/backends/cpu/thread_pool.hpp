@@ -30,7 +30,7 @@ class ThreadPool {
   void run(std::int64_t count, int threads, Task task);
 
  private:
-  struct alignas(64) Part {
+  struct alignas(128) Part {
     std::atomic<std::int64_t> next{0};
     std::int64_t end = 0;
   };
@@ -46,10 +46,10 @@ class ThreadPool {
   const Task* task_ = nullptr;
   std::int64_t grain_ = 1;
   int threads_ = 0;
-  alignas(64) std::atomic<std::uint32_t> round_{0};
+  alignas(128) std::atomic<std::uint32_t> round_{0};
   std::atomic<bool> open_{false};
   std::atomic<bool> stopping_{false};
-  alignas(64) std::atomic<int> inside_{0};
+  alignas(128) std::atomic<int> inside_{0};
 };
 
 }  // namespace weft::backends::cpu

@@ -16,7 +16,9 @@ Rtc::Rtc(const VendorLibrary& library, const std::string& prefix, const std::str
   int major = 0, minor = 0;
   if (version(&major, &minor) != 0) fail<DeviceError>(prefix, " does not tell its version");
   // hiprtc has given one version for years, and NVRTC leaves out its patch level. The file's name has both.
-  name = cat(prefix, ' ', major, '.', minor, " (", os::file_holding(reinterpret_cast<void*>(version)), ')');
+  // Its folder is left out, so that a cache of kernels serves another machine too.
+  const std::string file = os::file_holding(reinterpret_cast<void*>(version));
+  name = cat(prefix, ' ', major, '.', minor, " (", file.substr(file.rfind('/') + 1), ')');
 }
 
 Rtc::Output Rtc::run(const ir::Kernel& kernel, const std::string& source, const std::vector<std::string>& options,

@@ -87,6 +87,9 @@ class Hiprtc : public runtime::Compiler {
   std::string source(const ir::Kernel& kernel) const override { return source::emit(kernel, hip_dialect()); }
 
   std::string compile(const ir::Kernel& kernel, const std::string& source) const override {
+    static Mutex& one_at_a_time = *new Mutex();  // ROCm 5.2 crashes if a second thread has to wait for its own lock
+    std::optional<Lock> lock;
+    if (installation().is_old) lock.emplace(one_at_a_time);
     installation().compiler.admit_thread();
     return rtc_.run(kernel, source, options_, rtc_.machine_code).code;
   }
@@ -230,7 +233,7 @@ class Amd : public Vendor {
   }
 
   Blas blas(Handle stream, const std::string& architecture) const override {
-    if (installation().is_old) fail<DeviceError>("rocBLAS is used with ROCm 5.3 and later");
+    if (version_ < 5 * major_unit + 300'000) fail<DeviceError>("rocBLAS is used with ROCm 5.3 and later");
     const VendorLibrary library("rocBLAS", "WEFT_ROCBLAS_LIBRARY", rocm_files("rocblas", {5, 4, 3, 0}));
     Status (*create)(Handle*) = nullptr, (*destroy)(Handle) = nullptr;
     Status (*allow_atomics)(Handle, int) = nullptr;

@@ -25,9 +25,11 @@ struct Gpu {
 };
 
 struct MetalProgram : runtime::Program {
-  MetalProgram(const ir::Kernel& kernel, Owner state) : signature(kernel), pipeline(std::move(state)) {}
+  MetalProgram(const ir::Kernel& kernel, Owner state)
+      : signature(kernel), scratch(kernel.scratch), pipeline(std::move(state)) {}
 
   source::Signature signature;
+  std::optional<ir::Scratch> scratch;
   Owner pipeline;
 };
 
@@ -123,12 +125,16 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
     const source::Signature& signature = program.signature;
     const ir::GroupShape& group = signature.group;
     SmallVector<Object, 32> buffers;
-    for (const std::uint32_t slot : signature.slots) buffers.push_back(arguments.buffers[slot].handle);
+    for (const std::uint32_t slot : signature.slots) {
+      const bool is_scratch = program.scratch && slot == program.scratch->slot;
+      buffers.push_back(is_scratch ? scratch_of(program.scratch->bytes) : arguments.buffers[slot].handle);
+    }
     source::Groups most{std::int64_t{0x7FFFFFFF} / group[0], 65535, 65535};
     const source::Groups& all = arguments.groups;
     const std::int64_t group_work = std::max<std::int64_t>(arguments.work / all[0] / all[1] / all[2], 1);
     // Estimates are rough, so a piece is never too small to fill the GPU.
     std::int64_t room = std::max(work_per_batch / group_work, least_groups);
+    if (program.scratch) room = std::min(room, program.scratch->groups);
     for (std::size_t axis = 0; axis < 3; ++axis) {
       most[axis] = std::min({most[axis], all[axis], room});
       room /= most[axis];
@@ -204,6 +210,17 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
     return buffer;
   }
 
+  /// One buffer serves all kernels, since dispatches run in turn.
+  Object scratch_of(std::int64_t bytes) {
+    if (bytes > scratch_bytes_) {
+      Owner larger(layer_.new_buffer(gpu_.device.get(), static_cast<std::size_t>(bytes), false), layer_.release);
+      if (!larger) fail<OutOfMemory>("Metal has no room for ", bytes, " bytes of private arrays on ", gpu_.facts.name);
+      scratch_ = std::move(larger);
+      scratch_bytes_ = bytes;
+    }
+    return scratch_.get();
+  }
+
   void fetch(const Owner& staging, const runtime::Block& block, const Window& window) {
     layer_.copy(commands_for_copy(), staging.get(), 0, block.handle, window.start, window.size);
     wait();
@@ -273,6 +290,8 @@ class MetalDriver : public runtime::Driver, runtime::Compiler {
   Owner queue_;
   Owner open_{nullptr, nullptr};
   Owner encoder_{nullptr, nullptr};
+  Owner scratch_{nullptr, nullptr};
+  std::int64_t scratch_bytes_ = 0;
   std::size_t batched_ = 0;
   std::int64_t batched_work_ = 0;
   bool is_in_sequence_ = false;

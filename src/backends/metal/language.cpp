@@ -69,7 +69,8 @@ Target metal::target_of(const Facts& facts) {
   out.max_buffers = 30;  // the numbers take the last place
   out.local_bytes = static_cast<std::int64_t>(facts.local_bytes);
   out.number_bytes = 4096 - 8 - std::int64_t{source::Signature::header_bytes};
-  out.has_watchdog = true;
+  out.stack_bytes = 4 << 10;  // it can be as small as 8 KiB (gpuweb/gpuweb#5401), and the compiler needs some
+  out.has_watchdog = out.flushes_subnormals = true;
   out.cores = 32;  // Metal does not tell
   return out;
 }

@@ -97,8 +97,10 @@ DeviceInfo::DeviceInfo(cl_platform_id its_platform, cl_device_id its_id)
       name(text(CL_DEVICE_NAME)),
       platform_name(text_info(cl().GetPlatformInfo, platform, cl_platform_info{CL_PLATFORM_NAME})),
       extensions(" " + text(CL_DEVICE_EXTENSIONS) + " "),
-      runs_on_cpu((get<cl_device_type>(CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU) != 0) {
-  // Layers over a software renderer call themselves GPUs.
+      runs_on_cpu((get<cl_device_type>(CL_DEVICE_TYPE) & (CL_DEVICE_TYPE_CPU | CL_DEVICE_TYPE_GPU)) ==
+                  CL_DEVICE_TYPE_CPU) {
+  // A simulator claims to be every type of device, and gets a GPU's code.
+  // But layers over a software renderer also call themselves GPUs.
   for (const char* renderer : {"llvmpipe", "SwiftShader", "Basic Render Driver"}) {
     runs_on_cpu = runs_on_cpu || name.find(renderer) != std::string::npos;
   }
@@ -123,6 +125,7 @@ Target DeviceInfo::target() const {
   out.half_conversion = !runs_on_cpu;
   out.loops_over_items = runs_on_cpu;
   out.has_watchdog = true;  // OpenCL has no way to ask
+  out.flushes_subnormals = (get<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) == 0;
   out.fast_fma =
       (get<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_FMA) != 0 && (!runs_on_cpu || host_has_fma());
   out.atomics_64 = has("cl_khr_int64_base_atomics") && has("cl_khr_int64_extended_atomics");

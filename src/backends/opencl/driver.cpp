@@ -100,10 +100,16 @@ class OpenClDriver : public runtime::Driver {
 
   void* allocate(std::size_t bytes) override {
     cl_int status = CL_SUCCESS;
-    cl_mem memory = cl().CreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status);
+    Memory memory(cl().CreateBuffer(context_.get(), CL_MEM_READ_WRITE, bytes, nullptr, &status));
+    if (status == CL_SUCCESS && !device_.runs_on_cpu) {
+      // A driver may find the memory only at its first use, and that would be too late to free the cache and try again.
+      static constexpr char zero = 0;
+      status = cl().EnqueueWriteBuffer(queue_.get(), memory.get(), CL_FALSE, 0, 1, &zero, 0, nullptr, nullptr);
+      busy_ = true;
+    }
     if (is_out_of_memory(status) || status == CL_OUT_OF_RESOURCES || status == CL_INVALID_BUFFER_SIZE) return nullptr;
-    check(status, "clCreateBuffer");
-    return memory;
+    check(status, "an allocation");
+    return memory.release();
   }
 
   /// Waits first, so that the memory really is free. A failure shows in the next call that can report it.

@@ -134,7 +134,12 @@ void add_parts(const Product& product, const Matrices& parts) {
     const Value which = group_id(2, code.index), row = group_id(1, code.index), column = global_id(code.index);
     const Value place = (which * *code.m + row) * *code.n + column;
     Value total = trace::constant(0, code.type);
-    for_(0, *end, *size, [&](const Value& part) { total += (*sums).load(part + place); });
+    Value part = 0;
+    while_([&] { return part < *end; },
+           [&] {
+             total += (*sums).load(part + place);
+             part += *size;
+           });
     const Matrix c = code.operands(which).c;
     code.finish(c, c.position(row, column), total);
   });

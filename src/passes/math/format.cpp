@@ -47,8 +47,10 @@ Split Format::split_normal(const Value& x) const {
 
 Split Format::split(const Value& x) const {
   const Value subnormal = x < least_normal();
-  const Split parts = split_normal(where(subnormal, x * std::ldexp(1.0, fraction_bits()), x));
-  return {parts.fraction, where(subnormal, parts.exponent - fraction_bits(), parts.exponent)};
+  const Value scaled =
+      from_bits(bits(x) | encode_float(1, type)) - 1;  // a product would be 0 where subnormals are flushed
+  const Split parts = split_normal(where(subnormal, scaled, x));
+  return {parts.fraction, where(subnormal, parts.exponent - (bias() - 1), parts.exponent)};
 }
 
 }  // namespace weft::passes::math
