@@ -13,8 +13,8 @@ from pathlib import Path
 
 CLANG = ["clang++-19", "-std=c++20", "-fobjc-runtime=macosx", "-fobjc-arc", "-D__MAC_15_0", "-Isrc"]
 CLANG += ["-Itests/stand_ins/include", "src/backends/metal/layer.mm", "-o", "-"]
-# These are of NSObject and NSArray, and metal-cpp has no use for them.
-LANGUAGE = {"new", "objectAtIndexedSubscript:"}
+# The language itself sends these, and metal-cpp has no use for them.
+LANGUAGE = {"new", "objectAtIndexedSubscript:", "stringWithUTF8String:"}
 
 
 def output_of(*options: str) -> str:
