@@ -20,6 +20,7 @@ include(GNUInstallDirs)
 include(cmake/Compiler.cmake)
 include(cmake/Exports.cmake)
 
+find_package(Threads REQUIRED)
 add_subdirectory(src)
 include(cmake/Libraries.cmake)
 include(cmake/Testing.cmake)

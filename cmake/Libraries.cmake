@@ -35,7 +35,6 @@ else()
 endif()
 
 if(WEFT_MPI AND MPI_CXX_FOUND AND WEFT_STARPU_FOUND)
-  find_package(Threads REQUIRED)
   weft_library(tiles PRIVATE MPI::MPI_CXX PkgConfig::WEFT_STARPU Threads::Threads)
 else()
   message(STATUS "Left out: Weft::tiles, which needs MPI and StarPU 1.3 or 1.4")

@@ -12,7 +12,7 @@ from pathlib import Path
 LAYERS = ["base", "ir", "trace", "passes", "runtime", "backends"]
 LAYERS += ["array", "graph", "schedule", "kernel", "ops", "transforms", "io"]
 # These use the public API alone, which shows that a user could have written them.
-LIBRARIES = ["ode", "nn", "pencil", "tiles"]
+LIBRARIES = ["ode", "nn", "optimize", "pencil", "tiles"]
 # These may see all of src/.
 INSIDERS = ["cli", "tests"]
 

@@ -1,9 +1,8 @@
-find_package(Threads REQUIRED)
 find_path(WEFT_XXHASH_INCLUDE xxhash.h REQUIRED)
 find_path(WEFT_JSON_INCLUDE nlohmann/json.hpp REQUIRED)
 
 weft_sources(sources base ir trace passes passes/* runtime backends backends/reference backends/cpu
-             array graph schedule kernel ops/* transforms/* io ode nn)
+             array graph schedule kernel ops/* transforms/* io ode ode/* nn optimize)
 add_library(weft SHARED ${sources})
 add_library(Weft::weft ALIAS weft)
 set_target_properties(weft PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${weft_soversion}

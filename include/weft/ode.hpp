@@ -1,11 +1,12 @@
-// Ensembles of ordinary and stochastic differential equations. A whole solver is one kernel, with a trajectory to each
-// work item.
+// Ordinary and stochastic differential equations. `solve` takes an ensemble of small systems, with a trajectory to each
+// work item of one kernel. `integrate` spreads one large system over the device. Both have derivatives.
 #pragma once
 
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -43,20 +44,23 @@ struct Problem {
   Time t0;
   Time t1;
   /// A constant [states, states] matrix in row-major order, for the Rosenbrock methods; empty for the identity.
-  /// It may be singular if the system has index 1 and `u0` meets the constraints.
+  /// It may be singular if the system has index 1. The algebraic states of `u0` are then only a first guess.
   std::vector<double> mass = {};
 };
 
-/// The first three are explicit. The rest are for stiff problems, and differentiate `f` themselves.
-enum class Method { tsit5, vern7, vern9, rosenbrock23, rodas4, rodas5p, kvaerno3, kvaerno5 };
+/// The first three are explicit. The next five are for stiff problems, and differentiate `f` themselves. `rkc` is
+/// explicit, and stable for the stiffness of diffusion.
+enum class Method { tsit5, vern7, vern9, rosenbrock23, rodas4, rodas5p, kvaerno3, kvaerno5, rkc };
 
 /// If `condition` gives a number, the event fires where that crosses zero: downwards (-1), upwards (+1) or both (0),
-/// as the solver travels. If it gives a truth value, the event fires after each step at whose end that holds.
+/// as the solver travels. If it gives a truth value, the event fires after each step at whose end that holds,
+/// and at `t0` if that is among the stops.
 struct Event {
   std::function<Value(const Values& u, const Values& p, const Value& t)> condition;
   Rhs affect = {};  ///< returns the new state
   int direction = 0;
   bool terminate = false;
+  Rhs affect_parameters = {};  ///< returns the trajectory's new parameters, from the same arguments as `affect`
 };
 
 /// Folds each trajectory's states at the save times, in the order that it reaches them, into a few numbers.
@@ -83,6 +87,11 @@ struct Options {
   std::function<bool(std::int64_t done, std::int64_t total)> progress = {};
   /// Where the solution goes, if not to `u0`'s device, which then holds one batch at a time. `p` may be there too.
   std::optional<Device> results_on = {};
+  double max_dt = 0;                 ///< the longest step; 0: no bound
+  Array saveat_each = {};            ///< [trajectories, saves] in place of `saveat`; NaN pads a row, and saves NaN
+  Array tstops_each = {};            ///< [trajectories, stops], beside `tstops`; NaN pads a row
+  int record_events = 0;             ///< the solution lists so many of each trajectory's first events
+  std::vector<Device> devices = {};  ///< which share the ensemble out, in place of `u0`'s
 };
 
 /// How a trajectory ended: at `t1`, by an event, with one of three failures, or unstarted since `progress` said so.
@@ -94,16 +103,25 @@ Array operator!=(const Array& status, Status which);
 
 /// Times and states have `u0`'s type.
 struct Solution {
-  Array t;        ///< [saves], or [trajectories, saves] where each has its own span
+  Array t;        ///< [saves], or [trajectories, saves] where each has its own span or saves
   Array u;        ///< [trajectories, saves, states]; NaN at times that a trajectory did not reach; no saves if reduced
   Array status;   ///< [trajectories] i32, a Status each
   Array steps;    ///< [trajectories] i32, accepted steps
   Array t_final;  ///< [trajectories], where each one stopped
   Array u_final;  ///< [trajectories, states]
   Array reduced;  ///< [trajectories, initial.size()]
+
+  // Only with `record_events`.
+  Array event_times = {};    ///< [trajectories, record_events]; NaN after a trajectory's last
+  Array event_indices = {};  ///< the same shape, i32: each one's place in the list of events, or -1
+  Array event_count = {};    ///< [trajectories] i32, of all that fired
 };
 
 /// Bad input throws before anything is launched, and names the field. A trajectory that fails only gets its Status.
+///
+/// The solution has derivatives by `u0`, `p` and all the times that are arrays. They are those of the steps taken,
+/// whose ends stay where they are unless an event or a given time moves them. A cotangent of 0 adds 0, also for a NaN
+/// save or a failed trajectory.
 Solution solve(const Problem& problem, Method method, const Options& options = {});
 
 /// What that solve's kernel becomes on `target`, as for `Kernel::inspect`.
@@ -135,10 +153,12 @@ struct SdeProblem {
   int noises = 0;  ///< the Wiener processes that the states share; 0: each has its own
 };
 
-/// Of weak order 1 and 2. SIEA takes diagonal noise only, in which `g[i]` depends on no state but `u[i]`.
-enum class SdeMethod { euler_maruyama, siea };
+/// The first two have weak order 1 and 2, and `sriw1` has strong order 1.5. The last two take diagonal noise only, in
+/// which `g[i]` depends on no state but `u[i]`.
+enum class SdeMethod { euler_maruyama, siea, sriw1 };
 
-/// Takes fixed steps of `options.dt`, whatever `options.adaptive` says, and interpolates linearly between them.
+/// The first two methods take fixed steps of `options.dt`, whatever `options.adaptive` says, and interpolate linearly
+/// between them. `sriw1` ends a step at each save. Derivatives are taken along the path.
 Solution solve(const SdeProblem& problem, SdeMethod method, const Options& options);
 
 /// What that solve's kernel becomes on `target`.
@@ -150,11 +170,45 @@ class Table {
   /// Throws ValueError unless there is a `y` for each `x`, and `x` is finite, increasing and not empty.
   Table(std::vector<double> x, std::vector<double> y);
 
-  /// While traced by `solve`: linear between the points, and constant beyond the first and the last.
+  /// While traced by `solve`: linear between the points, and constant beyond the first and the last. Where `f` reads it
+  /// at a function of the time, an ODE's steps end at its points.
   Value operator()(const Value& x) const;
 
  private:
   std::shared_ptr<const std::vector<double>> points_;  // all the x, then all the y
 };
+
+/// Ordinary array code: stencils, FFTs, products, `nn::apply`. `t` has rank 0. It is captured once, and gradients reach
+/// the arrays that it captures. One that needs its arguments' elements on the host is called for each stage instead.
+using ArrayRhs = std::function<Array(const Array& u, const Array& t)>;
+
+/// An Event of array code. `condition` gives one number, or one truth value.
+struct ArrayEvent {
+  ArrayRhs condition;
+  ArrayRhs affect = {};
+  int direction = 0;
+  bool terminate = false;
+};
+
+/// One system `du/dt = f(u, t)`, whose state is an array of any shape and any floating or complex type.
+struct System {
+  ArrayRhs f;
+  Array u0;
+  double t0;
+  double t1;
+  /// They follow those of the options, which see the state's elements in row-major order.
+  std::vector<ArrayEvent> events = {};
+  /// For the stiff methods: an approximate solution x of `x - scale * J x = b`, where J is the Jacobian at `u` and `t`.
+  /// It must be linear in `b`.
+  std::function<Array(const Array& b, const Array& u, const Array& t, const Array& scale)> precondition = {};
+  /// Where `u0` is one process's block of a larger state: replaces each number by its sum over the processes, as
+  /// `MPI_Allreduce` does. All then take the same steps, and `f` is called for each stage, so it may communicate.
+  std::function<void(std::span<double>)> sum_over_ranks = {};
+};
+
+/// Spreads one system over the whole device. All of the state takes the same steps, and their error is the root mean
+/// square over all of it. `u` is [saves, u0's axes...] and `u_final` has `u0`'s shape; `status`, `steps` and `t_final`
+/// have rank 0. The stiff methods form no Jacobian. `progress` is called after each step, with thousandths of the span.
+Solution integrate(const System& system, Method method, const Options& options = {});
 
 }  // namespace weft::ode

@@ -141,6 +141,10 @@ struct Node final {
   /// The same for a large formula.
   bool dear = false;
 
+  /// It has no formula, but reads its first operand with a turn along one axis. The others are the coordinate on that
+  /// axis, the cut, and how many elements of memory away it reads before the cut and from there on.
+  bool wraps = false;
+
   /// It has no formula, and only `compute` can make its elements.
   bool is_opaque = false;
   /// The most nodes on a path down from it, itself included, or more.

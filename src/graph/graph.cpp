@@ -87,4 +87,41 @@ Arrays evaluate(const Graph& graph, const Arrays& inputs) {
   return results;
 }
 
+std::function<Arrays(Arrays)> as_function(Graph graph) {
+  std::vector<bool> written = graph.written();
+  return [kept = std::make_shared<const Graph>(std::move(graph)), written = std::move(written)](Arrays given) {
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (written[kept->inputs[i]] || !view_of(given[i]).layout.is_dense()) given[i] = given[i].copy();
+    }
+    return evaluate(*kept, given);
+  };
+}
+
+Hash identity(const Graph& graph) {
+  std::vector<Bits> words{graph.values.size(), graph.inputs.size(), graph.nodes.size()};
+  const auto add_operands = [&](const std::vector<Operand>& operands) {
+    words.push_back(operands.size());
+    for (const Operand& each : operands) {
+      const array::Layout& layout = each.layout;
+      words.insert(words.end(),
+                   {each.value, static_cast<Bits>(each.type), layout.rank(), static_cast<Bits>(layout.offset)});
+      words.insert(words.end(), layout.shape.begin(), layout.shape.end());
+      words.insert(words.end(), layout.strides.begin(), layout.strides.end());
+    }
+  };
+  words.insert(words.end(), graph.inputs.begin(), graph.inputs.end());
+  for (const Form& form : graph.values) {
+    words.insert(words.end(),
+                 {form.shape.size(), static_cast<Bits>(form.type), reinterpret_cast<std::uintptr_t>(form.device)});
+    words.insert(words.end(), form.shape.begin(), form.shape.end());
+  }
+  for (const Node& node : graph.nodes) {
+    words.insert(words.end(), {reinterpret_cast<std::uintptr_t>(node.primitive), node.first_output});
+    node.attributes.identify(words);
+    add_operands(node.inputs);
+  }
+  add_operands(graph.results);
+  return hash_bytes(words.data(), words.size() * sizeof(Bits));
+}
+
 }  // namespace weft::graph

@@ -64,6 +64,12 @@ void run_node(const Node& node, Call& call, Arrays& values);
 /// Runs the nodes in turn, as if the function were called again. Each input is dense.
 Arrays evaluate(const Graph& graph, const Arrays& inputs);
 
+/// The graph as a function that changes none of its inputs, and takes them in any layout.
+std::function<Arrays(Arrays)> as_function(Graph graph);
+
+/// Graphs that have the same do the same.
+Hash identity(const Graph& graph);
+
 /// Drops the nodes that nothing needs.
 void remove_dead_nodes(Graph& graph);
 

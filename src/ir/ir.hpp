@@ -54,6 +54,9 @@ constexpr OpClass class_of(Op op) { return info(op).op_class; }
 /// Whether the result depends on the operands alone, so that the instruction may be moved, repeated or dropped.
 constexpr bool is_pure(Op op) { return class_of(op) <= OpClass::math; }
 
+/// In the number of a forward derivative: it covers its whole function, and not just what lies between its markers.
+inline constexpr std::uint64_t whole_function = std::uint64_t{1} << 63;
+
 enum class Atomic : std::uint8_t { add, min, max, exchange, compare_exchange };
 
 /// `streaming`: nothing will read the element soon, so it need not pass through the caches.

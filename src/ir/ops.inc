@@ -90,6 +90,14 @@ WEFT_OP(write, state, 2)     // variable, value
 WEFT_OP(seed, state, 2)     // value, direction; gives the value
 WEFT_OP(tangent, state, 1)  // the derivative of the operand
 
+// A reverse derivative runs from its tracks to their pull. differentiate removes these too.
+WEFT_OP(track, state, 1)     // gives the operand
+WEFT_OP(pull, state, -1)     // imm tracks, and then each result and its cotangent
+WEFT_OP(gradient, state, 1)  // pull; imm: which of its tracks
+
+// Only in a recorded function: a value of the operand that the kernel which takes it in supplies. imm says which.
+WEFT_OP(hole, state, 1)
+
 // `memory` names the memory and the type is the element's. The index, i32 or i64, counts elements of that type.
 WEFT_OP(load, memory, -1)    // index, and a condition if any: where that is false it reads nothing and gives 0
 WEFT_OP(store, memory, -1)   // index, value, and a condition if any; imm: a StoreHint

@@ -156,6 +156,7 @@ class Verifier {
       case Op::variable:
       case Op::read:
       case Op::tangent:
+      case Op::track:
       case Op::collective:
         return args_are({type});
       case Op::write:

@@ -3,6 +3,7 @@
 #include <weft/group.hpp>
 #include <weft/kernel.hpp>
 
+#include "base/settings.hpp"
 #include "runtime/faults.hpp"
 #include "trace/tracer.hpp"
 
@@ -13,7 +14,10 @@ thread_local BodyScope* innermost = nullptr;
 
 }  // namespace
 
-BodyScope::BodyScope(bool checks) : outer_(innermost), tracer_(trace::Tracer::current().serial()) {
+bool checks_indices(const Target& target) { return settings().check || target.name.starts_with("reference"); }
+
+BodyScope::BodyScope(bool checks, bool is_recorded)
+    : outer_(innermost), tracer_(trace::Tracer::current().serial()), is_recorded_(is_recorded) {
   for (const DType type : {i32, u32, i64, u64}) {
     if (checks)
       faults_.emplace(type, Fault{trace::constant(0, u32), trace::constant(0, type), trace::constant(0, type)});
@@ -26,6 +30,11 @@ BodyScope::~BodyScope() { innermost = outer_; }
 BodyScope* BodyScope::current() {
   const trace::Tracer* tracer = trace::Tracer::current_or_null();
   return innermost != nullptr && tracer != nullptr && tracer->serial() == innermost->tracer_ ? innermost : nullptr;
+}
+
+Value BodyScope::next_format() const {
+  const Value number = trace::constant(formats_.size(), u32);
+  return is_recorded_ ? trace::emit(ir::Op::hole, u32, {number}, format_hole) : number;
 }
 
 Value BodyScope::check(const std::string& place, const Value& index, const Value& extent) {

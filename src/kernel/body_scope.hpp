@@ -7,13 +7,19 @@
 
 #include "kernel/printing.hpp"
 #include "kernel/signature.hpp"
+#include "passes/target.hpp"
 
 namespace weft::kernel {
+
+bool checks_indices(const Target& target);
+
+/// The hole of a recorded function in which the number of a format gets its kernel's own added.
+inline constexpr std::uint64_t format_hole = ~std::uint64_t{0};
 
 /// What the Refs and prints of a user's kernel share. It lives while the body is traced.
 class BodyScope {
  public:
-  explicit BodyScope(bool checks);
+  explicit BodyScope(bool checks, bool is_recorded = false);
   BodyScope(const BodyScope&) = delete;
   BodyScope& operator=(const BodyScope&) = delete;
   ~BodyScope();
@@ -28,6 +34,8 @@ class BodyScope {
   void report_faults(int grid_axes);
 
   std::vector<PrintFormat>& formats() { return formats_; }
+  /// The number that the next format will have in the kernel.
+  Value next_format() const;
 
  private:
   struct Fault {
@@ -38,6 +46,7 @@ class BodyScope {
 
   BodyScope* outer_;
   std::uint64_t tracer_;
+  bool is_recorded_;
   std::map<DType, Fault> faults_;  // by the type of the index
   std::vector<PrintFormat> formats_;
 };

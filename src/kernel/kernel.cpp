@@ -3,10 +3,10 @@
 #include <iostream>
 #include <weft/kernel.hpp>
 
-#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "graph/primitive.hpp"
 #include "kernel/binding.hpp"
+#include "kernel/body_scope.hpp"
 #include "kernel/grid.hpp"
 #include "runtime/compile.hpp"
 #include "runtime/faults.hpp"
@@ -18,11 +18,10 @@ namespace {
 using array::view_of;
 using kernel::Binding;
 using kernel::Call;
+using kernel::checks_indices;
 using kernel::LayoutNumber;
 using kernel::Variant;
 using Slots = SmallVector<std::uint32_t, 16>;
-
-bool checks_indices(const Target& target) { return settings().check || target.name.starts_with("reference"); }
 
 runtime::DeviceState& device_of(const std::string& name, const Call& call) {
   if (call.arrays.empty()) return runtime::state_of(default_device());

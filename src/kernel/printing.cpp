@@ -110,7 +110,7 @@ void weft::detail::print_values(std::string_view format, const Values& values) {
   }
   // The ids come from their parts, so that they may wrap in a grid that needs i64.
   const auto id = [](int axis) { return group_id(axis) * group_size(axis) + local_id(axis); };
-  Values words{id(2), id(1), id(0), scope->formats().size()};
+  Values words{id(2), id(1), id(0), scope->next_format()};
   for (const Value& value : values) {
     const Value typed = trace::typed(value);
     parsed.types.push_back(typed.dtype());

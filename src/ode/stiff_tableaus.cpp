@@ -145,4 +145,16 @@ Tableau kvaerno5() {
           .gamma = 0.26};
 }
 
+// Sommeijer, Shampine and Verwer (1998), Journal of Computational and Applied Mathematics 88(2), 315-326: their
+// estimate of the error, and Hermite's cubic. chebyshev.hpp has the stages.
+Tableau rkc() {
+  return {.family = Family::chebyshev,
+          .order = 2,
+          .error_order = 2,
+          .stages = 3,
+          .b = {0, 1, 0},
+          .error = {0.4, -0.8, 0.4},
+          .dense = {{0.25, -1, 1}, {1, 1, -2}, {-0.25, 0, 1}}};
+}
+
 }  // namespace weft::ode::tableaus

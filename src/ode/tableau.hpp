@@ -1,7 +1,9 @@
 // A method is a table of coefficients for one of a few steppers.
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
+#include <utility>
 #include <vector>
 
 namespace weft::ode {
@@ -11,7 +13,9 @@ namespace weft::ode {
 ///   esdirk:      k_i = f(u + h sum a_ij k_j + h gamma k_i), but for the first
 ///   rosenbrock:  (M / (h gamma) - J) k_i = f(u + sum a_ij k_j) + M sum coupling_ij k_j / h + h time_weights_i df/dt
 /// at the time t + c_i h. In the first two the last stage is the slope at the step's end, and so the next one's first.
-enum class Family { explicit_, esdirk, rosenbrock, euler_maruyama, siea };
+/// A step of `chebyshev` has as many stages as stability needs, and its k are the slope at its start, its mean slope
+/// and the slope at its end. A step of an SDE has one k, which is its change.
+enum class Family { explicit_, esdirk, rosenbrock, chebyshev, euler_maruyama, siea, sriw1 };
 
 struct Tableau {
   /// A row may stop short of its last zeros.
@@ -34,9 +38,23 @@ struct Tableau {
   std::vector<Row> coupling = {};
   Row time_weights = {};
 
-  bool is_stochastic() const { return family == Family::euler_maruyama || family == Family::siea; }
+  bool is_stochastic() const { return family >= Family::euler_maruyama; }
   bool is_implicit() const { return family == Family::esdirk || family == Family::rosenbrock; }
-  bool reuses_slope() const { return family == Family::explicit_ || family == Family::esdirk; }
+  bool overshoots() const { return !c.empty() && std::ranges::max(c) > 1; }
+  bool reuses_slope() const { return family != Family::rosenbrock && !is_stochastic(); }
+
+  /// The weight of a stage at the fraction `s` of a step, and its derivative by `s`. Its row of `dense` is not empty.
+  template <class Real>
+  std::pair<Real, Real> dense_weight(std::size_t stage, const Real& s) const {
+    const Row& row = dense[stage];
+    const Real centred = s - 0.5;
+    Real value = row.back(), slope = 0.0;
+    for (std::size_t power = row.size() - 1; power-- > 0;) {
+      slope = power + 2 == row.size() ? value : slope * centred + value;
+      value = value * centred + row[power];
+    }
+    return {s * value, value + s * slope};
+  }
 };
 
 namespace tableaus {
@@ -48,6 +66,7 @@ Tableau rodas4();
 Tableau rodas5p();
 Tableau kvaerno3();
 Tableau kvaerno5();
+Tableau rkc();
 }  // namespace tableaus
 
 }  // namespace weft::ode

@@ -53,7 +53,7 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
 /// Folds constants, shares repeated expressions, forwards variables and drops what is dead. Exact, and linear in time.
 ir::Kernel simplify(ir::Kernel kernel);
 
-/// Replaces each seed by its value, and each tangent by code that computes it beside the values.
+/// Writes out the derivatives that are marked, forward and reverse, from the innermost to the outermost.
 ir::Kernel differentiate(ir::Kernel kernel);
 
 /// Replaces calls by bodies where the function is small or called once.

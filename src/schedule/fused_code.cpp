@@ -18,6 +18,7 @@ DType index_for(const Fusion& fusion, DType least) {
       if (&fusion.streams()[carry.stream] == &stream)
         reach += std::max<std::int64_t>(carry.step, 0) * (fusion.shape()[carry.axis] / carry.period);
     }
+    if (stream.wraps) reach = stream.storage->bytes() / itemsize(stream.type);
     index = std::max(index, array::index_type(reach, stream.type));
   }
   return index;
@@ -62,7 +63,7 @@ std::int64_t footprint(const Fusion& fusion) {
 }  // namespace
 
 FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
-    : fusion_(fusion), index_(index_for(fusion, least_index)) {
+    : fusion_(fusion), index_(index_for(fusion, least_index)), is_cpu_(launch.target().is_cpu) {
   const std::size_t rank = fusion.rank();
   const bool is_large = launch.target().is_cpu && element_count(fusion.shape()) >= 1 << 16 &&
                         footprint(fusion) >= usable_cache(launch.target()) / 2;
@@ -138,6 +139,18 @@ Value FusedCode::Point::load(std::size_t stream, const Value& condition) const {
   return (*code_->streams_[stream].buffer).load(offset(stream), condition);
 }
 
+Value FusedCode::Point::load_wrapped(const Fusion::Step& step, const Values& operands) const {
+  const Fusion& fusion = code_->fusion_;
+  const trace::Memory memory = *code_->streams_[step.index].buffer;
+  const Value place = offset(step.index), is_before = operands[0] < operands[1];
+  const Value before = operands[2].astype(code_->index_), after = operands[3].astype(code_->index_);
+  const std::size_t coordinate = fusion.steps()[fusion.operands(step)[0].step].index;
+  if (!code_->is_cpu_ || code_->strides_[(coordinate + 1) * fusion.rank() - 1].is_fixed(0))
+    return memory.load(place + where(is_before, before, after));
+  // The cut may lie among the lanes, and two masked loads cost less than a gather.
+  return where(is_before, memory.load(place + before, is_before), memory.load(place + after, !is_before));
+}
+
 void FusedCode::Point::prefetch(std::int64_t lanes, std::int64_t ahead_bytes) const {
   for (const Fusion::Step& step : code_->fusion_.steps()) {
     if (step.form != Form::load || !code_->streams_[step.index].prefetched) continue;
@@ -176,10 +189,10 @@ Value FusedCode::Point::operator[](Fusion::StepId id) {
     if (step.form == Form::load) known_[i].emplace(load(step.index));
     if (step.form == Form::position) known_[i].emplace(offset(step.index).astype(step.type));
     if (step.form == Form::number) known_[i].emplace(*code_->numbers_[step.index]);
-    if (step.form != Form::apply) continue;
+    if (step.form != Form::apply && step.form != Form::wrapped) continue;
     Values operands;
     for (const Fusion::Use& use : code_->fusion_.operands(step)) operands.push_back(known_[use.step]->astype(use.type));
-    known_[i].emplace(step.formula(operands, step.type));
+    known_[i].emplace(step.form == Form::apply ? step.formula(operands, step.type) : load_wrapped(step, operands));
   }
   return *known_[id];
 }

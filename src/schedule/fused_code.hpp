@@ -50,6 +50,8 @@ class FusedCode {
     std::int64_t alignment = 1;
 
    private:
+    Value load_wrapped(const Fusion::Step& step, const Values& operands) const;
+
     const FusedCode* code_;
     std::vector<std::optional<Value>> known_;
   };
@@ -69,6 +71,7 @@ class FusedCode {
 
   const Fusion& fusion_;
   DType index_;
+  bool is_cpu_;
   SmallVector<StreamSlots, 6> streams_;
   SmallVector<NumberSlot, 16> strides_;  // of each stream in turn
   SmallVector<NumberSlot, 4> numbers_;

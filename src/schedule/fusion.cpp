@@ -127,6 +127,7 @@ std::size_t Fusion::add_stream(const Walk& walk, Storage* storage, DType type) {
   stream.walk.assign(walk, rank());
   stream.storage = storage;
   stream.type = type;
+  stream.wraps = false;
   return streams_.size() - 1;
 }
 
@@ -152,9 +153,10 @@ Fusion::StepId Fusion::add(const Operand& operand) {
 
 Fusion::StepId Fusion::add_root(Storage& storage) {
   const Node& node = *storage.pending;
+  if (runtime::is_profiling()) names_.push_back(node.name);
+  if (node.wraps) return expand_wrapped(storage, Walk::row_major(shape_));
   SmallVector<Use, 4> uses;
   for (const Operand& operand : node.operands()) uses.push_back({add(operand), operand.type});
-  if (runtime::is_profiling()) names_.push_back(node.name);
   return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
 }
 
@@ -218,6 +220,7 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
 
 Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
   const Node& node = *storage.pending;
+  if (node.wraps) return expand_wrapped(storage, walk);
   if (node.shape == shape_ && walk.same(Walk::row_major(shape_), rank())) return add_root(storage);
 
   SmallVector<Use, 4> uses;
@@ -231,6 +234,23 @@ Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
     uses.push_back({visit(operand.view(), *through), operand.type});
   }
   return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
+}
+
+Fusion::StepId Fusion::expand_wrapped(Storage& storage, const Walk& walk) {
+  const std::span<const Operand> operands = storage.pending->operands();
+  const View &source = operands[0].view(), &coordinate = operands[1].view();
+  if (source.storage->pending) return refuse(*source.storage);
+  const bool is_in_order = storage.pending->shape == shape_ && walk.same(Walk::row_major(shape_), rank());
+  const auto through = [&](const View& view) {
+    return is_in_order ? Walk::of(view.layout, rank()) : compose(shape_, walk, view.layout);
+  };
+  const std::optional<Walk> reading = through(source), counting = through(coordinate);
+  if (!reading || !counting) return refuse(storage);
+  SmallVector<Use, 4> uses{{visit(coordinate, *counting), coordinate.type}};
+  for (const Operand& number : operands.subspan(2)) uses.push_back({add(number), number.type});
+  const std::size_t stream = add_stream(*reading, source.storage.get(), source.type);
+  streams_[stream].wraps = true;
+  return add_step(Form::wrapped, source.type, stream, {uses.data(), uses.size()});
 }
 
 /// A reduction joins if it runs along rows as long as the kernel's, and each of the kernel's rows needs one result.

@@ -31,6 +31,7 @@ class Fusion {
     enum class Form : std::uint8_t {
       load,      // stream `index`
       position,  // the offset that stream `index` has reached
+      wrapped,   // stream `index`, away from its place by the operands, which are those of a Node that `wraps`
       number,    // numbers()[index]
       apply,     // `formula`
       row        // `reducer` along the last axis, of the operands (element, neutral element)
@@ -49,6 +50,8 @@ class Fusion {
     Walk walk;
     Storage* storage;
     DType type;
+    /// It is read elsewhere in its storage than where the walk is.
+    bool wraps;
   };
 
   /// What a stream moves by, beside its stride, each time that the coordinate on a merged axis passes a multiple of
@@ -162,6 +165,7 @@ class Fusion {
 
   StepId visit(const View& view, const Walk& walk);
   StepId expand(Storage& storage, const Walk& walk);
+  StepId expand_wrapped(Storage& storage, const Walk& walk);
   StepId expand_row(Storage& storage, const Walk& walk);
   bool may_fuse(const Node& node, const Walk& walk) const;
   StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},

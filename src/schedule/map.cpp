@@ -88,7 +88,8 @@ class MapKernel {
   /// What is the same all along a line, such as the index of a row that is gathered, takes no room in the vectors.
   std::int64_t choose_lanes() const {
     const bool varies = std::ranges::any_of(fusion_.steps(), [&](const Fusion::Step& step) {
-      return (step.form == Form::load || step.form == Form::position) && stride(step.index, last_) != 0;
+      return (step.form == Form::load || step.form == Form::position || step.form == Form::wrapped) &&
+             stride(step.index, last_) != 0;
     });
     const std::int64_t two_registers =
         group_size(target_, 2 * register_lanes(target_, fusion_.streams()[output_].type));

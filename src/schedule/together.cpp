@@ -102,7 +102,7 @@ std::unordered_set<const Storage*> read_elsewhere(const std::deque<Member>& memb
     for (const Fusion::Stream& stream : member.fusion.streams()) {
       const auto is_in_place = [&](const Store* store) {
         const View& target = view_of(store->target);
-        return target.storage.get() == stream.storage && target.type == stream.type &&
+        return target.storage.get() == stream.storage && target.type == stream.type && !stream.wraps &&
                stream.walk.same(Walk::of(target.layout, member.fusion.rank()), member.fusion.rank());
       };
       if (std::ranges::none_of(member.stores, is_in_place)) found.insert(stream.storage);

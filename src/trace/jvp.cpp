@@ -1,4 +1,5 @@
 // A derivative is only marked here. passes::differentiate writes it, once every weak variable has its type.
+#include <weft/detail/recorded.hpp>
 #include <weft/jvp.hpp>
 
 #include "trace/tracer.hpp"
@@ -34,7 +35,8 @@ std::pair<Values, Values> jvp(const std::function<Values(const Values&)>& f, con
     tracer.fail<ShapeError>("jvp: there are ", x.size(), " inputs, but the direction has ", direction.size(),
                             " entries");
   }
-  const DType common = floating_type(tracer, x).value_or(floating_type(tracer, direction).value_or(f32));
+  const DType common =
+      floating_type(tracer, x).value_or(floating_type(tracer, direction).value_or(tracer.by_default(f32)));
   const std::uint64_t number = tracer.context().derivatives++;
 
   Values inputs;
@@ -52,5 +54,47 @@ std::pair<Values, Values> jvp(const std::function<Values(const Values&)>& f, con
   }
   return out;
 }
+
+std::pair<Values, Values> vjp(const std::function<Values(const Values&)>& f, const Values& x, const Values& cotangent) {
+  Tracer& tracer = Tracer::current();
+  tracer.require_kernel("vjp");
+  if (!f) tracer.fail<ValueError>("vjp: the function is empty");
+  const DType common =
+      floating_type(tracer, x).value_or(floating_type(tracer, cotangent).value_or(tracer.by_default(f32)));
+  const std::uint32_t block = tracer.scope();
+  ir::Inst pull{ir::Op::pull, boolean, {}, x.size()};
+  Values inputs;
+  inputs.reserve(x.size());
+  for (const Value& each : x) {
+    const Value input = with_type(tracer, each, common);
+    pull.args.push_back(tracer.id_of(inputs.emplace_back(trace::emit(ir::Op::track, input.dtype(), {input}))));
+  }
+  const Values results = f(inputs);
+  if (tracer.scope() != block)
+    tracer.fail<ValueError>("vjp: the function may not break_, continue_ or return_ out of itself");
+  if (results.size() != cotangent.size()) {
+    tracer.fail<ShapeError>("vjp: there are ", results.size(), " results, but the cotangent has ", cotangent.size(),
+                            " entries");
+  }
+  std::pair<Values, Values> out;
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    const Value& y = out.first.emplace_back(with_type(tracer, results[i], common));
+    pull.args.push_back(tracer.id_of(y));
+    pull.args.push_back(tracer.as(cotangent[i], y.dtype()));
+  }
+  const ir::Id pulled = tracer.add(std::move(pull));
+  for (std::size_t i = 0; i < x.size(); ++i)
+    out.second.push_back(tracer.wrap(tracer.add({ir::Op::gradient, inputs[i].dtype(), {pulled}, i})));
+  return out;
+}
+
+detail::Tangents::Tangents(Reach reach)
+    : number_(Tracer::current().context().derivatives++ | (reach == Reach::kernel ? ir::whole_function : 0)) {}
+
+Value detail::Tangents::with(const Value& x, const Value& tangent) const {
+  return trace::emit(ir::Op::seed, x.dtype(), {x, tangent.astype(x.dtype())}, number_);
+}
+
+Value detail::Tangents::of(const Value& x) const { return trace::emit(ir::Op::tangent, x.dtype(), {x}, number_); }
 
 }  // namespace weft

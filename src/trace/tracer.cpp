@@ -153,7 +153,12 @@ Term Tracer::apply(const trace::Primitive& primitive, std::span<const Term> oper
     types[i] = operand_type(operands[i]);
     if (is_weak(operands[i]) && is_integer(type_of(operands[i]))) integer = std::max(integer, type_of(operands[i]));
   }
-  const trace::Signature signature = trace::signature(primitive, {types.data(), operands.size()}, integer);
+  trace::Signature signature = trace::signature(primitive, {types.data(), operands.size()}, integer);
+  const auto is_floating = [&](const Term& term) { return !is_weak(term) && is_inexact(type_of(term)); };
+  if (context_.literals != f32 && std::ranges::none_of(meeting, is_floating)) {
+    for (DType& type : signature.operands) type = by_default(type);
+    signature.result = by_default(signature.result);
+  }
   if (!meeting.empty() && std::ranges::all_of(meeting, is_weak)) {
     const Term deferred = weak_.apply(primitive, operands, signature);
     // A truth value has no type left to choose.
@@ -248,7 +253,7 @@ void Tracer::assign(Value& target, const Value& source) {
 }
 
 DType Tracer::dtype(const Value& value) {
-  if (value.term_.state == State::literal) return trace::literal_type(value.term_.literal);
+  if (value.term_.state == State::literal && innermost == nullptr) return trace::literal_type(value.term_.literal);
   Tracer& tracer = current();
   if (tracer.owns(value) && value.term_.state == State::typed) return tracer.type_of(value.term_.id);
   return tracer.type_of(tracer.read(value));

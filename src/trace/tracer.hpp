@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "base/text.hpp"
+#include "base/types.hpp"
 #include "ir/builder.hpp"
 #include "trace/primitive.hpp"
 #include "trace/trace.hpp"
@@ -24,6 +25,8 @@ struct KernelContext {
   std::vector<trace::WeakNumber> weak_numbers;
   std::uint64_t weak_offset = 0;
   std::uint64_t derivatives = 0;
+  /// What a weak real number becomes if it meets no floating type.
+  DType literals = f32;
   /// Functions by identity and argument types; no_id while one is being traced.
   std::map<std::pair<std::string, std::vector<DType>>, ir::Id> functions;
 };
@@ -91,6 +94,12 @@ class Tracer {
   ir::Id id_of(const Value& value);
 
   DType type_of(const Term& term) const;
+  /// A type that no floating operand has chosen, with the precision of the kernel's literals.
+  DType by_default(DType type) const { return is_inexact(type) ? result_type(type, context_.literals) : type; }
+  /// The type in which a value of `type` and a weak number meet.
+  DType meet(DType type, Kind weak) const {
+    return is_inexact(type) ? meet_weak(type, weak, i32) : by_default(meet_weak(type, weak, i32));
+  }
   trace::OperandType operand_type(const Term& term) const;
 
   Term apply(const trace::Primitive& primitive, std::span<const Term> operands);

@@ -7,19 +7,14 @@
 
 #include "base/text.hpp"
 #include "ops/composed/parts.hpp"
+#include "ops/elementwise/elementwise.hpp"
 #include "ops/index/counted.hpp"
 
 namespace weft {
 namespace {
 
 using array::view_of;
-
-Array rolled(const Array& x, std::int64_t shift, std::size_t axis) {
-  const std::int64_t extent = x.shape()[axis];
-  if (extent == 0 || shift % extent == 0) return x.copy();
-  const std::int64_t cut = -(shift % extent);
-  return concat({ops::along(x, axis, slice(cut, none)), ops::along(x, axis, slice(none, cut))}, static_cast<int>(axis));
-}
+using ops::rolled;
 
 /// `x` with `axis` made `count` times as long, by repeating each block of its axes from `block` on.
 Array repeated(std::string_view name, const Array& x, std::size_t axis, std::size_t block, std::int64_t count) {

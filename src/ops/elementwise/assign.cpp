@@ -23,6 +23,10 @@ bool reads_what_it_writes(const Fusion& fusion, const View& target) {
   const array::Walk written = array::Walk::of(target.layout, fusion.rank());
   return std::ranges::any_of(fusion.streams(), [&](const Fusion::Stream& stream) {
     if (stream.storage == nullptr) return false;
+    if (stream.wraps) {
+      const auto whole = array::Layout::row_major({stream.storage->bytes() / itemsize(stream.type)});
+      return array::may_overlap(*stream.storage, whole, stream.type, target);
+    }
     const bool in_place = stream.storage == target.storage.get() && stream.type == target.type &&
                           stream.walk.same(written, fusion.rank());
     return !in_place && array::may_overlap(*stream.storage, stream.walk.over(fusion.shape()), stream.type, target);

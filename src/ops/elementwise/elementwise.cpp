@@ -19,40 +19,12 @@ using array::Input;
 using array::view_of;
 namespace primitives = trace::primitives;
 
-void compute_elementwise(array::Storage& storage) {
-  runtime::DeviceState& device = storage.device;
-  // In a dry run every handle stands for a later use, so what has one is worth storing on the way.
-  const bool stores_more = runtime::Recording::on(device) != nullptr;
-  if (!stores_more && ops::compute_small(storage)) return;
-  const array::Node& node = *storage.pending;
-  ops::Fusion fusion(node.shape);
-  SmallVector<ops::Fusion::Output, 4> outputs(1);
-  if (node.bytes > 0) {
-    const bool rows = node.reduces && ops::rows_may_fuse(device.target, node.shape);
-    fusion.plan(device, {.rows = rows, .may_be_epilogue = ops::may_be_epilogue(device, node.shape)},
-                [&] { outputs[0].step = fusion.add_root(storage); });
-  }
-  storage.buffer = runtime::Buffer(device, node.bytes, node.name);
-  if (node.bytes == 0) return;
-  const array::Walk in_order = array::Walk::row_major(node.shape);
-  std::vector<std::pair<std::shared_ptr<array::Storage>, Array>> others;
-  for (const auto& [other, step] :
-       stores_more ? fusion.still_wanted(storage) : decltype(fusion.still_wanted(storage))()) {
-    const DType type = other->pending->type;
-    others.emplace_back(other->shared_from_this(), array::allocate(node.name, node.shape, type, device));
-    outputs.push_back({step, fusion.add_stream(in_order, view_of(others.back().second).storage.get(), type)});
-  }
-  outputs[0].stream = fusion.add_stream(in_order, &storage, node.type);
-  ops::run_fusion(device, fusion, {outputs.data(), outputs.size()});
-  for (const auto& [other, elements] : others) other->fill(std::move(view_of(elements).storage->buffer));
-}
-
 [[gnu::always_inline]] inline std::unique_ptr<array::Node> elementwise_node(std::string_view name,
                                                                             const Formula& formula, const Shape& shape,
                                                                             DType type) {
   auto node = std::make_unique_for_overwrite<array::Node>();
   node->name = name;
-  node->compute = compute_elementwise;
+  node->compute = ops::compute_elementwise;
   node->shape = shape;
   node->type = type;
   node->formula = formula;
@@ -310,5 +282,33 @@ Array where(const Array& condition, const Array& x, const Array& y) {
 Array where(const Array& condition, const Array& x, Scalar y) { return apply(primitives::where, {condition, x, y}); }
 Array where(const Array& condition, Scalar x, const Array& y) { return apply(primitives::where, {condition, x, y}); }
 Array where(const Array& condition, Scalar x, Scalar y) { return apply(primitives::where, {condition, x, y}); }
+
+void ops::compute_elementwise(array::Storage& storage) {
+  runtime::DeviceState& device = storage.device;
+  // In a dry run every handle stands for a later use, so what has one is worth storing on the way.
+  const bool stores_more = runtime::Recording::on(device) != nullptr;
+  if (!stores_more && ops::compute_small(storage)) return;
+  const array::Node& node = *storage.pending;
+  ops::Fusion fusion(node.shape);
+  SmallVector<ops::Fusion::Output, 4> outputs(1);
+  if (node.bytes > 0) {
+    const bool rows = node.reduces && ops::rows_may_fuse(device.target, node.shape);
+    fusion.plan(device, {.rows = rows, .may_be_epilogue = ops::may_be_epilogue(device, node.shape)},
+                [&] { outputs[0].step = fusion.add_root(storage); });
+  }
+  storage.buffer = runtime::Buffer(device, node.bytes, node.name);
+  if (node.bytes == 0) return;
+  const array::Walk in_order = array::Walk::row_major(node.shape);
+  std::vector<std::pair<std::shared_ptr<array::Storage>, Array>> others;
+  for (const auto& [other, step] :
+       stores_more ? fusion.still_wanted(storage) : decltype(fusion.still_wanted(storage))()) {
+    const DType type = other->pending->type;
+    others.emplace_back(other->shared_from_this(), array::allocate(node.name, node.shape, type, device));
+    outputs.push_back({step, fusion.add_stream(in_order, view_of(others.back().second).storage.get(), type)});
+  }
+  outputs[0].stream = fusion.add_stream(in_order, &storage, node.type);
+  ops::run_fusion(device, fusion, {outputs.data(), outputs.size()});
+  for (const auto& [other, elements] : others) other->fill(std::move(view_of(elements).storage->buffer));
+}
 
 }  // namespace weft

@@ -17,6 +17,12 @@ inline Array elementwise(std::string_view name, const array::Formula& formula,
   return elementwise(name, formula, std::span(inputs.begin(), inputs.size()), shape, type, device);
 }
 
+/// `roll` along one axis, as a pending array.
+Array rolled(const Array& x, std::int64_t shift, std::size_t axis);
+
+/// Gives a pending elementwise node its elements.
+void compute_elementwise(array::Storage& storage);
+
 /// Its numbers are the result's shape, and it has a term for each input.
 extern const graph::Primitive elementwise_primitive;
 

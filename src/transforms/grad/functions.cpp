@@ -1,5 +1,6 @@
 // `custom_vjp` and `checkpoint`: functions that are one call each, so that they can have derivatives of their own.
 #include <algorithm>
+#include <weft/detail/operation.hpp>
 #include <weft/reduction.hpp>
 #include <weft/transforms.hpp>
 
@@ -177,12 +178,7 @@ Arrays apply_captured(const graph::Primitive& primitive, const ArrayFunction& f,
   }
   for (const graph::Operand& result : graph.results)
     made->results.push_back({result.layout.shape, result.type, graph.values[result.value].device});
-  made->forward = [graph = std::make_shared<const graph::Graph>(std::move(graph)), written](Arrays given) {
-    for (std::size_t i = 0; i < given.size(); ++i) {
-      if (written[graph->inputs[i]] || !view_of(given[i]).layout.is_dense()) given[i] = given[i].copy();
-    }
-    return graph::evaluate(*graph, given);
-  };
+  made->forward = graph::as_function(std::move(graph));
 
   Arrays results = graph::apply(primitive, {.definition = made}, std::move(inputs));
   for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(results[made->own_results + i]);
@@ -207,6 +203,16 @@ ArrayFunction custom_vjp(ArrayFunction forward, CustomPullback backward) {
     made->own_inputs = inputs.size();
     return graph::apply(custom_primitive, {.definition = made}, inputs);
   };
+}
+
+detail::ClosedFunction detail::close_over(std::string_view name, const ArrayFunction& f,
+                                          const std::vector<Like>& inputs) {
+  graph::Forms forms;
+  for (const Like& each : inputs) forms.push_back({each.shape, each.type, &runtime::state_of(each.device)});
+  graph::Captured captured = graph::capture(name, graph::Purpose::once, f, forms);
+  graph::remove_dead_nodes(captured.graph);
+  const Hash identity = graph::identity(captured.graph);
+  return {graph::as_function(std::move(captured.graph)), std::move(captured.arrays), {identity.low, identity.high}};
 }
 
 ArrayFunction checkpoint(ArrayFunction f) {

@@ -1,0 +1,97 @@
+#include "ode/integrate/dynamics.hpp"
+
+namespace weft::ode::large {
+namespace {
+
+Array finite_or_zero(const Array& x) { return where(weft::isfinite(x), x, 0); }
+
+}  // namespace
+
+Routine compiled(Routine routine, std::size_t arguments) {
+  const ArrayFunction whole = compile(ArrayFunction([routine = std::move(routine), arguments](const Arrays& all) {
+    const auto rest = all.begin() + static_cast<std::ptrdiff_t>(arguments);
+    return routine(Arrays(all.begin(), rest), Arrays(rest, all.end()));
+  }));
+  return [whole](Arrays all, const Arrays& captured) {
+    all.insert(all.end(), captured.begin(), captured.end());
+    return whole(all);
+  };
+}
+
+Array sum_of_squares(const Array& x) {
+  return x.dtype() == c64 || x.dtype() == c128 ? sum(square(real(x)) + square(imag(x))) : sum(square(x));
+}
+
+Array tolerance_of(const Array& abstol, const Array& reltol, const Array& a, const Array& b) {
+  return abstol + reltol * maximum(weft::abs(a), weft::abs(b));
+}
+
+Dynamics Dynamics::frozen() const {
+  Arrays constants;
+  for (const Array& each : captured)
+    constants.push_back(weft::detail::is_transformed({each}) ? stop_gradient(each) : each);
+  return with(std::move(constants));
+}
+
+Routine Dynamics::routine(std::string_view key, std::size_t arguments, const std::function<Routine()>& make) const {
+  const std::optional<Identity>& identity = setting_->identity;
+  if (!identity) return make();
+  std::vector<std::uint64_t> words{(*identity)[0], (*identity)[1], reinterpret_cast<std::uintptr_t>(&tableau())};
+  words.insert(words.end(), key.begin(), key.end());
+  return *std::static_pointer_cast<const Routine>(
+      weft::detail::remembered(words, [&] { return std::make_shared<const Routine>(compiled(make(), arguments)); }));
+}
+
+Array Dynamics::numbers(const std::vector<double>& values) const {
+  return upload(values, {std::ssize(values)}, setting_->scheme.type, setting_->state.device);
+}
+
+Array Dynamics::slope(const Array& u, const Array& t) const {
+  return routine("slope", 2, [&] { return setting_->f; })({u, t}, captured)[0];
+}
+
+Array Dynamics::along(const Array& u, const Array& t, const Array& du, bool with_time) const {
+  if (!setting_->identity) {
+    // What cannot be captured may have no derivative either, so a difference stands in.
+    const double root = std::sqrt(setting_->scheme.epsilon()), size = length(du);
+    const double nudge = with_time  ? root * larger(abs(t.item<double>()), 1e-5)
+                         : size > 0 ? root * (1 + length(u)) / size
+                                    : 1;
+    return finite_or_zero((slope(u + nudge * du, with_time ? t + nudge : t) - slope(u, t)) / nudge).eval();
+  }
+  return routine(with_time ? "along time" : "along", 3, [&] {
+    return [f = setting_->f, with_time](const Arrays& x, const Arrays& held) {
+      const auto of = [&](const Arrays& at) { return f(at, held); };
+      const Arrays direction = with_time ? Arrays{Array(), ones_like(x[1])} : Arrays{x[2], Array()};
+      return Arrays{finite_or_zero(jvp(of, Arrays{x[0], x[1]}, direction).second[0])};
+    };
+  })({u, t, du}, captured)[0];
+}
+
+Array Dynamics::against(const Array& u, const Array& t, const Array& cotangent) const {
+  return routine("against", 3, [&] {
+    return [f = setting_->f](const Arrays& x, const Arrays& held) {
+      return Arrays{finite_or_zero(vjp([&](const Array& at) { return f({at, x[1]}, held)[0]; }, x[0]).second(x[2]))};
+    };
+  })({u, t, cotangent}, captured)[0];
+}
+
+std::vector<double> Dynamics::totals(const Array& numbers) const {
+  std::vector<double> values = numbers.to_vector<double>();
+  if (setting_->sum_over_ranks) setting_->sum_over_ranks(values);
+  return values;
+}
+
+double Dynamics::length(const Array& x) const { return std::sqrt(total(sum_of_squares(x))); }
+
+bool Dynamics::is_finite(const Array& x) const { return total(any(!weft::isfinite(x)).astype(f32)) == 0; }
+
+Array Dynamics::tolerance(const Array& a, const Array& b) const {
+  return tolerance_of(setting_->abstol, setting_->reltol, a, b);
+}
+
+double Dynamics::error_norm(const Array& error, const Array& a, const Array& b) const {
+  return total(sum_of_squares(error / tolerance(a, b))) / setting_->size;
+}
+
+}  // namespace weft::ode::large
