@@ -72,6 +72,10 @@ bool has_derivative(const ir::Inst& inst) {
          op != Op::bitcast;
 }
 
+bool has_slope_in_result(Op op) {
+  return op == Op::sqrt || op == Op::cbrt || op == Op::exp || op == Op::exp2 || op == Op::tan || op == Op::tanh;
+}
+
 Value derivative(const ir::Inst& inst, const Value& y, const Values& x, const std::array<Tangent, 3>& dx) {
   const Op op = inst.op;
   const auto or_zero = [&](std::size_t i) { return dx[i] ? *dx[i] : trace::constant(0, x[i].dtype()); };

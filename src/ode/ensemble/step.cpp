@@ -105,10 +105,12 @@ void check_defects(const Origin& from, Step& step, const Lu& matrix, const Value
   matrix.solve(by_old);
   last.matrix.solve(by_new);
   count(by_new, 0.1);  // the dense output's slope is of a lower order than the step
-  // Where a state has grown much less stiff, and is far from where it is heading, no linear estimate holds.
+  // No linear estimate holds where a state has grown much less stiff and is far from where it is heading, nor where it
+  // has passed 0 against the way that it set out, as it does over a pole.
   const Value has_slipped = defect.any([&](const Index& i) {
-    return abs(by_new[i]) > larger(2 * abs(by_old[i]), 0.1 * abs(step.next[i] - from.u[i])) &&
-           abs(scale * defect[i]) > equations.tolerance(i, from.u[i], step.next[i]);
+    const Value change = step.next[i] - from.u[i], tolerance = equations.tolerance(i, from.u[i], step.next[i]);
+    return (abs(by_new[i]) > larger(2 * abs(by_old[i]), 0.1 * abs(change)) && abs(scale * defect[i]) > tolerance) ||
+           (from.u[i] * step.next[i] < 0 && step.scale * step.k[0][i] * change < 0 && abs(change) > 0.1 * tolerance);
   });
   step.error = where(has_slipped, maximum(step.error, halves_the_step), step.error);
 

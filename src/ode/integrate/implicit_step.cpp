@@ -100,8 +100,11 @@ class Stepper {
     const Array by_new = weft::abs(solve(last, defect, rough));
     const Array by_old = weft::abs(solve(first_, defect, rough)) + rough * tolerance;
     count(by_new, 0.1);
-    if (holds(by_new > maximum(2 * by_old, 0.1 * weft::abs(step.next - from_.u)) && weft::abs(defect) > tolerance))
-      step.error = larger(step.error, halves_the_step);
+    const Array change = step.next - from_.u;
+    const Array has_slipped = by_new > maximum(2 * by_old, 0.1 * weft::abs(change)) && weft::abs(defect) > tolerance;
+    const Array has_turned = real(conj(from_.u) * step.next) < 0 && step.scale * real(conj(step.k[0]) * change) < 0 &&
+                             weft::abs(change) > tolerance;
+    if (holds(has_slipped || has_turned)) step.error = larger(step.error, halves_the_step);
     if (step.error > 1 || (scrutiny != Scrutiny::throughout && !holds(by_new > 8 * by_old))) return;
     for (const double fraction : {0.3, 0.7}) {
       const Array within = defect_at(fraction);

@@ -58,18 +58,20 @@ graph::Needs needs(const graph::Call& call, const std::vector<bool>& wanted) {
     const std::shared_ptr<const ops::Partial> slope = partial_of(call.attributes, i);
     found.moves[i] = slope->form != ops::Partial::Form::zero;
     for (const std::size_t used : slope->uses) found.keeps[used] = true;
+    found.keeps_outputs = found.keeps_outputs || slope->uses_result;
   }
   return found;
 }
 
 /// `factor` times the slope for one input, or for complex numbers times its conjugate.
-Array times_slope(const graph::Attributes& attributes, const array::Arrays& inputs, std::size_t input,
-                  const Array& factor) {
+Array times_slope(const graph::Attributes& attributes, const array::Arrays& inputs, const array::Arrays& outputs,
+                  std::size_t input, const Array& factor) {
   const std::shared_ptr<const ops::Partial> slope = partial_of(attributes, input);
   if (slope->form != ops::Partial::Form::formula) return slope->form == ops::Partial::Form::zero ? Array() : factor;
   const SmallVector<Input, 4> all = ops::operands_of(attributes, inputs);
   SmallVector<Input, 4> operands{Input::of(factor, attributes.type)};
   for (const std::size_t i : slope->uses) operands.push_back(all[i]);
+  if (slope->uses_result) operands.push_back(Input::of(outputs[0], attributes.type));
   return ops::elementwise(attributes.name, slope->formula, {operands.data(), operands.size()}, attributes.numbers,
                           attributes.terms[input].type, *attributes.device);
 }
@@ -77,7 +79,7 @@ Array times_slope(const graph::Attributes& attributes, const array::Arrays& inpu
 array::Arrays pull(const graph::Backward& back) {
   array::Arrays gradients(back.wanted.size());
   for (std::size_t i = 0; i < gradients.size(); ++i) {
-    if (back.wanted[i]) gradients[i] = times_slope(back.attributes, back.inputs, i, back.cotangents[0]);
+    if (back.wanted[i]) gradients[i] = times_slope(back.attributes, back.inputs, back.outputs, i, back.cotangents[0]);
   }
   return gradients;
 }
@@ -90,7 +92,7 @@ array::Arrays push(const graph::Forward& forward) {
   Array total;
   for (std::size_t i = 0; i < forward.tangents.size(); ++i) {
     if (!forward.tangents[i].has_value()) continue;
-    Array part = times_slope(attributes, forward.call.inputs, i, forward.tangents[i]);
+    Array part = times_slope(attributes, forward.call.inputs, forward.outputs, i, forward.tangents[i]);
     if (part.dtype() != attributes.type) part = std::move(part).astype(attributes.type);
     total = total.has_value() ? std::move(total) + std::move(part) : std::move(part);
   }

@@ -7,6 +7,7 @@
 #include "base/lru_cache.hpp"
 #include "base/settings.hpp"
 #include "base/types.hpp"
+#include "passes/derivatives.hpp"
 #include "passes/passes.hpp"
 #include "trace/trace.hpp"
 
@@ -34,10 +35,44 @@ struct Derived : array::Definition {
   Partial partial;
   /// Its slope depends on numbers that may be infinite or NaN.
   bool may_blow_up = false;
+  /// The whole formula, if its partial `uses_result`.
+  ir::Inst function;
 };
 
+const Derived& derived_of(const void* context) {
+  return static_cast<const Derived&>(*static_cast<const array::Definition*>(context));
+}
+
+/// What does not reach the result, such as a branch that is not taken, has no gradient whatever its slope.
+Value guard(const Value& cotangent, const Value& gradient) {
+  return where(cotangent == 0 && isnan(gradient), 0, gradient);
+}
+
+Value gradient_by_result(const void* context, const Values& in, DType /*type*/) {
+  return guard(in[0], passes::derivative(derived_of(context).function, in[1], {in[1]}, {in[0]}));
+}
+
+/// The slope of `tanh`, say, is cheap given its result, which the next operation often keeps anyway. A result of 16
+/// bits is too coarse for that.
+bool takes_slope_from_result(Derived& derived) {
+  const DType type = derived.result;
+  if (derived.types != std::vector{type} || (type != f32 && type != f64)) return false;
+  const auto body = [&] {
+    const Value y = derived.primal({trace::emit(ir::Op::number, type, {}, 0)}, type);
+    trace::Memory::buffer(0, type).store(trace::constant(0, i32), y);
+  };
+  const ir::Function code = trace::trace_kernel("formula", body).kernel.main;
+  const ir::Inst& last = code[code.body.back().args[1]];
+  if (!passes::has_slope_in_result(last.op) || last.type != type || code[last.args[0]].op != ir::Op::number)
+    return false;
+  derived.function = last;
+  derived.partial.formula.expression = gradient_by_result;
+  derived.partial.formula.cost = Formula::Cost::small;
+  return derived.partial.uses_result = true;
+}
+
 Value gradient(const void* context, const Values& in, DType /*type*/) {
-  const Derived& derived = static_cast<const Derived&>(*static_cast<const array::Definition*>(context));
+  const Derived& derived = derived_of(context);
   const std::vector<std::size_t>& uses = derived.partial.uses;
   const auto operand = [&](std::size_t i) {
     const auto found = std::ranges::find(uses, i);
@@ -54,8 +89,7 @@ Value gradient(const void* context, const Values& in, DType /*type*/) {
     return Value(jvp(of_one_operand, {operand(derived.index)}, {direction}).second[0]);
   };
   const Value& g = in[0];
-  // What does not reach the result, such as a branch that is not taken, has no gradient whatever its slope.
-  const auto guarded = [&](const Value& x) { return derived.may_blow_up ? where(g == 0 && isnan(x), 0, x) : x; };
+  const auto guarded = [&](const Value& x) { return derived.may_blow_up ? guard(g, x) : x; };
   if (!is_complex(type) && !is_complex(derived.result)) return guarded(along(g)).astype(type);
   const auto part = [&](Scalar direction) {
     const Value slope = along(trace::constant(direction, type));
@@ -68,7 +102,6 @@ Value gradient(const void* context, const Values& in, DType /*type*/) {
 /// Traces the gradient with every operand at hand, to see which are left in it.
 void find_uses(Derived& derived) {
   constexpr std::uint64_t pitch = 32;
-  const DefaultFloatMode mode;  // in which constants are folded
   Partial& partial = derived.partial;
   for (std::size_t i = 0; i < derived.types.size(); ++i) partial.uses.push_back(i);
   const DType type = derived.types[derived.index];
@@ -107,7 +140,8 @@ std::shared_ptr<const Partial> partial(const Formula& formula, std::span<const D
   return known->get(hash_bytes(words.data(), words.size() * sizeof(Bits)), [&] {
     const auto made = std::make_shared<Derived>(formula, types, result, index);
     made->partial.formula.expression = gradient;
-    find_uses(*made);
+    const DefaultFloatMode mode;  // in which constants are folded
+    if (!takes_slope_from_result(*made)) find_uses(*made);
     return std::shared_ptr<const Partial>(made, &made->partial);
   });
 }

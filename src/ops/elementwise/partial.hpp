@@ -11,9 +11,11 @@ namespace weft::ops {
 struct Partial {
   enum class Form : std::uint8_t { zero, cotangent, formula };
   Form form;
-  /// Takes the result's cotangent and then the operands that `uses` lists. It gives the operand's type.
+  /// Takes the result's cotangent and then the operands that `uses` lists, or else the result if it `uses_result`. It
+  /// gives the operand's type.
   array::Formula formula;
   std::vector<std::size_t> uses;
+  bool uses_result = false;
 };
 
 /// That for operand `index`, where the operands have `types` and the result is converted to `result`.
