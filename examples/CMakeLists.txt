@@ -2,13 +2,14 @@ add_executable(nearest_neighbours nearest_neighbours/main.cpp nearest_neighbours
 target_link_libraries(nearest_neighbours PRIVATE Weft::weft)
 target_compile_definitions(nearest_neighbours PRIVATE DIGITS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/nearest_neighbours/data")
 
-foreach(name lorenz robertson fit)
+foreach(name lorenz robertson population lynx_and_hare)
   add_executable(ode_${name} ode/${name}.cpp)
   target_link_libraries(ode_${name} PRIVATE Weft::weft)
   weft_test(NAME ode_${name} COMMAND ode_${name} ENVIRONMENT WEFT_DEVICE=cpu)
 endforeach()
 set_tests_properties(ode_robertson PROPERTIES PASS_REGULAR_EXPRESSION "7\\.158")
-set_tests_properties(ode_fit PROPERTIES PASS_REGULAR_EXPRESSION "fitted \\[(1\\.49|1\\.50)")
+set_tests_properties(ode_population PROPERTIES PASS_REGULAR_EXPRESSION "absorption 1\\.2.clearance 4.volume 30")
+set_tests_properties(ode_lynx_and_hare PROPERTIES PASS_REGULAR_EXPRESSION "explains 9[0-9]%")
 
 add_subdirectory(networks)
 

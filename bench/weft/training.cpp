@@ -10,16 +10,6 @@ namespace {
 
 using Arrays = std::vector<Array>;
 
-// The README's parameters, with the names and shapes of these.
-Tree drawn(Tree tree) {
-  std::uint32_t seed = 10;
-  for (auto& [name, array] : tree) {
-    const double scale = array.ndim() == 1 ? 0.1 : std::sqrt(3.0 / static_cast<double>(array.shape()[1]));
-    array = (input(seed++, array.shape()) * scale).eval();
-  }
-  return tree;
-}
-
 Arrays arrays_of(const Tree& tree) {
   Arrays arrays;
   for (const auto& [name, array] : tree) arrays.push_back(array);

@@ -1,6 +1,5 @@
-// Transfers, the basic array operations, users' kernels and ensembles.
+// Transfers, the basic array operations and users' kernels.
 #include <limits>
-#include <weft/ode.hpp>
 #include <weft/weft.hpp>
 
 #include "base/bits.hpp"
@@ -69,6 +68,10 @@ void add_elementwise(Cases& cases) {
 }
 
 void add_views(Cases& cases) {
+  cases.push_back({"roll, fused", 0, [] {
+                     const Array x = sample({33, 70}, i32);
+                     return roll(x, 1, {0}) + roll(x, -3, {1}) - roll(x * x, {2, 5}, {0, 1});
+                   }});
   cases.push_back({"transpose", 0, [] { return sample({150, 203}).T() + sample({203, 150}, f32, 2); }});
   cases.push_back({"steps and broadcasts", 0, [] {
                      return flip(sample({9, 14, 11}, i16), {0, 2})(all(), slice(1, none, 3)).permute({2, 0, 1}) +
@@ -167,24 +170,7 @@ void add_kernels(Cases& cases) {
                    }});
 }
 
-Values van_der_pol(const Values& u, const Values& p, const Value& /*t*/) {
-  return {u[1], p[0] * (1 - u[0] * u[0]) * u[1] - u[0]};
-}
-
-void add_ensembles(Cases& cases) {
-  const auto problem = [] { return ode::Problem{van_der_pol, ones({2}), linspace(0, 5, 300).reshape({-1, 1}), 0, 2}; };
-  for (const ode::Method method : {ode::Method::tsit5, ode::Method::rodas4}) {
-    cases.push_back({method == ode::Method::tsit5 ? "ensemble, explicit" : "ensemble, stiff", 1e-3,
-                     [=] { return ode::solve(problem(), method, {.reltol = 1e-5, .save_every = 0.5}).u; }});
-  }
-  cases.push_back({"ensemble, stochastic", 1e-3, [] {
-                     const ode::Rhs noise = [](const Values&, const Values&, const Value&) { return Values{0, 0.3}; };
-                     const ode::SdeProblem noisy{van_der_pol, noise, ones({300, 2}), ones({1}), 0, 1};
-                     return ode::solve(noisy, ode::SdeMethod::euler_maruyama, {.dt = 0.05}).u;
-                   }});
-}
-
-const Topics topics{add_transfers, add_elementwise, add_views, add_reductions, add_kernels, add_ensembles};
+const Topics topics{add_transfers, add_elementwise, add_views, add_reductions, add_kernels};
 
 }  // namespace
 }  // namespace weft::cli

@@ -2,6 +2,7 @@
 
 #include <complex>
 #include <numbers>
+#include <weft/ode.hpp>
 
 using namespace weft;
 using pencil::Transform;
@@ -55,19 +56,24 @@ Array Flow::rate(const Array& spectrum) {
   return (force - k_ * pressure - viscosity_ * k_squared_ * spectrum).eval();
 }
 
-void Flow::advance(double dt) {
-  const Array a = rate(state_);
-  const Array b = rate(state_ + dt / 2 * a);
-  const Array c = rate(state_ + dt / 2 * b);
-  const Array d = rate(state_ + dt * c);
-  state_ += dt / 6 * (a + 2 * b + 2 * c + d);
+void Flow::advance(double time) {
+  ode::System system{[&](const Array& spectrum, const Array& /*t*/) { return rate(spectrum); }, state_, 0, time};
+  system.sum_over_ranks = [&](std::span<double> numbers) {
+    MPI_Allreduce(MPI_IN_PLACE, numbers.data(), static_cast<int>(numbers.size()), MPI_DOUBLE, MPI_SUM, communicator_);
+  };
+  const ode::Solution solution = ode::integrate(system, ode::Method::tsit5, {.abstol = 1e-6, .reltol = 1e-6});
+  if (any(solution.status != ode::Status::success).item<bool>()) throw ValueError("the flow has blown up");
+  state_ = solution.u_final;
 }
 
-double Flow::energy() {
-  to_space(state_, velocity_);
-  const Array u = velocity_.local();
-  return 3 * mean(pencil::PencilArray(velocity_.decomposition(), u * u / 2)).item<double>();
+double Flow::mean_square(const Array& spectrum) {
+  to_space(spectrum, velocity_);
+  return 3 * mean(pencil::PencilArray(velocity_.decomposition(), square(velocity_.local()))).item<double>();
 }
+
+double Flow::energy() { return mean_square(state_) / 2; }
+
+double Flow::dissipation() { return viscosity_ * mean_square(curl(state_)); }
 
 Array Flow::vorticity_slice() {
   to_space(curl(state_), vorticity_);

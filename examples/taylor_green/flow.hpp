@@ -9,11 +9,14 @@ class Flow {
   /// The Taylor-Green vortex on n^3 points.
   Flow(MPI_Comm communicator, int n, double viscosity);
 
-  /// One step of the classical Runge-Kutta method.
-  void advance(double dt);
+  /// By adaptive steps, which all ranks agree on.
+  void advance(double time);
 
   /// The mean of |u|^2 / 2.
   double energy();
+
+  /// The rate at which the energy falls: the viscosity times the mean square of the vorticity.
+  double dissipation();
 
   /// The magnitude of the vorticity on the plane y = 0, whole on rank 0 alone.
   weft::Array vorticity_slice();
@@ -21,6 +24,7 @@ class Flow {
  private:
   weft::Array curl(const weft::Array& spectrum) const;
   void to_space(const weft::Array& spectrum, weft::pencil::PencilArray& field);
+  double mean_square(const weft::Array& spectrum);
   weft::Array rate(const weft::Array& spectrum);
 
   MPI_Comm communicator_;

@@ -1,5 +1,4 @@
 // The decay of the Taylor-Green vortex at a Reynolds number of 1600, on any number of ranks.
-#include <cmath>
 #include <cstdio>
 #include <fstream>
 #include <sstream>
@@ -37,14 +36,13 @@ void run(int argc, char** argv, bool prints) {
   const int n = argc > 1 ? argument(argv[1], 4, 1 << 16) : 64;
   const double end_time = argc > 2 ? argument(argv[2], 1e-6, 1e3) : 4;
   constexpr int reports = 10;
-  const auto steps = static_cast<int>(std::ceil(end_time / reports * n));  // a step is then within the stability limit
 
   Flow flow(MPI_COMM_WORLD, n, 1.0 / 1600);
-  if (prints) std::printf("time  energy\n");
+  if (prints) std::printf("time  energy          dissipation\n");
   for (int report = 0; report <= reports; ++report) {
-    for (int step = 0; report > 0 && step < steps; ++step) flow.advance(end_time / reports / steps);
-    const double energy = flow.energy();
-    if (prints) std::printf("%4.2f  %.12f\n", end_time * report / reports, energy);
+    if (report > 0) flow.advance(end_time / reports);
+    const double energy = flow.energy(), dissipation = flow.dissipation();
+    if (prints) std::printf("%4.2f  %.12f  %.8f\n", end_time * report / reports, energy, dissipation);
   }
   const Array picture = flow.vorticity_slice();
   if (prints) write_picture(argc > 3 ? argv[3] : "vorticity.ppm", picture);

@@ -24,12 +24,15 @@ struct Stride {
   Real within(const Real& time) const { return smaller(larger(time, earliest), latest); }
 
   /// What `f` sees at a stage. One that lies past its step's end is held back like any other, at a cost in accuracy
-  /// that an adaptive step makes up for. Fixed steps pay it only if there are stops.
+  /// that an adaptive step counts. Fixed steps pay it only if there are stops.
   Real seen_at(const Real& fraction, const Scheme& scheme) const {
     const Real time = start.high + (start.low + fraction * length);
-    const bool may_pass = !scheme.adaptive && !scheme.has_stops && scheme.tableau->overshoots();
+    const bool may_pass = !scheme.adaptive && !scheme.has_stops && scheme.tableau->overshoot();
     return may_pass ? where(fraction > 1, time, within(time)) : within(time);
   }
+
+  /// By how much such a stage is held back, as a fraction of the step.
+  Real held_back(double fraction) const { return smaller(fraction - (latest - start.high) / length, fraction - 1); }
 };
 
 /// What a trajectory is given, as numbers.

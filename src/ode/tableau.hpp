@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -40,7 +41,11 @@ struct Tableau {
 
   bool is_stochastic() const { return family >= Family::euler_maruyama; }
   bool is_implicit() const { return family == Family::esdirk || family == Family::rosenbrock; }
-  bool overshoots() const { return !c.empty() && std::ranges::max(c) > 1; }
+  /// The stage that lies past the step's end, if one does.
+  std::optional<std::size_t> overshoot() const {
+    const auto found = std::ranges::find_if(c, [](double fraction) { return fraction > 1; });
+    return found == c.end() ? std::nullopt : std::optional<std::size_t>(found - c.begin());
+  }
   bool reuses_slope() const { return family != Family::rosenbrock && !is_stochastic(); }
 
   /// The weight of a stage at the fraction `s` of a step, and its derivative by `s`. Its row of `dense` is not empty.

@@ -1,48 +1,12 @@
-#include <cmath>
-#include <numbers>
-#include <weft/ode.hpp>
-#include <weft/process.hpp>
-
-#include "support/arrays.hpp"
+// Ensembles.
+#include "ode/support.hpp"
 
 namespace weft::ode {
 namespace {
 
-using test::ThrowsWith;
-using testing::ElementsAre;
-using Doubles = std::vector<double>;
-using In = const Values&;
-using At = const Value&;
-
-constexpr double nan = std::numeric_limits<double>::quiet_NaN();
-constexpr std::array stiff_methods{Method::rosenbrock23, Method::rodas4, Method::rodas5p, Method::kvaerno3,
-                                   Method::kvaerno5};
-
-Array wide(const Doubles& values) { return asarray(values); }
-Array column(const Doubles& values) { return asarray(values, {values.size(), 1}); }
-Doubles of(const Array& array) { return array.to_vector<double>(); }
-auto Near(const Doubles& expected, double tolerance) {
-  return testing::Pointwise(testing::NanSensitiveDoubleNear(tolerance), expected);
-}
-double code(Status status) { return static_cast<double>(status); }
-
-Options tight(Options options = {}) {
-  options.abstol = options.reltol = 1e-10;
-  return options;
-}
-
-Values decay(In u, In p, At /*t*/) { return {-p[0] * u[0]}; }
-Values fall(In u, In p, At /*t*/) { return {u[1], -p[0]}; }
-
 Values robertson(In u, In p, At /*t*/) {
   const Value slow = p[0] * u[0], fast = p[1] * u[1] * u[1], back = p[2] * u[1] * u[2];
   return {back - slow, slow - back - fast, fast};
-}
-
-Event bounce(int direction) {
-  return {.condition = [](In u, In, At) { return u[0]; },
-          .affect = [](In u, In, At) { return Values{u[0], -0.5 * u[1]}; },
-          .direction = direction};
 }
 
 /// What does not depend on the device runs on the interpreter, which compiles at once and checks every index.
@@ -212,6 +176,40 @@ TEST_F(Ode, SensitivitiesMatchClosedFormsAlsoThroughEvents) {
                                                By::initial_values, tight({.events = {bounce(-1)}}));
   EXPECT_EQ(by_start.du.shape(), (Shape{1, 1, 2, 2}));
   EXPECT_THAT(of(by_start.du), Near({0.125 - 0.25, -0.25, 0.5 + 1, 1}, 1e-8));
+}
+
+TEST_F(Ode, EachTrajectoryMayHaveItsOwnSavesAndStopsAndListItsEvents) {
+  const Event slow_down{.condition = [](In, In p, At t) { return t == p[1]; },
+                        .affect_parameters = [](In, In p, At) { return Values{p[0] / 2, p[1]}; }};
+  const Array stops = column({0.5, nan}), saves = wide({1, 0.25, nan, 2}).reshape({2, 2});
+  const Solution solution =
+      solve({decay, wide({1}), concat({ones({2, 1}, f64), stops}, 1), 0, 2}, Method::tsit5,
+            tight({.events = {slow_down}, .saveat_each = saves, .tstops_each = stops, .record_events = 2}));
+  EXPECT_THAT(of(log(solution.u)), Near({-0.75, -0.25, nan, -2}, 1e-8));
+  EXPECT_THAT(of(solution.event_times), Near({0.5, nan, nan, nan}, 0));
+  EXPECT_THAT(of(solution.event_indices), ElementsAre(0, -1, -1, -1));
+  EXPECT_THAT(of(solution.event_count), ElementsAre(1, 0));
+}
+
+TEST_F(Ode, NoStepIsLongerThanMaxDt) {
+  EXPECT_THAT(of(solve({decay, wide({1}), wide({0}), 0, 10}, Method::tsit5, {.dt = 5, .max_dt = 0.5}).steps),
+              ElementsAre(20));
+}
+
+TEST_F(Ode, SeveralDevicesShareAnEnsemble) {
+  const Problem problem{decay, wide({1}), linspace(0, 2, 40, f64).reshape({-1, 1}), 0, 1};
+  const Solution shared = solve(problem, Method::tsit5, tight({.batch = 7, .devices = {cpu(), device("reference")}}));
+  EXPECT_EQ(shared.u.device(), problem.u0.device());
+  EXPECT_THAT(of(shared.u), Near(of(exp(-problem.p)), 1e-8));
+}
+
+TEST_F(Ode, ASecondSolveSeesWhatItsFunctionsNowCapture) {
+  double rate = 0;
+  const Rhs f = [&](In u, In, At) { return Values{-rate * u[0]}; };
+  for (const double each : {1, 2, 1}) {
+    rate = each;
+    EXPECT_THAT(of(solve({f, wide({1}), {}, 0, 1}, Method::tsit5, tight()).u), Near({std::exp(-each)}, 1e-8));
+  }
 }
 
 TEST_F(Ode, BatchesReportProgressAndCanBeCancelled) {

@@ -62,6 +62,9 @@ TEST_P(ArrayApi, Rearranges) {
   EXPECT_THAT(concat({x.T(), x(1, 1)}, none), HasElements(0, 3, 1, 4, 2, 5, 4));
   EXPECT_THAT(roll(x, -7), IsIdenticalTo(array_of({1, 2, 3, 4, 5, 0}, {2, 3})));
   EXPECT_THAT(roll(x, {1, 2}, {0, 1}), HasElements(4, 5, 3, 1, 2, 0));
+  Array turned = x.copy().eval();
+  turned += roll(turned, 1, {1});  // it reads what it overwrites
+  EXPECT_THAT(turned, HasElements(2, 1, 3, 8, 7, 9));
   EXPECT_THAT(repeat(x(0), ints({2, 0, 1})), HasElements(0, 0, 2));
   EXPECT_THAT(repeat(x.T()(0), ints({2})), HasElements(0, 0, 3, 3));
   EXPECT_TRUE(shares_memory(reshape(x, {3, 2}, false), x));

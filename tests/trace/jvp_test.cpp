@@ -113,5 +113,40 @@ TEST_P(Jvp, NestsAndTreatsCapturedValuesAsConstant) {
   EXPECT_THAT(lanes<double>(newton, Doubles{2}), ElementsAre(DoubleNear(std::sqrt(2.0), 1e-15)));
 }
 
+TEST_P(Jvp, ReverseModeAgreesThroughLoopsBranchesPrivateArraysAndFunctions) {
+  const DeviceFunction bend("bend", [](const Values& in) { return Values{sin(in[0]) * in[1]}; });
+  const auto f = [&](const Values& x) {
+    const Ref history = private_array({3}, f64);
+    Value z = x[0], total = 0 * z;
+    for_(0, 3, [&](const Value& k) { history(k) = x[1] * k; });
+    // More rounds than there are checkpoints, and as many as the data say.
+    for_(0, (20 * x[0]).astype(i32), [&](const Value& k) {
+      if_(k % 4 == 1, [&] { z = bend({z, x[1]})[0] + history(k % 3); }, [&] { z = cos(z) + x[0] / 8; });
+      history(k % 3) = z / 2;
+      for_(0, 2, [&](const Value&) { total += z * z; });
+    });
+    return Values{total, z};
+  };
+  for (const int input : {0, 1}) {
+    const auto backward = [&](const Values& in) { return vjp(f, {in[0], in[0] / 7}, {1, 3}).second[input]; };
+    const auto forward = [&](const Values& in) {
+      const Values slopes = jvp(f, {in[0], in[0] / 7}, {1 - input, input}).second;
+      return slopes[0] + 3 * slopes[1];
+    };
+    const Doubles at{0.01, 0.33, 5.1};
+    EXPECT_THAT(lanes<double>(backward, at), testing::Pointwise(DoubleNear(1e-9), lanes<double>(forward, at)));
+  }
+}
+
+TEST_P(Jvp, TheTwoModesNest) {
+  const auto gradient = [](const Value& x) {
+    return vjp([](const Values& in) { return Values{in[0] * in[0] * in[0] * in[0]}; }, {x}, {1}).second[0];
+  };
+  EXPECT_THAT(slopes(gradient, {1, 2}), ElementsAre(12, 48));
+  const auto inner = [](const Values& x) { return Values{slope([](const Value& y) { return y * y * y; }, x[0])}; };
+  EXPECT_THAT(lanes<double>([&](const Values& in) { return vjp(inner, in, {1}).second[0]; }, Doubles{1, 2}),
+              ElementsAre(6, 12));
+}
+
 }  // namespace
 }  // namespace weft::test

@@ -1,5 +1,6 @@
 // Walks the table of primitives. Each needs a case here, which is tried under every transformation.
 #include <map>
+#include <weft/detail/operation.hpp>
 
 #include "base/types.hpp"
 #include "graph/capture.hpp"
@@ -53,6 +54,18 @@ Arrays scaled_sine(const Arrays& in) {
   return custom_vjp([](const Arrays& x) { return Arrays{sin(x[0]) * x[1]}; }, backward)(in);
 }
 
+Arrays library_square(const Arrays& in) {
+  return detail::apply_operation(
+      {"square",
+       {{in[0].shape(), in[0].dtype(), in[0].device()}},
+       [](const Arrays& x) { return Arrays{x[0] * x[0]}; },
+       [](const Arrays& x, const Arrays&, const Arrays& dx) { return Arrays{2 * x[0] * dx[0]}; },
+       [](const Arrays& x, const Arrays&, const Arrays& g, const std::vector<bool>&) {
+         return Arrays{2 * x[0] * g[0]};
+       }},
+      in);
+}
+
 #define CASE(result, ...)                                            \
   Case {                                                             \
     {__VA_ARGS__}, [](const Arrays& in) -> Arrays { return result; } \
@@ -64,6 +77,9 @@ std::multimap<std::string_view, Case> cases() {
   return {
       {"elementwise", CASE(LIST(where(in[0] > 0, sin(in[0]) * in[1], 2 / (3 + in[1]))), {{2, 3}}, {{3}})},
       {"elementwise", CASE(LIST(conj(in[0]) * in[1], abs(in[0])), {{3}, c128}, {{2, 1}})},
+      {"elementwise", CASE(LIST(tanh(in[0]), sqrt(exp(in[0])), cbrt(2 + tan(in[0]))), {{3}})},
+      {"roll", CASE(LIST(roll(in[0], {1, -4}, {0, 1}), roll(sin(in[0]), 2)), {{2, 3}})},
+      {"operation", CASE(library_square(in), {{2, 3}})},
       {"empty", CASE(LIST(written(empty({2, 3}, f64), [&](Array& y) { y.assign(in[0]); })), {{3}})},
       {"assign",
        CASE(LIST(written(in[0], [&](Array& y) { y(slice(1, none)) *= y(slice(0, -1)) + in[1]; })), {{3, 2}}, {{2}})},

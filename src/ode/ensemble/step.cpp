@@ -79,6 +79,15 @@ Value iterate(const Equations& equations, const std::optional<Linearization>& ke
   return change <= acceptable;
 }
 
+/// That of an ESDIRK method is far too large in stiff components. Hairer and Wanner (1996), IV.8, filter it by the
+/// matrix.
+Vector unfiltered_error(const Step& step, const Equations& equations) {
+  const Sum sum(equations.tableau.error, equations.number(1 / equations.tableau.gamma), step.k);
+  Vector error = equations.vector();
+  error.fill([&](const Index& i) { return sum[i]; });
+  return error;
+}
+
 /// A stiff method's own estimate trusts the Jacobian at the step's start, and says nothing of stiff or algebraic states
 /// within the step. So this takes what the dense output leaves of the equations, and the error that Newton's iteration
 /// would infer from that: at the step's end by a new matrix, and within it by both, if the states there are wanted or
@@ -98,6 +107,21 @@ void check_defects(const Origin& from, Step& step, const Lu& matrix, const Value
   };
   const Value scale = from.h * equations.tableau.gamma;
   Linearization last = equations.linearize(step.next, from.at(1), scale);
+  if (const Tableau& tableau = equations.tableau; tableau.family == Family::esdirk) {
+    Vector error = unfiltered_error(step, equations);
+    last.matrix.solve(error);
+    count(error, 1);
+    if (const std::optional<std::size_t> stage = tableau.overshoot()) {
+      // What a stage that was held back has missed is about what `f` changes in so long before the end.
+      const Value held = from.stride.held_back(tableau.c[*stage]);
+      if_(held > 0, [&] {
+        equations.slope(step.next, from.at(1 - held), error);
+        error.fill([&](const Index& i) { return error[i] - last.slope[i]; });
+        last.matrix.solve(error);
+        count(error, tableau.b[*stage] / tableau.gamma);
+      });
+    }
+  }
   Vector &defect = last.slope, by_old = equations.vector(), by_new = equations.vector();
   to_defect(defect, equations.number(1));
   by_old.assign(defect);
@@ -209,9 +233,7 @@ Step esdirk_step(const Origin& from, const std::optional<Value>& is_interpolated
   run_stages(from, step, 1, tableau.stages, find, [&](std::size_t i) { step.k[i].assign(k); });
   Sum(tableau.b, step.scale, step.k).add_to(from.u, step.next);
   if (equations.program.adaptive) {
-    // The plain estimate is far too large in stiff components. Hairer and Wanner (1996), IV.8, filter it so.
-    const Sum error(tableau.error, equations.number(1 / tableau.gamma), step.k);
-    k.fill([&](const Index& i) { return error[i]; });
+    k.assign(unfiltered_error(step, equations));
     linear->matrix.solve(k);
     step.error = equations.error_norm([&](const Index& i) { return k[i]; }, from.u, step.next);
     if (is_interpolated) check_defects(from, step, linear->matrix, *is_interpolated);

@@ -97,6 +97,13 @@ class Stepper {
     const auto holds = [&](const Array& anywhere) { return dynamics_.total(any(anywhere).astype(f32)) > 0; };
     const Array defect = defect_at(1), tolerance = dynamics_.tolerance(from_.u, step.next);
     const Linearization last(dynamics_, step.next, time(1), scale_);
+    if (tableau_.family == Family::esdirk) count(solve(last, step.scale * weighted(tableau_.error, step.k), rough), 1);
+    if (const std::optional<std::size_t> stage = tableau_.overshoot()) {
+      if (const double held = from_.stride.held_back(tableau_.c[*stage]); held > 0) {
+        const Array missed = dynamics_.slope(step.next, time(1 - held)) - dynamics_.slope(step.next, time(1));
+        count(solve(last, from_.h() * tableau_.b[*stage] * missed, rough), 1);
+      }
+    }
     const Array by_new = weft::abs(solve(last, defect, rough));
     const Array by_old = weft::abs(solve(first_, defect, rough)) + rough * tolerance;
     count(by_new, 0.1);

@@ -157,6 +157,7 @@ class Differentiation {
       Term gradient{Form::formula, type, term.width, 0, 0, 0, {{cotangent, term.type}}, slope->formula};
       for (const std::size_t used : slope->uses)
         gradient.arguments.push_back({value(term.arguments[used].term), term.arguments[used].type});
+      if (slope->uses_result) gradient.arguments.push_back({value(id), term.type});
       add_cotangent(argument, back_.add(std::move(gradient)));
     }
   }
