@@ -88,10 +88,11 @@ class Pace {
       return accepted;
     }
     // Gustafsson (1991), ACM Transactions on Mathematical Software 17(4), 533-554.
-    constexpr double safety = 0.9, least_factor = 0.2, greatest_factor = 10;
+    constexpr double least_factor = 0.2, greatest_factor = 10;
     const Real log_error = rough_log2(error);
     const double gain = 0.5 / (scheme_.tableau->error_order + 1);
-    const Real proposed = safety * rough_exp2(where(accepted, 0.4 * gain * past_error_, 0) - 0.7 * gain * log_error);
+    const Real proposed =
+        scheme_.safety * rough_exp2(where(accepted, 0.4 * gain * past_error_, 0) - 0.7 * gain * log_error);
     const Real factor = numbers_.real(smaller(larger(proposed, least_factor), greatest_factor));
     past_error_ = where(accepted, larger(log_error, 2 * std::log2(least_past_error)), past_error_);
     // A step that was cut short says little against the length that was planned.

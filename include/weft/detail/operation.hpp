@@ -41,6 +41,9 @@ Arrays apply_operation(Operation operation, Arrays inputs);
 /// Whether a transformation would hear of an operation on these arrays. If not, its `run` is all that it needs.
 bool is_transformed(const Arrays& inputs);
 
+/// Whether a derivative that is being taken follows the array.
+bool is_differentiated(const Array& x);
+
 /// An array function that has been captured once, and needs nothing that the C++ function held.
 struct ClosedFunction {
   /// Takes its own inputs, and then arrays like `captured`. It changes none of them.
@@ -51,5 +54,20 @@ struct ClosedFunction {
 
 /// Captures `f` for inputs like these. Throws ValueError, starting with `name`, if it needs their elements.
 ClosedFunction close_over(std::string_view name, const ArrayFunction& f, const std::vector<Like>& inputs);
+
+/// A function in two compiled parts, such as a computation and its pullback, of which the second may run much later.
+struct Halves {
+  /// From the early inputs to the early results, followed by whatever else `second` needs.
+  ArrayFunction first;
+  /// From the early inputs, all that `first` gave and the late inputs, to the other results.
+  ArrayFunction second;
+  /// Of all that `first` gives.
+  std::int64_t bytes;
+};
+
+/// Captures `f`, whose inputs are the early and then the late ones, and cuts it where it first uses a late one. By then
+/// it must have made its first `early_results`.
+Halves cut_in_two(std::string_view name, const ArrayFunction& f, const std::vector<Like>& early,
+                  const std::vector<Like>& late, std::size_t early_results);
 
 }  // namespace weft::detail

@@ -160,8 +160,14 @@ class Launcher {
     }
     if (mode_ == Mode::reverse) {
       const auto [entries, checkpoints] = tape_for(device, count);
-      given[Slot::tape] = empty({entries, tape_width(program), count}, program.type, device);
-      given[Slot::checkpoints] = empty({checkpoints, checkpoint_width(program), count}, program.type, device);
+      // A GPU's neighbouring items want neighbouring addresses. A CPU's lanes are at different steps, and each goes
+      // through its own entry.
+      const auto scratch = [&](std::int64_t length, std::int64_t width) {
+        return is_cpu(device.spec()) ? empty({count, length, width}, program.type, device).permute({1, 2, 0})
+                                     : empty({length, width, count}, program.type, device);
+      };
+      given[Slot::tape] = scratch(entries, tape_width(program));
+      given[Slot::checkpoints] = scratch(checkpoints, checkpoint_width(program));
       if (program.reduce) given[Slot::folds] = empty({job_.saves, program.folded, count}, program.type, device);
     }
     const std::string spec = device.spec();

@@ -60,9 +60,14 @@ class Course {
   }
 
   Step attempt(const Stride<OnHost>& stride, bool is_interpolated) const {
-    return take_step(origin(stride), !scheme.adaptive  ? Scrutiny::none
-                                     : is_interpolated ? Scrutiny::throughout
-                                                       : Scrutiny::at_end);
+    constexpr std::int64_t most_kept_bytes = 8 << 20;
+    const Scrutiny scrutiny = !scheme.adaptive  ? Scrutiny::none
+                              : is_interpolated ? Scrutiny::throughout
+                                                : Scrutiny::at_end;
+    if (path_ != nullptr && path_->reversible &&
+        std::ssize(path_->legs) * path_->reversible->bytes() <= most_kept_bytes)
+      return path_->reversible->take(origin(stride), scrutiny);
+    return take_step(origin(stride), scrutiny);
   }
 
   void interpolate(const Stride<OnHost>& stride, const Step& step, const auto& use) const {
@@ -118,6 +123,7 @@ class Course {
 
   void take(const Stride<OnHost>& stride, const Step& step) {
     begin_leg(stride);
+    if (path_ != nullptr) path_->legs.back().kept = step.kept;
     u_ = step.next;
     if (scheme.tableau->reuses_slope()) slope_ = step.k.back();
   }

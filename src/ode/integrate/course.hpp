@@ -1,7 +1,7 @@
 // A solve of one large system, and the record of it that its derivatives follow.
 #pragma once
 
-#include "ode/integrate/step.hpp"
+#include "ode/integrate/reversible_step.hpp"
 
 namespace weft::ode::large {
 
@@ -38,9 +38,13 @@ struct Leg {
   std::int64_t first_event = 0;
   std::vector<std::size_t> fired = {};
   double event_time = 0;
+  /// What `Path::reversible` needs to undo it, or nothing.
+  Arrays kept = {};
 };
 
 struct Path {
+  /// If there is one, it takes the first steps, so that reverse mode need not repeat them.
+  std::optional<ReversibleStep> reversible;
   std::vector<Leg> legs;
   /// The state before every `interval`-th leg. Both the interval and their number grow with the root of the legs.
   Arrays checkpoints;

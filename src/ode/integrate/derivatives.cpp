@@ -71,18 +71,6 @@ class Replay {
   const Setting& setting_;
 };
 
-/// `all`, with the entries at the `places` replaced in turn.
-Arrays replaced(Arrays all, const std::vector<std::size_t>& places, const Arrays& by) {
-  for (std::size_t i = 0; i < places.size(); ++i) all[places[i]] = by[i];
-  return all;
-}
-
-Arrays picked(const Arrays& all, const std::vector<std::size_t>& places) {
-  Arrays some;
-  for (const std::size_t place : places) some.push_back(all[place]);
-  return some;
-}
-
 /// How many of a leg's events have their times among the results.
 std::int64_t recorded_in(const Leg& leg, const Request& request) {
   return std::clamp<std::int64_t>(request.recorded_events - leg.first_event, 0, std::ssize(leg.fired));
@@ -100,6 +88,10 @@ class Adjoint {
       gradients_[i] = zeros_like(inputs[i]);
     }
     add_to(gradients_[0], cotangents_[result::u_final]);
+    if (tableau_.family != Family::explicit_) return;
+    reversible_.emplace(replay_.dynamics, std::vector(wanted.begin() + 1, wanted.end()));
+    slope_ = zeros_like(inputs[0]);
+    no_saves_ = zeros({tableau_.stages + 2, inputs[0].size()}, inputs[0].dtype(), inputs[0].device());
   }
 
   Arrays run() {
@@ -109,14 +101,23 @@ class Adjoint {
       for (std::size_t leg = first; leg + 1 < end; ++leg)
         states.push_back(replay_(leg, replaced(inputs_, {0}, {states.back()}))[state].eval());
       for (std::size_t leg = end; leg-- > first; states.pop_back()) {
-        const bool is_plain = leg > 0 && path_.legs[leg].fired.empty() && tableau_.family == Family::explicit_;
-        is_plain ? pull_plain(path_.legs[leg], states.back()) : pull_any(leg, states.back());
+        is_plain(leg) ? pull_plain(leg, states.back()) : pull_any(leg, states.back());
       }
     }
     return gradients_;
   }
 
  private:
+  bool has_saves(const Leg& leg) const { return cotangents_[result::u].has_value() && !leg.saves.empty(); }
+
+  /// An explicit step with no event, whose saves need no further stages.
+  bool is_plain(std::size_t index) const {
+    const Leg& leg = path_.legs[index];
+    const bool is_interpolated = has_saves(leg) && leg.saves.front() < 1;
+    return reversible_ && index > 0 && leg.fired.empty() &&
+           (!is_interpolated || tableau_.dense.size() == tableau_.stages);
+  }
+
   void pull_any(std::size_t index, const Array& u) {
     const Leg& leg = path_.legs[index];
     Arrays cotangents(first_save + leg.saves.size());
@@ -135,7 +136,7 @@ class Adjoint {
 
   /// The cotangents that a leg's saves give to its start, its end and each k, as rows.
   Array spread_saves(const Leg& leg, double h) const {
-    const auto saves = std::ssize(leg.saves), rows = std::ssize(tableau_.dense) + 2;
+    const auto saves = std::ssize(leg.saves), rows = static_cast<std::int64_t>(tableau_.stages) + 2;
     std::vector<double> weights(rows * saves);
     for (std::int64_t i = 0; i < saves; ++i) {
       weights[(leg.saves[i] == 1 ? saves : 0) + i] = 1;
@@ -147,39 +148,23 @@ class Adjoint {
     return matmul(replay_.dynamics.numbers(weights).reshape({rows, saves}).astype(own.dtype()), own);
   }
 
-  /// The same as `pull_any` for an explicit step with no event, as one compiled function.
-  void pull_plain(const Leg& leg, const Array& u) {
-    const Dynamics& dynamics = replay_.dynamics;
-    const Origin from = Replay::origin(leg, dynamics, u);
-    const bool has_saves = cotangents_[result::u].has_value() && !leg.saves.empty();
-    std::string key = has_saves ? "pull with saves" : "pull";
-    for (const std::size_t place : places_) key += " " + std::to_string(place);
-    const Routine routine = dynamics.routine(key, 3 + places_.size(), [&] {
-      return [f = dynamics.setting().f, &tableau = tableau_, places = places_, has_saves](const Arrays& x,
-                                                                                          const Arrays& held) {
-        const Array &clock = x[1], &spread = x[2];
-        Arrays all{x[0]};
-        all.insert(all.end(), held.begin(), held.end());
-        const ArrayFunction of = [&](const Arrays& some) {
-          const Arrays moving = replaced(all, places, some);
-          const Arrays given{moving[0], f({moving[0], clock(1)}, tail(moving))[0].eval(), clock};
-          return explicit_stages(f, tableau, has_saves ? tableau.dense.size() : tableau.stages - 1, given,
-                                 tail(moving));
-        };
-        const auto [outputs, pullback] = vjp(of, picked(all, places));
-        const auto row = [&](std::size_t i) { return spread(i).reshape(x[0].shape()); };
-        Arrays cotangents(outputs.size());
-        for (std::size_t i = 1; has_saves && i < outputs.size(); ++i) cotangents[i] = row(i + 1);
-        cotangents[0] = has_saves ? x[3] + row(1) : x[3];
-        Arrays found = pullback(cotangents);
-        if (has_saves) found[0] = found[0] + row(0);
-        for (std::size_t i = 1; i < found.size(); ++i) found[i] = x[3 + i] + found[i];
-        return found;
-      };
-    });
-    Arrays arguments{u, from.clock(), has_saves ? spread_saves(leg, from.h()) : u};
-    for (const std::size_t place : places_) arguments.push_back(gradients_[place]);
-    gradients_ = replaced(std::move(gradients_), places_, routine(arguments, dynamics.captured));
+  /// The same as `pull_any`, compiled. A step's last slope is the next one's first, unless a stop lies between them.
+  void pull_plain(std::size_t index, const Array& u) {
+    const Leg& leg = path_.legs[index];
+    const ReversibleStep& step = *reversible_;
+    Origin from = Replay::origin(leg, replay_.dynamics, u);
+    Arrays kept = path_.reversible && path_.reversible->places == step.places ? leg.kept : Arrays();
+    if (kept.empty()) {
+      from.slope = from.dynamics.slope(u, from.dynamics.number(from.time(0)));
+      kept = step.take(from, Scrutiny::none).kept;
+    }
+    ReversibleStep::Cotangents found = step.undo(kept, {gradients_[0], slope_, picked(tail(gradients_), step.places)},
+                                                 has_saves(leg) ? spread_saves(leg, from.h()) : no_saves_);
+    if (!is_plain(index - 1) || path_.legs[index - 1].stride.earliest != leg.stride.earliest)
+      found = step.undo_slope(from, found);
+    gradients_[0] = found.u;
+    slope_ = found.slope;
+    for (std::size_t i = 0; i < step.places.size(); ++i) gradients_[step.places[i] + 1] = found.gradients[i];
   }
 
   const Request& request_;
@@ -192,6 +177,9 @@ class Adjoint {
   std::vector<std::size_t> places_;
   /// The first is the cotangent of the state after the leg at hand.
   Arrays gradients_;
+  std::optional<ReversibleStep> reversible_;
+  /// The cotangent of the slope there, and the `spread` of a leg with no saves.
+  Array slope_, no_saves_;
 };
 
 }  // namespace

@@ -33,13 +33,18 @@ Dynamics Dynamics::frozen() const {
   return with(std::move(constants));
 }
 
-Routine Dynamics::routine(std::string_view key, std::size_t arguments, const std::function<Routine()>& make) const {
-  const std::optional<Identity>& identity = setting_->identity;
-  if (!identity) return make();
-  std::vector<std::uint64_t> words{(*identity)[0], (*identity)[1], reinterpret_cast<std::uintptr_t>(&tableau())};
+std::shared_ptr<const void> Dynamics::remembered(std::string_view key,
+                                                 const std::function<std::shared_ptr<const void>()>& make) const {
+  const Identity identity = setting_->identity.value_or(Identity{});
+  std::vector<std::uint64_t> words{identity[0], identity[1], reinterpret_cast<std::uintptr_t>(&tableau())};
   words.insert(words.end(), key.begin(), key.end());
+  return weft::detail::remembered(words, make);
+}
+
+Routine Dynamics::routine(std::string_view key, std::size_t arguments, const std::function<Routine()>& make) const {
+  if (!setting_->identity) return make();
   return *std::static_pointer_cast<const Routine>(
-      weft::detail::remembered(words, [&] { return std::make_shared<const Routine>(compiled(make(), arguments)); }));
+      remembered(key, [&] { return std::make_shared<const Routine>(compiled(make(), arguments)); }));
 }
 
 Array Dynamics::numbers(const std::vector<double>& values) const {

@@ -30,6 +30,8 @@ struct Setting {
   /// Of (u, t), and (b, u, t, scale). The second may be empty.
   Routine f, precondition;
   std::vector<Handler> handlers;
+  /// So many of the captured arrays, from the first, are `f`'s.
+  std::size_t captured_by_f;
   /// Of `f` and `precondition`, if every function could be captured. If not, they are called each time.
   std::optional<Identity> identity;
   Array abstol, reltol;
@@ -57,6 +59,9 @@ class Dynamics {
   /// No derivative follows what it captures.
   Dynamics frozen() const;
 
+  /// What `make` gives, once for this `f`, this method and the `key`. `f` must have been captured.
+  std::shared_ptr<const void> remembered(std::string_view key,
+                                         const std::function<std::shared_ptr<const void>()>& make) const;
   /// What `make` gives, compiled once for this `f`, this method and the `key`. It must own all that it needs.
   Routine routine(std::string_view key, std::size_t arguments, const std::function<Routine()>& make) const;
 

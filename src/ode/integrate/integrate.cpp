@@ -16,10 +16,19 @@ Dynamics dynamics_of(const Request& request, const Arrays& inputs) {
 /// A solve that transformations may run many times. It keeps the last one's path, for its derivatives.
 class Solves {
  public:
-  explicit Solves(Request its_request) : request(std::move(its_request)) {}
+  Solves(Request its_request, const Arrays& inputs) : request(std::move(its_request)) {
+    std::vector<bool> wanted;
+    for (const Array& each : inputs) wanted.push_back(weft::detail::is_differentiated(each));
+    if (request.setting->scheme.tableau->family != Family::explicit_ || std::ranges::count(wanted, true) == 0) return;
+    try {
+      reversible_.emplace(dynamics_of(request, inputs).frozen(), std::vector(wanted.begin() + 1, wanted.end()));
+    } catch (const ValueError&) {  // NOLINT(bugprone-empty-catch): that is an error only if a gradient comes this way
+    }
+  }
 
   Arrays run(const Arrays& inputs) {
     auto path = std::make_shared<Path>();
+    path->reversible = reversible_;
     Arrays results = large::run(request, dynamics_of(request, inputs), inputs[0].copy().eval(), path.get());
     const std::lock_guard lock(mutex_);
     last_ = std::move(path);
@@ -42,6 +51,7 @@ class Solves {
   const Request request;
 
  private:
+  std::optional<ReversibleStep> reversible_;
   std::mutex mutex_;
   std::int64_t ticket_ = 0;
   std::shared_ptr<const Path> last_;
@@ -131,7 +141,7 @@ Solution integrate(const System& system, Method method, const Options& options) 
   if (!setting->identity)
     check_no_gradient(system.u0, "ode::integrate cannot differentiate a system that it cannot capture: u0");
   const Arrays out = weft::detail::is_transformed(inputs)
-                         ? apply_operation(operation_of(std::make_shared<Solves>(std::move(request))), inputs)
+                         ? apply_operation(operation_of(std::make_shared<Solves>(std::move(request), inputs)), inputs)
                          : run(request, dynamics_of(request, inputs), inputs[0].copy().eval(), nullptr);
 
   std::vector<std::int32_t> places(order.size());

@@ -97,6 +97,7 @@ class Scribe {
 Arrays record_functions(Setting& setting, const System& system, const std::vector<ArrayEvent>& events, bool captures) {
   Scribe scribe(system.u0, setting, captures);
   setting.f = scribe.of_state("f", system.f);
+  setting.captured_by_f = scribe.captured.size();
   if (system.precondition) setting.precondition = scribe.of_preconditioner(system.precondition);
   const Identity identity = scribe.identity;
   setting.handlers.clear();
@@ -126,6 +127,7 @@ std::pair<std::shared_ptr<const Setting>, Arrays> prepare(const System& system, 
                   .f = {},
                   .precondition = {},
                   .handlers = {},
+                  .captured_by_f = 0,
                   .identity = {},
                   .abstol = {},
                   .reltol = {},
@@ -157,6 +159,8 @@ std::pair<std::shared_ptr<const Setting>, Arrays> prepare(const System& system, 
   }
   scheme.has_stops = !options.tstops.empty();
   scheme.limits_steps = scheme.tableau->family == Family::chebyshev;
+  // The error then settles near half the tolerance, as in Hairer's DOPRI5, SciPy and Diffrax.
+  if (scheme.tableau->family == Family::explicit_) scheme.safety = 0.95;
   scheme.may_jump = scheme.has_crossings();
 
   const double least = least_reltol(*scheme.tableau, itemsize(given) == 2 ? given : real);

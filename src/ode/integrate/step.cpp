@@ -11,12 +11,8 @@ Step explicit_step(const Origin& from, Scrutiny scrutiny) {
   const bool judges = scrutiny != Scrutiny::none;
   const Routine routine = dynamics.routine(judges ? "judged step" : "step", 5, [&] {
     return [f = setting.f, &tableau = dynamics.tableau(), judges](const Arrays& x, const Arrays& held) {
-      Arrays out = explicit_stages(f, tableau, tableau.stages, x, held);
-      if (judges) {
-        const Array error = x[2](0) * weighted(tableau.error, Arrays(out.begin() + 1, out.end()));
-        out.push_back(sum_of_squares(error / tolerance_of(x[3], x[4], x[0], out[0])));
-      }
-      out.erase(out.begin() + 1);  // the caller has the first slope
+      Arrays out = explicit_stages(f, tableau, x, held);
+      if (judges) out.push_back(explicit_error(tableau, x, out));
       return out;
     };
   });
@@ -78,18 +74,23 @@ Array weighted(const Tableau::Row& weights, const Arrays& terms) {
   return total;
 }
 
-Arrays explicit_stages(const Routine& f, const Tableau& tableau, std::size_t count, const Arrays& given,
-                       const Arrays& captured) {
+Arrays explicit_stages(const Routine& f, const Tableau& tableau, const Arrays& given, const Arrays& captured) {
   const Array &u = given[0], &clock = given[2];
   Arrays k{given[1]};
-  Array next;
-  for (std::size_t i = 1; i < std::max(count, tableau.stages); ++i) {
-    const Array point = (u + clock(0) * weighted(tableau.a[i], k)).eval();
-    if (i + 1 == tableau.stages) next = point;
-    if (i < count) k.push_back(f({point, clock(i + 1)}, captured)[0].eval());
+  Array point;
+  for (std::size_t i = 1; i < tableau.stages; ++i) {
+    point = (u + clock(0) * weighted(tableau.a[i], k)).eval();
+    k.push_back(f({point, clock(i + 1)}, captured)[0].eval());
   }
-  k.insert(k.begin(), next);
+  k[0] = point;
   return k;
+}
+
+Array explicit_error(const Tableau& tableau, const Arrays& given, const Arrays& stages) {
+  Arrays k = stages;
+  k[0] = given[1];
+  return sum_of_squares(given[2](0) * weighted(tableau.error, k) /
+                        tolerance_of(given[3], given[4], given[0], stages[0]));
 }
 
 Step take_step(const Origin& from, Scrutiny scrutiny) {

@@ -27,6 +27,8 @@ struct Step {
   double scale;
   /// As for Solver.
   double error = 0;
+  /// For ReversibleStep::undo, if that took it.
+  Arrays kept = {};
 };
 
 /// What is asked of a step's error.
@@ -38,9 +40,11 @@ Step take_step(const Origin& from, Scrutiny scrutiny);
 /// A stiff method's step.
 Step implicit_step(const Origin& from, Scrutiny scrutiny);
 
-/// From (u, slope, clock) to the next state and the first `count` of the k, for an explicit method.
-Arrays explicit_stages(const Routine& f, const Tableau& tableau, std::size_t count, const Arrays& given,
-                       const Arrays& captured);
+/// From (u, slope, clock) to the next state and the k after the first, for an explicit method.
+Arrays explicit_stages(const Routine& f, const Tableau& tableau, const Arrays& given, const Arrays& captured);
+
+/// The squared error of such a step, summed over this rank's state. `given` goes on with `abstol` and `reltol`.
+Array explicit_error(const Tableau& tableau, const Arrays& given, const Arrays& stages);
 
 /// The sum of `weights[i] * terms[i]`. It is empty if no weight is other than 0.
 Array weighted(const Tableau::Row& weights, const Arrays& terms);

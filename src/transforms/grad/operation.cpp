@@ -80,4 +80,6 @@ bool is_transformed(const Arrays& inputs) {
   return array::is_capturing() || std::ranges::any_of(inputs, array::is_tracked);
 }
 
+bool is_differentiated(const Array& x) { return array::is_tracked(x); }
+
 }  // namespace weft::detail
