@@ -21,9 +21,13 @@ def diagram(title: str, curves: Curves, colours: dict[str, str]) -> list[str]:
 
     parts = [f'<text x="{WIDTH / 2}" y="-8" font-weight="bold">{title}</text>']
     for power in ERRORS:
-        parts.append(f'<path d="M{x(power)} 0v{HEIGHT}" stroke="#ddd"/><text x="{x(power)}" y="{HEIGHT + 14}">1e{power}</text>')
+        parts.append(
+            f'<path d="M{x(power)} 0v{HEIGHT}" stroke="#ddd"/><text x="{x(power)}" y="{HEIGHT + 14}">1e{power}</text>'
+        )
     for power in SECONDS:
-        parts.append(f'<path d="M0 {y(power)}h{WIDTH}" stroke="#ddd"/><text x="-16" y="{y(power) + 4}">1e{power}</text>')
+        parts.append(
+            f'<path d="M0 {y(power)}h{WIDTH}" stroke="#ddd"/><text x="-16" y="{y(power) + 4}">1e{power}</text>'
+        )
     for method, points in curves.items():
         line = " ".join(f"{x(math.log10(error or 1e-300))},{y(math.log10(seconds))}" for error, seconds in points)
         parts.append(f'<polyline points="{line}" fill="none" stroke="{colours[method]}" stroke-width="1.5"/>')
@@ -37,9 +41,16 @@ def main() -> None:
     colours = dict(zip(dict.fromkeys(method for curves in problems.values() for method in curves), COLOURS))
     panels = [diagram(title, curves, colours) for title, curves in problems.items()]
     legend = ["Seconds for a trajectory (up) against", "the largest error of 98 saves (across)", *colours]
-    panels.append([f'<text x="{WIDTH / 2}" y="{16 * i + 10}" fill="{colours.get(text, "black")}">{text}</text>' for i, text in enumerate(legend)])
+    panels.append(
+        [
+            f'<text x="{WIDTH / 2}" y="{16 * i + 10}" fill="{colours.get(text, "black")}">{text}</text>'
+            for i, text in enumerate(legend)
+        ]
+    )
     size = f'width="{COLUMNS * (WIDTH + MARGIN) + 20}" height="{math.ceil(len(panels) / COLUMNS) * (HEIGHT + MARGIN)}"'
-    print(f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="10" text-anchor="middle">')
+    print(
+        f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="10" text-anchor="middle">'
+    )
     print('<rect width="100%" height="100%" fill="white"/>')
     for i, parts in enumerate(panels):
         left, top = MARGIN + i % COLUMNS * (WIDTH + MARGIN), 25 + i // COLUMNS * (HEIGHT + MARGIN)

@@ -18,7 +18,9 @@ def jitted(jax: Any, f: Callable, *arguments: Any) -> Call:
 
 def tsit5(dfx: Any, f: Callable, span: tuple, u0: Any, args: Any, control: Any, **options: Any) -> Any:
     """The saved states. span is the start, the end and the first step."""
-    return dfx.diffeqsolve(dfx.ODETerm(f), dfx.Tsit5(), *span, u0, args, stepsize_controller=control, throw=False, **options).ys
+    return dfx.diffeqsolve(
+        dfx.ODETerm(f), dfx.Tsit5(), *span, u0, args, stepsize_controller=control, throw=False, **options
+    ).ys
 
 
 def kept(dfx: Any, steps: int) -> dict[str, Any]:
@@ -46,7 +48,9 @@ def _() -> Call:
 def subjects() -> np.ndarray:
     """A row for each: 5 parameters, 3 times of doses, 8 times of observations, and 8 observations."""
     p, doses, times, seen = (uniform(seed, 1000, n).astype(np.float64) for seed, n in enumerate((5, 3, 8, 8), 1))
-    return np.hstack([(0.5 + p) * [1.5, 0.2, 0.5, 0.3, 10], 8 * np.arange(3) + doses, 3 * (np.arange(8) + times), 10 * seen])
+    return np.hstack(
+        [(0.5 + p) * [1.5, 0.2, 0.5, 0.3, 10], 8 * np.arange(3) + doses, 3 * (np.arange(8) + times), 10 * seen]
+    )
 
 
 @peer("population_fit", "diffrax")
@@ -109,13 +113,19 @@ def _() -> Call:
         dt, k = jnp.minimum(dt, 200 - t), [k1]
         for row in A:
             v = u + dt * sum(a * slope for a, slope in zip(row, k))
-            k.append(jax.lax.cond(dt > 0, f, lambda v: v, v))  # the branch keeps XLA from fusing one stage into the next
+            k.append(
+                jax.lax.cond(dt > 0, f, lambda v: v, v)
+            )  # the branch keeps XLA from fusing one stage into the next
         error = dt * sum(a * slope for a, slope in zip(ERROR, k)) / (1e-6 + 1e-4 * jnp.maximum(abs(u), abs(v)))
         e = jnp.sqrt(jnp.mean(error**2))
         dt_next = dt * jnp.clip(0.9 * e**-0.14 * jnp.where(e <= 1, old**0.08, 1), 0.2, 10)
-        return jax.tree.map(partial(jnp.where, e <= 1), (t + dt, dt_next, jnp.maximum(e, 1e-4), v, k[-1]), (t, dt_next, old, u, k1))
+        return jax.tree.map(
+            partial(jnp.where, e <= 1), (t + dt, dt_next, jnp.maximum(e, 1e-4), v, k[-1]), (t, dt_next, old, u, k1)
+        )
 
-    return jitted(jax, lambda u: jax.lax.while_loop(lambda state: state[0] < 200, step, (0.0, 0.1, 1e-4, u, f(u)))[3], spots())
+    return jitted(
+        jax, lambda u: jax.lax.while_loop(lambda state: state[0] < 200, step, (0.0, 0.1, 1e-4, u, f(u)))[3], spots()
+    )
 
 
 @peer("gray_scott", "scipy")

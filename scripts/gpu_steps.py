@@ -114,14 +114,18 @@ class Checker:
         key, start = (spec, step, item.name), time.monotonic()
         if self.options.only and not re.search(self.options.only, item.name):
             return
-        if self.outcomes.get(key) in ("passed", "skipped") or (self.outcomes.get(key) == "FAILED" and not self.options.again):
+        if self.outcomes.get(key) in ("passed", "skipped") or (
+            self.outcomes.get(key) == "FAILED" and not self.options.again
+        ):
             return
         if start >= end:
             self.outcomes[key] = "left"
             return
         with tempfile.TemporaryFile() as output:
             environment = os.environ | (item.environment or {})
-            process = subprocess.Popen(item.command, env=environment, stdout=output, stderr=output, start_new_session=True)
+            process = subprocess.Popen(
+                item.command, env=environment, stdout=output, stderr=output, start_new_session=True
+            )
             try:
                 status = process.wait(min(end - start, self.options.item_seconds))
                 outcome = {0: "passed", 77: "skipped"}.get(status, "FAILED")
@@ -175,14 +179,18 @@ STEPS: dict[str, Callable[[Checker, str], Iterator[Item]]] = {
 
 
 def parse_steps(text: str) -> list[tuple[str, float]]:
-    steps = [(name, float(seconds or math.inf)) for name, _, seconds in (word.partition("=") for word in text.split(","))]
+    steps = [
+        (name, float(seconds or math.inf)) for name, _, seconds in (word.partition("=") for word in text.split(","))
+    ]
     if unknown := [name for name, _ in steps if name not in STEPS]:
         raise argparse.ArgumentTypeError(f"there is no step {unknown[0]!r}, only {', '.join(STEPS)}")
     return steps
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser("scripts/gpu-check", epilog="The status is 1 if an item failed, else 3 if any is left.")
+    parser = argparse.ArgumentParser(
+        "scripts/gpu-check", epilog="The status is 1 if an item failed, else 3 if any is left."
+    )
     parser.add_argument("--kit", type=Path, required=True, help=argparse.SUPPRESS)
     parser.add_argument("--reports", type=Path, required=True, metavar="FOLDER", help="by default build-gpu/reports")
     every = ",".join(STEPS)
@@ -190,7 +198,9 @@ def main() -> int:
     parser.add_argument("--only", metavar="PATTERN", help="just the items whose names match")
     parser.add_argument("--seconds", type=float, default=math.inf, help="for all the steps")
     parser.add_argument("--item-seconds", type=float, default=600, metavar="SECONDS", help="after which an item fails")
-    parser.add_argument("--resume", action="store_true", help="keep the reports, and pass over the items that have ended")
+    parser.add_argument(
+        "--resume", action="store_true", help="keep the reports, and pass over the items that have ended"
+    )
     parser.add_argument("--again", action="store_true", help="with --resume, repeat those that failed")
     parser.add_argument("specs", nargs="*", metavar="SPEC", help="by default every GPU")
     return Checker(parser.parse_args()).run()

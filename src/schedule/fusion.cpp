@@ -179,9 +179,16 @@ Fusion::StepId Fusion::refuse(Storage& storage) {
   return 0;
 }
 
-bool Fusion::may_fuse(const Node& node, const Walk& walk) const {
+bool Fusion::may_fuse(const Storage& storage, const Walk& walk) const {
+  const Node& node = *storage.pending;
   if (node.trivial) return true;
-  if (node.fused || node.is_opaque) return false;
+  // What a second kernel needs is stored. A part of it that nothing else needs goes into its kernel.
+  const auto is_only_a_part = [&] {
+    const Operand* const reader = storage.readers;
+    return reader != nullptr && reader->next == nullptr && reader->owner != nullptr && reader->owner->pending &&
+           !reader->owner->pending->trivial && array::is_held_by_readers_alone(storage);
+  };
+  if (node.is_opaque || (node.fused && !is_only_a_part())) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
   if (!node.dear && !node.reduces && node.weight <= few_operations) return true;
   // Broadcasting would compute it again and again, unless that is along rows, where it is computed once for each.
@@ -198,7 +205,7 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
   if (!storage.pending) return add_load(walk, storage.counts ? nullptr : &storage, view.type);
   const Node& node = *storage.pending;
   if (node.compute_with != nullptr) return load_host(view, walk);
-  if (view.type != node.type || !may_fuse(node, walk)) return refuse(storage);
+  if (view.type != node.type || !may_fuse(storage, walk)) return refuse(storage);
   int views = 0;
   for (const Seen& each : seen_) {
     if (each.storage != &storage) continue;

@@ -167,7 +167,7 @@ class Fusion {
   StepId expand(Storage& storage, const Walk& walk);
   StepId expand_wrapped(Storage& storage, const Walk& walk);
   StepId expand_row(Storage& storage, const Walk& walk);
-  bool may_fuse(const Node& node, const Walk& walk) const;
+  bool may_fuse(const Storage& storage, const Walk& walk) const;
   StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},
                   const Formula& formula = array::identity, const Reducer* reducer = nullptr);
   StepId load_host(const View& view, const Walk& walk);

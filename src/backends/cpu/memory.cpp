@@ -18,6 +18,10 @@ bool is_interleaved(const Address& at) {
 /// The most lanes for which scalar accesses are written out one after the other, and not as a loop.
 constexpr std::int64_t most_unrolled = 16;
 
+/// The most lanes for which the idle ones had better access a dummy than be skipped by branches, which are
+/// mispredicted.
+constexpr std::int64_t most_diverted = 8;
+
 std::string atomic_name(ir::Atomic operation, DType type) {
   if (operation == ir::Atomic::add) return is_float(type) ? "fadd" : "add";
   if (operation == ir::Atomic::exchange) return "xchg";
@@ -41,6 +45,12 @@ Operand MemoryWriter::pointers(const Address& at) {
   steps.reserve(static_cast<std::size_t>(at.lanes));
   for (std::int64_t lane = 0; lane < at.lanes; ++lane) steps.push_back(static_cast<Bits>(lane * *at.stride));
   return out_.element_pointer(Type::of(at.type), at.pointer, constant(steps, i32));
+}
+
+Operand MemoryWriter::diverted(const Address& at, const Operand& mask) {
+  const Operand dummy = out_.stack_slot(Type::of(at.type));
+  out_.store(constant(0, at.type), dummy);
+  return out_.select(mask, pointers(at), out_.splat(dummy, at.lanes));
 }
 
 Operand MemoryWriter::spill(const Operand& vector) {
@@ -151,14 +161,16 @@ Operand MemoryWriter::load(const Address& at, const Mask& mask) {
     };
     return mask ? out_.choose(type, out_.all(*mask), every, some) : every();
   }
-  const auto gather = [&](const Mask& lanes) {
+  const auto gather = [&](const Operand& from, const Mask& lanes) {
     return out_.intrinsic(type, join("masked.gather.", type.mangled(), '.', type.with("ptr").mangled()),
-                          {pointers(at), alignment(at), lanes_of(lanes, at.lanes), zero});
+                          {from, alignment(at), lanes_of(lanes, at.lanes), zero});
   };
   // Where LLVM has no instruction for a gather it writes each lane out, with a branch for each if there is a mask.
-  if (processor_.gathers(itemsize(at.type))) return gather(mask);
+  if (processor_.gathers(itemsize(at.type))) return gather(pointers(at), mask);
   if (at.lanes > most_unrolled) return singly();
-  return mask ? out_.choose(type, out_.all(*mask), [&] { return gather({}); }, singly) : gather({});
+  const auto every = [&] { return gather(pointers(at), {}); };
+  if (mask && at.lanes <= most_diverted) return gather(diverted(at, *mask), {});
+  return mask ? out_.choose(type, out_.all(*mask), every, singly) : every();
 }
 
 void MemoryWriter::store(const Address& at, const Operand& value, const Mask& mask, ir::StoreHint hint) {
@@ -194,6 +206,9 @@ void MemoryWriter::store(const Address& at, const Operand& value, const Mask& ma
                    {value, pointers(at), alignment(at), lanes_of(mask, at.lanes)});
   } else if (at.stride == 1 || at.lanes > most_unrolled) {
     masked_store(at, value, lanes_of(mask, at.lanes));
+  } else if (mask && at.lanes <= most_diverted) {
+    out_.intrinsic({"void"}, join("masked.scatter.", value.type.mangled(), '.', value.type.with("ptr").mangled()),
+                   {value, diverted(at, *mask), alignment(at), lanes_of({}, at.lanes)});
   } else if (mask) {
     out_.if_else(out_.all(*mask), [&] { store_each(at, value); }, [&] { masked_store(at, value, *mask); });
   } else {

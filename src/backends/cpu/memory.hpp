@@ -45,6 +45,8 @@ class MemoryWriter {
  private:
   Operand lanes_of(const Mask& mask, std::int64_t lanes);
   Operand pointers(const Address& at);
+  /// The same, but for the lanes outside the mask, which point to a zero on the stack.
+  Operand diverted(const Address& at, const Operand& mask);
   Operand spill(const Operand& vector);
   Operand spilled_lane(const Type& type, const Operand& spilled, const Operand& lane);
   Address reversed(const Address& at);

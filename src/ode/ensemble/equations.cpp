@@ -89,7 +89,9 @@ void Equations::output(Slot slot, const Values& index, const Value& value) const
 }
 
 Instant<Value> Equations::instant(Slot slot, const Value& position) const {
-  const Value low = program.type == f32 ? direction * element(arguments[slot], {position, 1}) : number(0);
+  Value low = number(0);
+  if (program.type == f32)
+    if_(arguments.has_low_parts, [&] { low = direction * element(arguments[slot], {position, 1}); });
   return {direction * element(arguments[slot], {position, 0}), low};
 }
 

@@ -40,7 +40,7 @@ std::shared_ptr<const Kernel> kernel_for(const Job& job, Mode mode, const Slots&
     return std::make_shared<const Kernel>(
         "ode", [program = job.program, mode, present](const std::vector<Ref>& refs, const std::vector<Ref>& tables,
                                                       const Values& x) {
-          Arguments arguments{{}, mode, tables, x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7]};
+          Arguments arguments{{}, mode, tables, x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9]};
           for (std::size_t i = 0, next = 0; i < arguments.all.size(); ++i) {
             if ((present >> i & 1) != 0) arguments.all[i].emplace(refs[next++]);
           }
@@ -67,7 +67,9 @@ std::vector<Scalar> numbers_of(const Job& job, const Rows& rows, std::int64_t fi
           word(job.seed, 32),
           word(row, 0),
           word(row, 32),
-          word(static_cast<std::uint64_t>(rows.period), 0)};
+          word(static_cast<std::uint64_t>(rows.period), 0),
+          job.has_low_parts,
+          job.is_shuffled};
 }
 
 /// Adaptive trajectories differ in length, and a CPU's lanes would all wait for the longest.
@@ -202,7 +204,8 @@ class Launcher {
         return (entries * tape_width(program) + checkpoints * checkpoint_width(program) + job_.saves * program.folded) *
                itemsize(program.type);
       };
-      most = std::min({most, std::max(tape_bytes(device) / bytes_for(1), wave(device)),
+      const std::int64_t least = wave(device) / (is_cpu(device.spec()) ? 8 : 1);  // its cores need only a few groups
+      most = std::min({most, std::max(tape_bytes(device) / bytes_for(1), least),
                        device.capabilities().memory_bytes / 4 / bytes_for(wave(device))});
     }
     if (reports_) most = std::min(most, rows_.count / 16);

@@ -100,6 +100,8 @@ struct Arguments : BySlot<std::optional<Ref>> {
   Value seed_low, seed_high, first_low, first_high;  // the words of the seed, and of the batch's first trajectory
   /// If not 0, trajectories so far apart have the same noise.
   Value period;
+  /// As in Times. They save a gather each, and are numbers so that new times compile nothing.
+  Value has_low_parts, is_shuffled;
 };
 
 /// The kernel's body.

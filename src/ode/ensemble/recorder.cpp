@@ -16,7 +16,10 @@ Value Schedule::position(const Value& passed) const {
 
 Value Schedule::place(const Value& passed) const {
   const std::optional<Ref>& order = equations_.arguments[Slot::order];
-  return order ? Value(equations_.element(order, {position(passed)})) : Value(0, i32);
+  if (!order) return {0, i32};
+  Value found = position(passed);
+  if_(equations_.arguments.is_shuffled, [&] { found = equations_.element(order, {found}); });
+  return found;
 }
 
 void Schedule::go_to(const Value& passed) {

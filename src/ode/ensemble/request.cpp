@@ -267,6 +267,8 @@ Request::Request(const Problem& problem, const Tableau& tableau, const Options& 
   Times times = times_of(problem, options, trajectories, tableau.family == Family::sriw1, *job.home);
   program.has_stops = times.stops.has_value();
   program.saves_at_end = !times.saves.has_value();
+  job.has_low_parts = times.has_low_parts;
+  job.is_shuffled = times.is_shuffled;
   job.saves = times.shown.shape().back();
   save_times = std::move(times.shown);
   inputs = {problem.u0,

@@ -26,6 +26,8 @@ struct Job {
   std::optional<Device> home = {};
   std::int64_t batch = 0;
   std::function<bool(std::int64_t done, std::int64_t total)> progress = {};
+  /// As in Times.
+  bool has_low_parts = false, is_shuffled = false;
 };
 
 struct Noise {

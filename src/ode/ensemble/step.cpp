@@ -138,7 +138,9 @@ void check_defects(const Origin& from, Step& step, const Lu& matrix, const Value
   });
   step.error = where(has_slipped, maximum(step.error, halves_the_step), step.error);
 
-  const Value has_softened = defect.any([&](const Index& i) { return abs(by_new[i]) > 8 * abs(by_old[i]); });
+  const Value has_softened = defect.any([&](const Index& i) {
+    return abs(by_new[i]) > 8 * abs(by_old[i]) + 0.4 * equations.tolerance(i, from.u[i], step.next[i]);
+  });
   if_((is_interpolated || has_softened) && step.error <= 1, [&] {
     for_(0, 2, [&](const Value& which) {
       const Value fraction = equations.number(where(which == 0, 0.3, 0.7));

@@ -25,6 +25,7 @@ class Timetable {
 
   Times all(bool stops_at_saves) const {
     Times out;
+    out.has_low_parts = keeps_digits_;
     out.span = has_own_spans_ ? in_two_parts(stack({column(t0_), column(t1_)}, 1)) : listed({t0_.value, t1_.value});
     const std::vector<double> shared =
         has_own_spans_ ? options_.saveat : save_times(options_, t0_.value, t1_.value, type_);
@@ -34,6 +35,7 @@ class Timetable {
     } else if (has_own_spans_ && options_.save_every > 0) {
       own = every();
     }
+    out.is_shuffled = own.has_value() || !std::ranges::is_sorted(shared);
     if (own.has_value()) {
       out.order = argsort(own, -1, i32);
       out.saves = in_two_parts(take_along_axis(own, out.order));

@@ -10,6 +10,8 @@ struct Times {
   Array span, saves, stops, order;
   /// `Solution::t`.
   Array shown;
+  /// Whether any time has a second part, and whether `order` changes anything.
+  bool has_low_parts = false, is_shuffled = false;
 };
 
 /// With `stops_at_saves`, each save after t0 is a stop too. The arrays are on `home`, or if shared on `u0`'s device.

@@ -19,7 +19,10 @@ Routine compiled(Routine routine, std::size_t arguments) {
 }
 
 Array sum_of_squares(const Array& x) {
-  return x.dtype() == c64 || x.dtype() == c128 ? sum(square(real(x)) + square(imag(x))) : sum(square(x));
+  constexpr std::int64_t long_row = 64;
+  const Array squares = x.dtype() == c64 || x.dtype() == c128 ? square(real(x)) + square(imag(x)) : square(x);
+  // An error is fused from many arrays, which are best read in their order. One sum might take several rows at once.
+  return sum(x.ndim() > 1 && x.shape().back() >= long_row ? sum(squares, -1) : squares);
 }
 
 Array tolerance_of(const Array& abstol, const Array& reltol, const Array& a, const Array& b) {

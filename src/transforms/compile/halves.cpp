@@ -1,9 +1,11 @@
 // A function that is compiled in two parts.
 #include <algorithm>
+#include <numeric>
 #include <weft/detail/operation.hpp>
 #include <weft/transforms.hpp>
 
 #include "graph/capture.hpp"
+#include "ops/elementwise/elementwise.hpp"
 
 namespace weft::detail {
 namespace {
@@ -19,6 +21,25 @@ ArrayFunction compiled(Graph graph, const Arrays& captured) {
   }));
 }
 
+/// The tape copies what it keeps, which costs nothing until the cut stores both.
+void bypass_copies(Graph& graph) {
+  const std::vector<bool> written = graph.written();
+  std::vector<ValueId> renamed(graph.values.size());
+  std::iota(renamed.begin(), renamed.end(), 0);
+  for (graph::Node& node : graph.nodes) {
+    for (graph::Operand& input : node.inputs) input.value = input.has_value() ? renamed[input.value] : input.value;
+    if (node.primitive != &ops::elementwise_primitive ||
+        node.attributes.formula.expression != array::identity.expression)
+      continue;
+    const graph::Operand& source = node.inputs[0];
+    const graph::Form& form = graph.values[node.first_output];
+    if (graph.is_whole(source) && source.type == form.type && node.attributes.terms[0].type == form.type &&
+        source.layout.shape == form.shape && !written[source.value] && !written[node.first_output])
+      renamed[node.first_output] = source.value;
+  }
+  for (graph::Operand& result : graph.results) result.value = renamed[result.value];
+}
+
 }  // namespace
 
 Halves cut_in_two(std::string_view name, const ArrayFunction& f, const std::vector<Like>& early,
@@ -28,6 +49,7 @@ Halves cut_in_two(std::string_view name, const ArrayFunction& f, const std::vect
     for (const Like& each : *list) forms.push_back({each.shape, each.type, &runtime::state_of(each.device)});
   }
   auto [whole, captured] = graph::capture(name, graph::Purpose::once, f, forms);
+  bypass_copies(whole);
   graph::remove_dead_nodes(whole);
   const auto late_inputs = std::span(whole.inputs).subspan(early.size(), late.size());
   const auto cut = std::ranges::find_if(whole.nodes, [&](const graph::Node& node) {
