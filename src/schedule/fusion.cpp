@@ -182,11 +182,13 @@ Fusion::StepId Fusion::refuse(Storage& storage) {
 bool Fusion::may_fuse(const Storage& storage, const Walk& walk) const {
   const Node& node = *storage.pending;
   if (node.trivial) return true;
-  // What a second kernel needs is stored. A part of it that nothing else needs goes into its kernel.
+  // What a second kernel needs is stored. The parts of it that nothing else needs go into its kernel.
   const auto is_only_a_part = [&] {
     const Operand* const reader = storage.readers;
-    return reader != nullptr && reader->next == nullptr && reader->owner != nullptr && reader->owner->pending &&
-           !reader->owner->pending->trivial && array::is_held_by_readers_alone(storage);
+    if (reader == nullptr || reader->next != nullptr || reader->owner == nullptr || !reader->owner->pending)
+      return false;
+    const Node& whole = *reader->owner->pending;
+    return whole.fused && !whole.trivial && array::is_held_by_readers_alone(storage);
   };
   if (node.is_opaque || (node.fused && !is_only_a_part())) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
