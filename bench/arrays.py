@@ -18,7 +18,7 @@ def inputs(count: int, *shape: int, dtype: type = np.float32) -> Inputs:
 
 
 def eager(workload: str, make: Inputs, *buffers: tuple[int, ...], only: str = "") -> Callable:
-    """Registers f(library, *inputs, *preallocated buffers) for NumPy, CuPy and PyTorch, or for those that `only` lists."""
+    """Registers f(library, *inputs, *preallocated buffers) for NumPy, CuPy and PyTorch, or for `only` some."""
 
     def arguments() -> list[np.ndarray]:
         given = make()

@@ -20,8 +20,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 # The suites of tests that some GPU has run, as docs/devices.md records. They come last.
-RUN_BEFORE = """Views Writes Fusion Lifetimes Errors Edges Layouts RandomPrograms Tracing Jvp Kernels Groups Native Lowered
-RandomKernels Emulation Atomics Math ComplexNumbers Registers""".split()
+RUN_BEFORE = """Views Writes Fusion Lifetimes Errors Edges Layouts RandomPrograms Tracing Jvp Kernels Groups Native
+Lowered RandomKernels Emulation Atomics Math ComplexNumbers Registers""".split()
 PROFILED_WORKLOADS = 5
 
 

@@ -73,6 +73,7 @@ class Crossings {
   Search search(const Real& reach, const auto& conditions, const auto& rate) const {
     Search out{Numbers::truth(false), numbers_.real(1), watches};
     std::vector<Bool> rests;
+    rests.reserve(watches.size());
     for (Watch& watch : out.watches) rests.push_back(take_bearing(watch, rate));
     Real low = numbers_.real(0);
     Int sample = Numbers::integer(0);
@@ -143,7 +144,8 @@ class Crossings {
     }
     for (std::size_t i = 0; i < now.size(); ++i) {
       Watch& watch = search.watches[i];
-      const Bool has_crossed = crossed[i], moves_on = !any && is_passed, is_over = has_crossed && !watch.is_returning;
+      const Bool& has_crossed = crossed[i];
+      const Bool moves_on = !any && is_passed, is_over = has_crossed && !watch.is_returning;
       watch.crossed = where(any, has_crossed, watch.crossed);
       watch.side = where(is_over, where(watch.before > 0, 1, numbers_.real(-1)), watch.side);
       watch.level = where(is_over, now[i], watch.level);

@@ -38,6 +38,11 @@ Value transposed(const ir::Inst& inst, const Value& y, const Values& x, std::siz
   return is_complex(inst.type) ? conj(product) : product;
 }
 
+/// The variable that a write sets, the loop that a test ends, or else the instruction itself.
+Id decided_by(const ir::Inst& inst, Id id, const ir::Structure& structure) {
+  return inst.op == Op::write ? inst.args[0] : inst.op == Op::test ? structure.parent[id] : id;
+}
+
 /// What in a range depends on its tracks.
 class Activity {
  public:
@@ -61,9 +66,7 @@ class Activity {
         if (inst.op == Op::load) loaded.insert(inst.memory);
         if (is_write(inst)) written.insert(inst.memory);
         if (inst.op == Op::atomic || is_among(unrepeatable) || unrepeatable.contains(structure.parent[id]))
-          unrepeatable.insert({id, inst.op == Op::write  ? inst.args[0]
-                                   : inst.op == Op::test ? structure.parent[id]
-                                                         : id});
+          unrepeatable.insert({id, decided_by(inst, id, structure)});
 
         if (inst.op == Op::write && moving.contains(inst.args[1])) moving.insert(inst.args[0]);
         if (inst.op == Op::store && moving.contains(inst.args[1]) && is_private(inst))

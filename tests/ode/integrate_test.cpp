@@ -134,6 +134,18 @@ TEST_F(Integrate, CallsAnFThatReadsTheHostForEachStageAndRefusesItsGradient) {
               ThrowsWith<ValueError>("cannot capture"));
 }
 
+TEST_F(Integrate, EachKindOfMethodTakesAnFThatLaunchesAKernel) {
+  const Kernel negate("negate", [](Ref y, Ref x) { y(global_id()) = -x(global_id()); });
+  const ArrayRhs f = [&](const Array& u, const Array&) {
+    const Array slope = empty_like(u);
+    negate({{2}}, slope, u);
+    return slope;
+  };
+  for (const Method method : families)
+    EXPECT_THAT(of(integrate({f, wide({1, 2}), 0, 1}, method).u), Near({std::exp(-1), 2 * std::exp(-1)}, 1e-2))
+        << int(method);
+}
+
 TEST_F(Integrate, BadInputNamesItsField) {
   const auto with = [](const ArrayRhs& f, const Array& u0, const Options& options = {}) {
     return [=] { integrate({f, u0, 0, 1}, Method::tsit5, options); };

@@ -67,7 +67,7 @@ std::vector<Vector> Equations::vectors(std::size_t count) const {
   return out;
 }
 
-Ref::Element Equations::element(const std::optional<Ref>& array, Values index) const {
+Ref::Element Equations::element(const std::optional<Ref>& array, const Values& index) const {
   if (std::ssize(index) == array->ndim()) return array->at(index);
   Values whole{row};
   for (const Value& each : index) whole.push_back(each);

@@ -36,7 +36,7 @@ class Equations {
   Value number(const Value& value) const { return value.astype(program.type); }
 
   /// The trajectory's element of an array, which may have no axis for the trajectories.
-  Ref::Element element(const std::optional<Ref>& array, Values index) const;
+  Ref::Element element(const std::optional<Ref>& array, const Values& index) const;
   /// The same, or 0 if there is no such array.
   Value element_or_zero(const std::optional<Ref>& array, const Values& index) const;
   /// An input, with its tangent.

@@ -59,8 +59,7 @@ Array Dynamics::slope(const Array& u, const Array& t) const {
 }
 
 Array Dynamics::along(const Array& u, const Array& t, const Array& du, bool with_time) const {
-  if (!setting_->identity) {
-    // What cannot be captured may have no derivative either, so a difference stands in.
+  if (setting_->takes_differences) {
     const double root = std::sqrt(setting_->scheme.epsilon()), size = length(du);
     const double nudge = with_time  ? root * larger(abs(t.item<double>()), 1e-5)
                          : size > 0 ? root * (1 + length(u)) / size

@@ -39,6 +39,8 @@ struct Setting {
   std::function<void(std::span<double>)> sum_over_ranks;
   /// The state's elements on all ranks, and at least 1.
   double size;
+  /// In place of `jvp`, which `f` lacks, as one with a Kernel does.
+  bool takes_differences = false;
 };
 
 /// Checks the system and captures its functions. Gives what they capture too.

@@ -31,7 +31,7 @@ class Scribe {
         given_type_(u0.dtype()),
         captures_(captures) {}
 
-  Routine of_state(std::string field, const ArrayRhs& f) {
+  Routine of_state(const std::string& field, const ArrayRhs& f) {
     return record(field, {state, time}, [f, field, like = state, type = given_type_](const Arrays& x) {
       return checked(field, f(as(type, x[0]), x[1]), like);
     });
@@ -109,6 +109,18 @@ Arrays record_functions(Setting& setting, const System& system, const std::vecto
   return std::move(scribe.captured);
 }
 
+bool has_forward_derivative(const Setting& setting, const Arrays& captured) {
+  const ArrayFunction along = [&](const Arrays& x) {
+    return jvp([&](const Arrays& at) { return setting.f(at, captured); }, x, x).second;
+  };
+  try {
+    weft::detail::close_over("ode::integrate", along, {setting.state, {{}, setting.scheme.type, setting.state.device}});
+    return true;
+  } catch (const ValueError&) {
+    return false;
+  }
+}
+
 Array tolerance_array(std::vector<double> values, double least, const Setting& setting) {
   for (double& value : values) value = std::max(value, least);
   return upload(values, values.size() == 1 ? Shape{} : setting.state.shape, setting.scheme.type, setting.state.device);
@@ -139,6 +151,7 @@ std::pair<std::shared_ptr<const Setting>, Arrays> prepare(const System& system, 
   check_options(scheme, options, system.u0.size());
 
   std::vector<ArrayEvent> events;
+  events.reserve(options.events.size() + system.events.size());
   for (const Event& event : options.events) events.push_back(as_array_event(event, setting.state));
   for (const ArrayEvent& event : system.events) {
     check_event(events.size(), static_cast<bool>(event.condition), event.direction);
@@ -157,6 +170,8 @@ std::pair<std::shared_ptr<const Setting>, Arrays> prepare(const System& system, 
     const bool is_discrete = setting.handlers[i].condition(start, *captured)[0].dtype() == boolean;
     scheme.events.push_back({is_discrete, events[i].direction, events[i].terminate, events[i].affect != nullptr});
   }
+  setting.takes_differences =
+      !setting.identity || (scheme.tableau->family != Family::explicit_ && !has_forward_derivative(setting, *captured));
   scheme.has_stops = !options.tstops.empty();
   scheme.limits_steps = scheme.tableau->family == Family::chebyshev;
   // The error then settles near half the tolerance, as in Hairer's DOPRI5, SciPy and Diffrax.
