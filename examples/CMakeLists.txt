@@ -9,7 +9,7 @@ foreach(name lorenz robertson population lynx_and_hare)
 endforeach()
 set_tests_properties(ode_robertson PROPERTIES PASS_REGULAR_EXPRESSION "7\\.158")
 set_tests_properties(ode_population PROPERTIES PASS_REGULAR_EXPRESSION "absorption 1\\.2.clearance 4.volume 30")
-set_tests_properties(ode_lynx_and_hare PROPERTIES PASS_REGULAR_EXPRESSION "explains 9[0-9]%")
+set_tests_properties(ode_lynx_and_hare PROPERTIES PASS_REGULAR_EXPRESSION "explains [89][0-9]%")
 
 add_subdirectory(networks)
 

@@ -56,7 +56,7 @@ apt_install() {
 # Installs the packages that are missing. Where it cannot, it names them and goes on: some are optional, others may
 # have come from elsewhere, and CMake says which of the rest it misses.
 install_packages() {
-  local package missing=()
+  local package missing=() is_installed=$'(^|\n)installed' # bash 3.2 reads a pattern only from a variable
   if [[ $(uname) == Darwin ]] && command -v brew >/dev/null; then
     for package; do
       package=$(brew_name "$package")
@@ -70,7 +70,7 @@ install_packages() {
     return
   fi
   for package; do
-    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ (^|$'\n')installed ]] || missing+=("$package")
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) =~ $is_installed ]] || missing+=("$package")
   done
   ((${#missing[@]} > 0)) || return 0
   echo "Installing ${missing[*]}"
