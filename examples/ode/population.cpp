@@ -67,7 +67,7 @@ int main(int argc, char** argv) try {
 
   const Array times = linspace(0, hours, 300);
   const Array curves = concentration(fit.parameters, trial, broadcast_to(times, {subjects, times.size()}));
-  Plot plot({"hours", 0, hours, 6}, {"mg/l in four subjects: measured, and fitted", 0, 6, 1});
+  Plot plot({"hours", 0, hours, 6}, {"mg/l in four subjects: measured, and fitted", 0, 4, 1});
   const std::array colours{"navy", "firebrick", "seagreen", "darkorange"};
   for (std::size_t i = 0; i < colours.size(); ++i) {
     plot.points(trial.samples(i), measured(i), colours[i]);
