@@ -53,6 +53,7 @@ def declarations(compiler: list[str], headers: list[Path]) -> list[Node]:
 def main(include: str, compiler: str, *libraries: str) -> int:
     absent = [name for name in ("pencil", "tiles") if not any(f"weft_{name}" in each for each in libraries)]
     headers = [header for header in sorted(Path(include, "weft").glob("*.hpp")) if header.stem not in absent]
+    headers += sorted(Path(include, "weft/detail").glob("*.hpp"))  # some serve only the libraries' own sources
     nodes = declarations([*shlex.split(compiler), "-std=c++20", "-I", include], headers)
     declared = demangled({node["mangledName"] for node in nodes})
     inline = demangled({node["mangledName"] for node in nodes if is_defined(node)})
