@@ -11,6 +11,11 @@ Sensitivities sensitivities(const Problem& problem, Method method, By by, const 
   const std::int64_t inputs = by == By::parameters ? job.program.parameters : job.program.states,
                      count = request.trajectories;
   if (inputs == 0) refuse<ValueError>("p has no parameters to take derivatives by");
+  constexpr int most_stiff_states = 1000;
+  if (job.program.tableau->is_implicit() && job.program.states > most_stiff_states) {
+    refuse<Unsupported>("sensitivities double the Jacobian, so a stiff method allows ", most_stiff_states,
+                        " states, but u0 has ", job.program.states);
+  }
   job.batch = std::min(job.batch, count) * inputs;
   if (job.progress)
     job.progress = [&](std::int64_t done, std::int64_t total) {
