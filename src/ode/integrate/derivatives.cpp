@@ -136,7 +136,7 @@ class Adjoint {
 
   /// The cotangents that a leg's saves give to its start, its end and each k, as rows.
   Array spread_saves(const Leg& leg, double h) const {
-    const auto saves = std::ssize(leg.saves), rows = static_cast<std::int64_t>(tableau_.stages) + 2;
+    const std::int64_t saves = std::ssize(leg.saves), rows = static_cast<std::int64_t>(tableau_.stages) + 2;
     std::vector<double> weights(rows * saves);
     for (std::int64_t i = 0; i < saves; ++i) {
       weights[(leg.saves[i] == 1 ? saves : 0) + i] = 1;
