@@ -23,4 +23,8 @@ Array scatter_add(const Array& x, const Array& indices, const Array& updates, in
 /// [0, extent) gives 0, and an IndexError that starts with `what`: from this call on a CPU, else as for `take`.
 Array checked_indices(const Array& indices, std::int64_t extent, std::string_view what);
 
+/// A new last axis of `classes` elements, which is 1 at each index and 0 elsewhere. An index outside [0, classes) is an
+/// IndexError, as for `checked_indices`.
+Array one_hot(const Array& indices, std::int64_t classes, DType type = f32);
+
 }  // namespace weft

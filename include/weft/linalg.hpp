@@ -23,6 +23,10 @@ struct LinAlgError : ValueError {
 /// right. Integers wrap, and f16 and bf16 accumulate in f32. Throws ShapeError if the inner extents differ.
 Array matmul(const Array& a, const Array& b);
 
+/// The same product in the type of its sums: i32 for booleans and for integers of 8 or 16 bits, and f32 for f16 and
+/// bf16. The operands are read as they are, with no wider copy.
+Array widening_matmul(const Array& a, const Array& b);
+
 /// Writes `alpha * matmul(a, b) + beta * c` into `c`, as if `a` and `b` were read in full first. With `beta` 0, what
 /// `c` held is not read. Any view of the product's type is written in place, with no temporary. Throws ShapeError
 /// unless `c` has the product's shape, and TypeError where a float would become an integer, or a complex number a real

@@ -65,4 +65,46 @@ Array take(const Array& x, const Array& indices, int axis);
 /// The same for the elements in row-major order.
 inline Array take(const Array& x, const Array& indices) { return take(x.reshape({-1}), indices, 0); }
 
+/// Views of `count` equal parts along an axis. Throws ShapeError unless `count` divides its extent.
+std::vector<Array> split(const Array& x, std::int64_t count, int axis = 0);
+
+/// Views of parts with these extents along an axis. Throws ShapeError unless they add up to its extent.
+std::vector<Array> split_with_sizes(const Array& x, const Shape& sizes, int axis = 0);
+
+/// How many elements `pad` adds at each end of an axis.
+struct PadWidth {
+  std::int64_t before = 0, after = 0;
+};
+
+/// With NumPy's names. Two elements before `a b c` are: a constant, `a a`, `c b`, `b a` and `b c`.
+enum class PadMode : std::uint8_t { constant, edge, reflect, symmetric, wrap };
+
+struct PadOptions {
+  PadMode mode = PadMode::constant;
+  Scalar value = 0;  ///< of the constant mode
+};
+
+/// `x` with more elements at the ends of its last `widths.size()` axes, which are given in their order. Throws
+/// ValueError for a negative width, and ShapeError if an axis to be continued has no elements.
+Array pad(const Array& x, const std::vector<PadWidth>& widths, const PadOptions& options = {});
+
+struct WindowOptions {
+  Axes axes = {};       ///< the last ones by default
+  Shape stride = {};    ///< from one window to the next: one number for all the axes, or one for each
+  Shape dilation = {};  ///< from one element of a window to the next, likewise
+};
+
+/// Every window of this shape that fits in `x`. Each of the axes then counts windows, and a window's own axes come
+/// last, as in NumPy's `sliding_window_view`. The result fuses into what reads it, so a moving sum makes no copy.
+/// Throws ShapeError for a window that is larger than `x`.
+Array sliding_windows(const Array& x, const Shape& window, const WindowOptions& options = {});
+
+namespace detail {
+
+/// `concat({x, more}, axis)`, for an array that keeps growing, up to `most` along that axis. Where `x` is the newest
+/// result of this function, the two share their elements, so a call costs no more than copying `more`.
+Array appended(const Array& x, const Array& more, int axis, std::int64_t most);
+
+}  // namespace detail
+
 }  // namespace weft

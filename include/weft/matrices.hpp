@@ -6,6 +6,8 @@
 #include <concepts>
 #include <cstdint>
 #include <optional>
+#include <string_view>
+#include <vector>
 #include <weft/array.hpp>
 
 namespace weft {
@@ -24,6 +26,12 @@ Array trace(const Array& x, std::int64_t offset = 0, std::optional<DType> type =
 /// has the other axes of `a`, and then those of `b`.
 Array tensordot(const Array& a, const Array& b, int count = 2);
 Array tensordot(const Array& a, const Array& b, const Axes& a_axes, const Axes& b_axes);
+
+/// A sum of products in NumPy's notation, as in `einsum("bij,bjk->bik", {a, b})`. Each operand has a letter for each
+/// axis, and `...` stands for axes that broadcast. Letters that do not follow `->` are summed. Without `->` the result
+/// has those that occur once, in the order of their codes. Pairs of operands go through `matmul`, the cheapest first.
+/// Throws ValueError for bad notation.
+Array einsum(std::string_view subscripts, const std::vector<Array>& operands);
 
 /// The sum of `conj(a) * b` along `axis` of each. Their other axes broadcast.
 Array vecdot(const Array& a, const Array& b, int axis = -1);
@@ -59,6 +67,7 @@ Array matrix_norm(const Array& x, Number ord) = delete;
 
 using linalg::cross;
 using linalg::diagonal;
+using linalg::einsum;
 using linalg::matrix_norm;
 using linalg::matrix_power;
 using linalg::matrix_transpose;

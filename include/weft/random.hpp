@@ -35,6 +35,15 @@ class Rng {
   Array normal_block(const Shape& whole, const Shape& start, const Shape& shape, DType type = f32,
                      Device device = default_device());
 
+  /// For each line of `logits` along its last axis, an index that is drawn with the probabilities of its softmax. Minus
+  /// infinity is never drawn. A line with a NaN, or with no finite largest element, is an IndexError, as for `take`.
+  Array categorical(const Array& logits, DType type = i64);
+
+  /// The seed and the position in the stream, as the four u32 that `keyed_uniform` takes. Save it with a checkpoint.
+  Array key(Device device = default_device()) const;
+  /// The generator that goes on from there. Throws as `keyed_uniform` does.
+  static Rng from_key(const Array& key);
+
  private:
   std::uint64_t seed_;
   std::uint64_t draws_ = 0;
@@ -44,5 +53,11 @@ class Rng {
 /// What `Rng::uniform` gives, for a generator that lives on a device and so can be saved with a model's state. `key`
 /// holds four u32: the number of the draw and then the seed, each with its low half first.
 Array keyed_uniform(const Array& key, const Shape& shape, DType type = f32);
+/// The same for `Rng::normal` and `Rng::categorical`.
+Array keyed_normal(const Array& key, const Shape& shape, DType type = f32);
+Array keyed_categorical(const Array& key, const Array& logits, DType type = i64);
+
+/// The key of the draw that follows.
+Array next_key(const Array& key);
 
 }  // namespace weft

@@ -65,6 +65,10 @@ Array var(const Array& x, const Axes& axes, bool keepdims = false, double correc
 Array std(const Array& x);
 Array std(const Array& x, const Axes& axes, bool keepdims = false, double correction = 0);
 
+/// `log(sum(exp(x)))` of real numbers, free of overflow. Integers give f32, and no elements give minus infinity.
+Array logsumexp(const Array& x);
+Array logsumexp(const Array& x, const Axes& axes, bool keepdims = false);
+
 /// How many elements are not zero.
 Array count_nonzero(const Array& x);
 Array count_nonzero(const Array& x, const Axes& axes, bool keepdims = false, DType type = i64);
@@ -83,6 +87,7 @@ WEFT_OVER_EVERY_AXIS(any)
 WEFT_OVER_EVERY_AXIS(mean)
 WEFT_OVER_EVERY_AXIS(var)
 WEFT_OVER_EVERY_AXIS(std)
+WEFT_OVER_EVERY_AXIS(logsumexp)
 WEFT_OVER_EVERY_AXIS(count_nonzero)
 #undef WEFT_OVER_EVERY_AXIS
 

@@ -41,6 +41,13 @@ class Tree {
   std::size_t size() const { return entries_.size(); }
   bool empty() const { return entries_.empty(); }
 
+  /// The entries whose names start with the prefix and a dot, without those. The prefix may end in its dot.
+  Tree under(const std::string& prefix) const;
+  /// The reverse: every name after the prefix and a dot. An empty prefix changes nothing in either.
+  Tree with_prefix(const std::string& prefix) const;
+  /// Adds the other's entries, in place of any that have the same names.
+  void update(const Tree& other);
+
   /// Each array on `target`.
   Tree to(Device target) const;
 

@@ -130,7 +130,7 @@ struct Node final {
   Formula formula = identity;
   const Reducer* reducer = nullptr;
   AxisSet reduced = 0;
-  std::shared_ptr<const Definition> definition;  // of the formula or the reducer
+  std::shared_ptr<const Definition> definition;  // of the formula or the reducer, or what an opaque node needs
 
   /// A kernel has computed it along the way. If it is wanted again, it is worth storing.
   bool fused = false;

@@ -72,6 +72,8 @@ class Storage : public std::enable_shared_from_this<Storage> {
   std::atomic<int> listeners = 0;
   /// What they keep beside it, such as its tangent.
   std::forward_list<Array> companions;
+  /// If it has room to grow: the view of all that is in use. No view reaches the rest.
+  std::unique_ptr<Layout> filled;
 
  private:
   friend class Holds;

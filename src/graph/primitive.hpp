@@ -202,7 +202,7 @@ inline bool first_input(const Attributes& /*attributes*/, std::size_t input) { r
 Arrays linear(const Forward& forward);
 /// For `jvp`: `vjp` is linear in its cotangents, and its own reverse derivative is the forward one.
 Arrays transposed(const Forward& forward);
-/// For `batch`, where the one input may have any further axes in front.
+/// For `batch`, where the inputs may have any further axes in front, the same for all.
 Arrays over_leading_axes(const Batched& batch);
 /// For `batch`, where the first number is an axis, counted from the front, and all the inputs have it.
 Arrays along_next_axis(const Batched& batch);

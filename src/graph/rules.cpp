@@ -72,7 +72,9 @@ Arrays transposed(const Forward& forward) {
 }
 
 Arrays over_leading_axes(const Batched& batch) {
-  return apply(*batch.call.primitive, batch.call.attributes, batch.inputs);
+  Arrays inputs;
+  for (std::size_t i = 0; i < batch.inputs.size(); ++i) inputs.push_back(batch.spread(i));
+  return apply(*batch.call.primitive, batch.call.attributes, std::move(inputs));
 }
 
 Arrays along_next_axis(const Batched& batch) {

@@ -3,6 +3,13 @@
 #include "base/text.hpp"
 
 namespace weft {
+namespace {
+
+std::string dotted(const std::string& prefix) {
+  return prefix.empty() || prefix.ends_with('.') ? prefix : prefix + '.';
+}
+
+}  // namespace
 
 Tree::Tree(std::initializer_list<value_type> entries) {
   for (const value_type& entry : entries) {
@@ -29,6 +36,29 @@ std::vector<std::string> Tree::names() const {
   names.reserve(size());
   for (const auto& [name, array] : entries_) names.push_back(name);
   return names;
+}
+
+Tree Tree::under(const std::string& prefix) const {
+  const std::string start = dotted(prefix);
+  Tree part;
+  const auto copy = [&](const auto& from, auto& to) {
+    for (auto entry = from.lower_bound(start); entry != from.end() && entry->first.starts_with(start); ++entry)
+      to.emplace_hint(to.end(), entry->first.substr(start.size()), entry->second);
+  };
+  copy(entries_, part.entries_);
+  copy(left_out_, part.left_out_);
+  return part;
+}
+
+Tree Tree::with_prefix(const std::string& prefix) const {
+  const std::string start = dotted(prefix);
+  Tree named;
+  for (const auto& [name, array] : entries_) named.entries_.emplace_hint(named.end(), start + name, array);
+  return named;
+}
+
+void Tree::update(const Tree& other) {
+  for (const auto& [name, array] : other) entries_[name] = array;
 }
 
 Tree Tree::to(Device target) const {

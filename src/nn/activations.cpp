@@ -49,9 +49,17 @@ Array Activation::operator()(Array x) const {
 
 std::string_view Activation::name() const {
   using Named = std::pair<Array (*)(const Array&), std::string_view>;
-  static constexpr Named known[] = {
-      {tanh, "tanh"}, {relu, "relu"}, {leaky_relu, "leaky_relu"}, {elu, "elu"},         {sigmoid, "sigmoid"},
-      {silu, "silu"}, {gelu, "gelu"}, {softplus, "softplus"},     {softmax, "softmax"}, {log_softmax, "log_softmax"}};
+  static constexpr Named known[] = {{tanh, "tanh"},
+                                    {relu, "relu"},
+                                    {leaky_relu, "leaky_relu"},
+                                    {elu, "elu"},
+                                    {sigmoid, "sigmoid"},
+                                    {silu, "silu"},
+                                    {gelu, "gelu"},
+                                    {softplus, "softplus"},
+                                    {softmax, "softmax"},
+                                    {log_softmax, "log_softmax"},
+                                    {gelu_tanh, "gelu_tanh"}};
   for (const auto& [function, name] : known) {
     if (function == plain_) return name;
   }
@@ -88,6 +96,15 @@ Array silu(const Array& x) {
 
 Array gelu(const Array& x) {
   return in_wide_type(x, [](const Array& wide) { return 0.5 * wide * erfc(wide * (-1 / std::numbers::sqrt2)); });
+}
+
+Array gelu_tanh(const Array& x) {
+  return in_wide_type(x, [](const Array& wide) {
+    // (1 + tanh(u)) / 2 is sigmoid(2 u), which loses nothing far below 0. Past the limit it is 0 or 1 in any type.
+    constexpr double limit = 30, slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+    const Array near = clip(wide, -limit, limit);
+    return wide * sigmoid(slope * near * (1 + 0.044715 * square(near)));
+  });
 }
 
 Array softplus(const Array& x) {

@@ -9,6 +9,7 @@
 namespace weft::nn {
 
 using detail::LayerNode;
+using Arrays = std::vector<Array>;
 
 /// One call of `apply`.
 struct detail::Call {
@@ -19,29 +20,55 @@ struct detail::Call {
         mode(given_mode),
         found(model.parameter_names.size()) {}
 
-  Array run(const LayerNode& node, const Context* parent, std::size_t place, const Array& x) {
+  /// Checks the first input, and finds the layer's own parameters.
+  Context enter(const LayerNode& node, const Context* parent, std::size_t place, const Array& x) {
     const LayerDefinition& layer = node.definition;
     if (!x.has_value()) fail<ValueError>("nn::apply: the input of ", layer.description, " holds no array");
-    Context context(*this, node, parent, place, x.device());
+    const Context context(*this, node, parent, place, x.device());
     if (layer.features) check_features(context, x);
     for (std::size_t i = 0; i < layer.parameters.size(); ++i) find_parameter(layer, context.first_parameter_, i, x);
-    Array y = layer.forward(context, x);
-    if (!y.has_value()) fail<ValueError>("nn::apply: ", title(context), " gave no array");
+    return context;
+  }
+
+  Array run(const LayerNode& node, const Context* parent, std::size_t place, const Array& x) {
+    Context context = enter(node, parent, place, x);
+    if (node.definition.forward) return checked(context, node.definition.forward(context, x));
+    Arrays ys = node.definition.forward_many(context, {x});
+    if (ys.size() > 1) fail<ValueError>("nn::apply: ", context.title(), " gave ", ys.size(), " arrays; use apply_many");
+    return checked(context, ys.empty() ? Array() : std::move(ys[0]));
+  }
+
+  Arrays run_many(const LayerNode& node, const Context* parent, std::size_t place, Arrays arrays) {
+    if (arrays.empty()) arrays.emplace_back();
+    if (node.definition.forward) {
+      arrays[0] = run(node, parent, place, arrays[0]);
+      return arrays;
+    }
+    Context context = enter(node, parent, place, arrays[0]);
+    arrays = node.definition.forward_many(context, arrays);
+    checked(context, arrays.empty() ? Array() : arrays[0]);
+    return arrays;
+  }
+
+  static Array checked(const Context& context, Array y) {
+    if (!y.has_value()) fail<ValueError>("nn::apply: ", context.title(), " gave no array");
     return y;
   }
 
-  static std::string title(const Context& context) {
-    std::string path = context.full_name("");
-    if (path.empty()) return context.node_.definition.description;
-    path.pop_back();
-    return cat("layer ", std::quoted(path), ", ", context.node_.definition.description, ",");
+  static const LayerNode& child_of(const Context& context, std::size_t child) {
+    if (child >= context.node_.definition.children.size())
+      fail<IndexError>("nn::apply: ", context.title(), " has no child at place ", child);
+    return context.node_.child(child);
   }
+
+  /// The tree that the root's parameter at this place is in.
+  const Tree& home_of(std::size_t place) const { return heeds_frozen && root.is_frozen[place] ? state : parameters; }
 
   static void check_features(const Context& context, const Array& x) {
     const std::int64_t features = *context.node_.definition.features;
     const Shape shape = x.shape();
     if (shape.empty() || shape.back() != features) {
-      fail<ShapeError>("nn::apply: ", title(context), " takes ", features,
+      fail<ShapeError>("nn::apply: ", context.title(), " takes ", features,
                        " features on the last axis, but its input has shape ", shape);
     }
   }
@@ -50,9 +77,11 @@ struct detail::Call {
     const std::string& name = root.parameter_names[first + i];
     const Shape& shape = layer.parameters[i].shape;
     const auto what = [&] { return cat("nn::apply: parameter ", std::quoted(name)); };
-    const Array* const array = parameters.contains(name) ? &parameters.at(name) : nullptr;
+    const Tree& home = home_of(first + i);
+    const Array* const array = home.contains(name) ? &home.at(name) : nullptr;
     if (array == nullptr || !array->has_value())
-      fail<ValueError>(what(), " is missing; ", layer.description, " expects one of shape ", shape);
+      fail<ValueError>(what(), &home == &state ? " is frozen, and is missing from the state; " : " is missing; ",
+                       layer.description, " expects one of shape ", shape);
     if (array->shape() != shape)
       fail<ShapeError>(what(), " has shape ", array->shape(), ", but ", layer.description, " expects ", shape);
     if (array->device() != x.device()) {
@@ -71,6 +100,7 @@ struct detail::Call {
   Tree state;
   Mode mode;
   Array lengths;
+  bool heeds_frozen = true;
   /// In the order of the root's names, once their layer has been reached.
   std::vector<const Array*> found;
 };
@@ -88,7 +118,7 @@ const Array& Context::parameter(std::string_view name) const {
   for (std::size_t i = 0; i < declared.size(); ++i) {
     if (declared[i].name == name) return *call_.found[first_parameter_ + i];
   }
-  fail<ValueError>("nn::apply: ", detail::Call::title(*this), " has declared no parameter ", std::quoted(name));
+  fail<ValueError>("nn::apply: ", title(), " has declared no parameter ", std::quoted(name));
 }
 
 Array Context::find_state(std::string_view name) const {
@@ -122,10 +152,58 @@ std::string Context::full_name(std::string_view name) const {
   return parent_ == nullptr ? std::string(name) : parent_->full_name(parent_->node_.prefix(place_).append(name));
 }
 
+std::string Context::title() const {
+  std::string path = full_name("");
+  if (path.empty()) return node_.definition.description;
+  path.pop_back();
+  return cat("layer ", std::quoted(path), ", ", node_.definition.description, ",");
+}
+
+const Array& Context::mask(std::string_view name) const {
+  if (masks_ == nullptr || !masks_->contains(std::string(name)))
+    fail<ValueError>("nn::apply: ", title(), " has declared no mask ", std::quoted(name));
+  return masks_->at(std::string(name));
+}
+
 Array Context::apply(std::size_t child, const Array& x) {
-  if (child >= node_.definition.children.size())
-    fail<IndexError>("nn::apply: ", detail::Call::title(*this), " has no child at place ", child);
-  return call_.run(node_.child(child), this, child, x);
+  return call_.run(detail::Call::child_of(*this, child), this, child, x);
+}
+
+Arrays Context::apply_many(std::size_t child, const Arrays& inputs) {
+  return call_.run_many(detail::Call::child_of(*this, child), this, child, inputs);
+}
+
+Setup Context::arrays_of(std::size_t child) const {
+  const LayerNode& inner = detail::Call::child_of(*this, child);
+  const std::string prefix = full_name(node_.prefix(child));
+  Setup arrays;
+  const auto copy = [&](const Tree& from, const std::string& name, Tree& to) {
+    if (const Array entry = entry_or_none(from, prefix + name); entry.has_value()) to[name] = entry;
+  };
+  for (std::size_t i = 0; i < inner.parameter_names.size(); ++i)
+    copy(call_.home_of(first_parameter_ + node_.first_parameters[child] + i), inner.parameter_names[i],
+         arrays.parameters);
+  for (const auto* names : {&inner.state_names, &inner.carried_names, &inner.optional_names}) {
+    for (const std::string& name : *names) copy(call_.state, name, arrays.state);
+  }
+  return arrays;
+}
+
+Outputs Context::apply_with(std::size_t child, const Arrays& inputs, const Setup& arrays) const {
+  const LayerNode& inner = detail::Call::child_of(*this, child);
+  const std::string prefix = full_name(node_.prefix(child));
+  const Tree parameters = arrays.parameters.with_prefix(prefix);
+  detail::Call call(call_.root, parameters, arrays.state.with_prefix(prefix), call_.mode);
+  call.lengths = call_.lengths;
+  call.heeds_frozen = false;
+  Arrays ys = call.run_many(inner, this, child, inputs);
+  return {std::move(ys), call.state.under(prefix)};
+}
+
+Outputs apply_many(const Layer& layer, const Arrays& inputs, const Tree& parameters, const Tree& state, Mode mode) {
+  detail::Call call(LayerNode::of(layer, "nn::apply_many"), parameters, state, mode);
+  Arrays ys = call.run_many(call.root, nullptr, 0, inputs);
+  return {std::move(ys), std::move(call.state)};
 }
 
 Output apply(const Layer& layer, const Array& x, const Tree& parameters, const Tree& state, Mode mode) {

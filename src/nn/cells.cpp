@@ -34,17 +34,21 @@ CellDefinition gated(std::string_view kind, std::int64_t gates, std::int64_t in,
     for (const char* const name : {"bias_ih", "bias_hh"})
       cell.parameters.push_back({name, {gates * out}, or_uniform(options.init_bias, out)});
   }
+  if (options.input_dropout != 0 || options.hidden_dropout != 0)
+    cell.masks = {{"weight_ih", {in}, options.input_dropout}, {"weight_hh", {hidden}, options.hidden_dropout}};
   return cell;
 }
 
+/// `x` times a weight, after the mask of that name if there is one.
 Array product(const Parameters& parameter, const Array& x, std::string_view weight) {
-  return matmul(x, parameter(weight).T());
+  const Array* const mask = parameter.mask(weight);
+  return matmul(mask != nullptr ? x * *mask : x, parameter.find(weight).T());
 }
 
 /// What goes into the gates of a cell that treats its input and its hidden state alike.
 Array summed_gates(const Parameters& parameter, const Array& x, const Array& hidden, bool bias) {
   Array gates = product(parameter, x, "weight_ih");
-  if (bias) gates = std::move(gates) + parameter("bias_ih") + parameter("bias_hh");
+  if (bias) gates = std::move(gates) + parameter.find("bias_ih") + parameter.find("bias_hh");
   return std::move(gates) + product(parameter, hidden, "weight_hh");
 }
 
@@ -57,6 +61,8 @@ Array gate(const Array& gates, std::int64_t place, std::int64_t width) {
 Cell::Cell(CellDefinition definition) : definition_(std::make_shared<const CellDefinition>(std::move(definition))) {
   if (!definition_->step) fail<ValueError>("nn::Cell: ", definition_->description, " has no step function");
   if (definition_->carry.empty()) fail<ValueError>("nn::Cell: ", definition_->description, " carries nothing");
+  for (const CellMask& mask : definition_->masks)
+    check_range("nn::Cell", named("the probability of the mask", mask.name), mask.probability, 0, 1);
 }
 
 const CellDefinition& Cell::definition() const {
@@ -109,8 +115,8 @@ Cell gru_cell(std::int64_t in, std::int64_t out, const CellOptions& options) {
   cell.step = PureStep{[out, bias = options.bias](const Parameters& parameter, const Array& x, const Carry& carry) {
     Array fresh = product(parameter, x, "weight_ih"), held = product(parameter, carry[0], "weight_hh");
     if (bias) {
-      fresh = fresh + parameter("bias_ih");
-      held = held + parameter("bias_hh");
+      fresh = fresh + parameter.find("bias_ih");
+      held = held + parameter.find("bias_hh");
     }
     const Array reset = sigmoid(gate(fresh, 0, out) + gate(held, 0, out));
     const Array update = sigmoid(gate(fresh, 1, out) + gate(held, 1, out));

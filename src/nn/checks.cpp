@@ -25,6 +25,34 @@ void check_real_floating(std::string_view where, std::string_view what, const Ar
     fail<TypeError>(where, ": ", what, " must have a real floating type, not ", array.dtype());
 }
 
+void check_together(std::string_view where, std::initializer_list<const Array*> arrays) {
+  for (const Array* each : arrays) {
+    if (!each->has_value()) fail<ValueError>(where, ": an operand holds no array");
+    const Device device = (*arrays.begin())->device();
+    if (each->device() != device)
+      fail<DeviceError>(where, ": the operands are on ", device, " and ", each->device(), "; move one with Array::to");
+  }
+}
+
+void check_gradients(std::string_view where, const Tree& parameters, const Tree& gradients) {
+  for (const auto& [name, gradient] : gradients) {
+    if (!parameters.contains(name)) fail<ValueError>(where, ": ", named("the gradient", name), " has no parameter");
+  }
+  for (const auto& [name, parameter] : parameters) {
+    const Array gradient = entry_or_none(gradients, name);
+    if (parameter.has_value() && is_real_floating(parameter.dtype()) && is_like(gradient, parameter)) continue;
+    check_real_floating(where, named("parameter", name), parameter);
+    check_array(where, named("the gradient of", name), gradient, parameter.shape(), parameter.dtype(),
+                parameter.device());
+  }
+}
+
+Array saved_number(std::string_view where, const Tree& state, const std::string& name, DType type) {
+  Array entry = entry_or_none(state, name);
+  check_array(where, named("the state's", name), entry, {}, type, entry.has_value() ? entry.device() : cpu());
+  return entry;
+}
+
 void check_array(std::string_view where, std::string_view what, const Array& array, const Shape& shape, DType type,
                  Device device) {
   if (!array.has_value())

@@ -36,6 +36,12 @@ inline std::string named(std::string_view what, const std::string& name) {
   return std::string(what) + " \"" + name + '"';
 }
 
+/// Whether the name is the prefix, or continues it after a dot. Every name lies under the empty prefix.
+inline bool lies_under(std::string_view name, std::string_view prefix) {
+  if (prefix.empty() || prefix.ends_with('.')) return name.starts_with(prefix);
+  return name.starts_with(prefix) && (name.size() == prefix.size() || name[prefix.size()] == '.');
+}
+
 // Each of these throws an error that starts with `where` and names `what`.
 
 void check_size(std::string_view where, std::string_view what, std::int64_t size);
@@ -43,6 +49,15 @@ void check_size(std::string_view where, std::string_view what, std::int64_t size
 void check_range(std::string_view where, std::string_view what, double value, double least, double most);
 void check_not_negative(std::string_view where, std::string_view what, double value);
 void check_real_floating(std::string_view where, std::string_view what, const Array& array);
+
+/// Each must hold an array, and all must be on one device.
+void check_together(std::string_view where, std::initializer_list<const Array*> arrays);
+
+/// Each parameter must have a gradient like itself, and each gradient a parameter.
+void check_gradients(std::string_view where, const Tree& parameters, const Tree& gradients);
+
+/// The one number that a saved state has under this name.
+Array saved_number(std::string_view where, const Tree& state, const std::string& name, DType type);
 
 /// `array` must be an array of this shape and type on this device.
 void check_array(std::string_view where, std::string_view what, const Array& array, const Shape& shape, DType type,

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <weft/creation.hpp>
 
+#include "nn/building.hpp"
 #include "nn/checks.hpp"
 #include "nn/node.hpp"
 
@@ -35,18 +36,46 @@ void append(std::vector<std::string>& names, const std::string& prefix, const st
   for (const std::string& name : more) names.push_back(prefix + name);
 }
 
-void draw(const LayerNode& node, const std::string& prefix, Rng& rng, DType type, Device device, Setup& made) {
-  const auto make = [&](const Variable& variable, bool any_type) {
-    Array array = variable.initializer ? variable.initializer(rng, variable.shape, type, device)
-                                       : zeros(variable.shape, type, device);
-    check_array("nn::setup", cat("what the initializer gave for ", std::quoted(prefix + variable.name)), array,
-                variable.shape, any_type && array.has_value() ? array.dtype() : type, device);
-    return std::move(array).eval();
-  };
-  for (const Variable& each : node.definition.parameters) made.parameters[prefix + each.name] = make(each, false);
-  for (const Variable& each : node.definition.state) made.state[prefix + each.name] = make(each, true);
+void freeze(LayerNode& node, const std::string& prefix) {
+  bool is_used = prefix.empty();
+  for (std::size_t i = 0; i < node.parameter_names.size(); ++i) {
+    if (lies_under(node.parameter_names[i], prefix)) node.is_frozen[i] = is_used = true;
+  }
+  if (!is_used)
+    fail<ValueError>("nn::Layer: ", node.definition.description, " has no parameter under ", std::quoted(prefix));
+}
+
+/// Those that `setup` puts there.
+std::vector<std::string> names_in_state(const LayerNode& node) {
+  std::vector<std::string> names = node.state_names;
+  for (std::size_t i = 0; i < node.parameter_names.size(); ++i) {
+    if (node.is_frozen[i]) names.push_back(node.parameter_names[i]);
+  }
+  return names;
+}
+
+void move_frozen(const LayerNode& node, Setup& made) {
+  for (std::size_t i = 0; i < node.parameter_names.size(); ++i) {
+    if (!node.is_frozen[i]) continue;
+    made.state[node.parameter_names[i]] = made.parameters[node.parameter_names[i]];
+    made.parameters.erase(node.parameter_names[i]);
+  }
+}
+
+/// Visits each variable with its full name, and whether it is a parameter.
+void for_each_variable(const LayerNode& node, const std::string& prefix,
+                       const std::function<void(const std::string&, const Variable&, bool)>& visit) {
+  for (const Variable& each : node.definition.parameters) visit(prefix + each.name, each, true);
+  for (const Variable& each : node.definition.state) visit(prefix + each.name, each, false);
   for (std::size_t place = 0; place < node.definition.children.size(); ++place)
-    draw(node.child(place), prefix + node.prefix(place), rng, type, device, made);
+    for_each_variable(node.child(place), prefix + node.prefix(place), visit);
+}
+
+std::string listed(const std::vector<std::string>& names) {
+  constexpr std::size_t most = 12;
+  std::string text;
+  for (std::size_t i = 0; i < std::min(names.size(), most); ++i) text += cat(i == 0 ? "" : ", ", std::quoted(names[i]));
+  return names.size() > most ? cat(text, " and ", names.size() - most, " more") : text;
 }
 
 struct Line {
@@ -65,9 +94,13 @@ void list_layers(const LayerNode& node, const std::string& indent, const std::st
 LayerNode::LayerNode(LayerDefinition given)
     : definition(std::move(given)),
       carried_names(definition.carried),
+      optional_names(definition.optional_state),
       time_major(definition.time_major),
       ends_sequence(definition.ends_sequence) {
-  if (!definition.forward) fail<ValueError>("nn::Layer: ", definition.description, " has no forward function");
+  if (!definition.forward && !definition.forward_many)
+    fail<ValueError>("nn::Layer: ", definition.description, " has no forward function");
+  if (definition.forward && definition.forward_many)
+    fail<ValueError>("nn::Layer: ", definition.description, " has two forward functions");
   const auto count = [&](std::int64_t numbers) {
     parameter_count += numbers;
     if (parameter_count > most_numbers)
@@ -76,6 +109,7 @@ LayerNode::LayerNode(LayerDefinition given)
   for (const Variable& each : definition.parameters) {
     count(checked_size(definition, each));
     parameter_names.push_back(each.name);
+    is_frozen.push_back(false);
   }
   for (const Variable& each : definition.state) {
     checked_size(definition, each);
@@ -87,12 +121,15 @@ LayerNode::LayerNode(LayerDefinition given)
     append(parameter_names, prefix(place), inner.parameter_names);
     append(state_names, prefix(place), inner.state_names);
     append(carried_names, prefix(place), inner.carried_names);
+    append(optional_names, prefix(place), inner.optional_names);
+    is_frozen.insert(is_frozen.end(), inner.is_frozen.begin(), inner.is_frozen.end());
     count(inner.parameter_count);
     if (!time_major) time_major = inner.time_major;
     ends_sequence = ends_sequence || inner.ends_sequence;
   }
   check_distinct(definition, parameter_names);
-  check_distinct(definition, state_names);
+  for (const std::string& start : definition.frozen) freeze(*this, start);
+  check_distinct(definition, names_in_state(*this));
   check_distinct(definition, carried_names);
 }
 
@@ -112,8 +149,62 @@ std::int64_t Layer::parameter_count() const { return LayerNode::of(*this, "nn::L
 
 Setup setup(Rng& rng, const Layer& layer, DType type, Device device) {
   if (!is_real_floating(type)) fail<TypeError>("nn::setup: the type must be f16, bf16, f32 or f64, not ", type);
+  const LayerNode& node = LayerNode::of(layer, "nn::setup");
   Setup made;
-  draw(LayerNode::of(layer, "nn::setup"), "", rng, type, device, made);
+  for_each_variable(node, "", [&](const std::string& name, const Variable& variable, bool is_parameter) {
+    Array array = variable.initializer ? variable.initializer(rng, variable.shape, type, device)
+                                       : zeros(variable.shape, type, device);
+    check_array("nn::setup", cat("what the initializer gave for ", std::quoted(name)), array, variable.shape,
+                !is_parameter && array.has_value() ? array.dtype() : type, device);
+    (is_parameter ? made.parameters : made.state)[name] = std::move(array).eval();
+  });
+  move_frozen(node, made);
+  return made;
+}
+
+std::vector<std::string> unused_names(const Layer& layer, const Tree& parameters, const Tree& state) {
+  const LayerNode& node = LayerNode::of(layer, "nn::unused_names");
+  Tree other_parameters = parameters, other_state = state;
+  for (std::size_t i = 0; i < node.parameter_names.size(); ++i)
+    (node.is_frozen[i] ? other_state : other_parameters).erase(node.parameter_names[i]);
+  for (const auto* names : {&node.state_names, &node.carried_names, &node.optional_names}) {
+    for (const std::string& name : *names) other_state.erase(name);
+  }
+  std::vector<std::string> unused = other_parameters.names();
+  append(unused, "", other_state.names());
+  return unused;
+}
+
+Setup from_state_dict(const Layer& layer, const Tree& arrays, std::uint64_t seed) {
+  constexpr std::string_view here = "nn::from_state_dict";
+  const LayerNode& node = LayerNode::of(layer, here);
+  Setup made{{}, arrays};
+  Rng rng(seed);
+  std::vector<std::string> missing;
+  for_each_variable(node, "", [&](const std::string& name, const Variable& variable, bool is_parameter) {
+    const Array given = entry_or_none(arrays, name);
+    if (!given.has_value() && !is_parameter && variable.name == generator().name && variable.initializer) {
+      const bool has_device = !arrays.empty() && arrays.begin()->second.has_value();
+      made.state[name] =
+          variable
+              .initializer(rng, variable.shape, f32, has_device ? arrays.begin()->second.device() : default_device())
+              .eval();
+    } else if (!given.has_value()) {
+      missing.push_back(name);
+    } else if (given.shape() != variable.shape) {
+      fail<ShapeError>(here, ": ", std::quoted(name), " has shape ", given.shape(), "; expected ", variable.shape);
+    } else if (is_parameter) {
+      made.parameters[name] = given;
+      made.state.erase(name);
+    }
+  });
+  move_frozen(node, made);
+  const std::vector<std::string> unused = unused_names(layer, made.parameters, made.state);
+  if (!missing.empty() || !unused.empty()) {
+    fail<ValueError>(here, ": the tree does not fit ", node.definition.description,
+                     missing.empty() ? "" : "; it lacks ", listed(missing), unused.empty() ? "" : "; no layer uses ",
+                     listed(unused));
+  }
   return made;
 }
 

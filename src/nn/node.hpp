@@ -16,12 +16,23 @@ struct LayerNode {
 
   LayerDefinition definition;
   /// In full: its own, and then each child's in turn.
-  std::vector<std::string> parameter_names, state_names, carried_names;
+  std::vector<std::string> parameter_names, state_names, carried_names, optional_names;
+  /// For each parameter, whether it lives in the state.
+  std::vector<bool> is_frozen;
   /// Where each child's start among the parameters' names.
   std::vector<std::size_t> first_parameters;
   std::int64_t parameter_count = 0;
   std::optional<bool> time_major;
   bool ends_sequence;
+};
+
+/// How a recurrence hands a step its masks.
+struct Masks {
+  static const Tree* of(const Context& context) { return context.masks_; }
+  static Context given_to(Context context, const Tree& masks) {
+    context.masks_ = &masks;
+    return context;
+  }
 };
 
 }  // namespace weft::nn::detail

@@ -36,6 +36,7 @@ Optimizer& Optimizer::operator=(const Optimizer& other) {
   check_not_replayed(other.name_, other.capture_, "a copy");
   name_ = other.name_;
   rate_ = other.rate_;
+  schedule_ = other.schedule_;
   moment_names_ = other.moment_names_;
   steps_ = other.steps_;
   missed_steps_ = other.missed_steps_;
@@ -55,6 +56,13 @@ void Optimizer::set_rate(double rate) {
   check_not_negative(name_, "the rate", rate);
   check_not_replayed(name_, capture_, "set_rate");
   rate_ = rate;
+  schedule_ = {};
+}
+
+void Optimizer::set_schedule(Schedule schedule) {
+  if (!schedule) fail<ValueError>(name_, ": the schedule is empty");
+  set_rate(schedule(steps_));
+  schedule_ = std::move(schedule);
 }
 
 bool Optimizer::has_moments(const std::string& name) const {
@@ -88,11 +96,7 @@ Tree Optimizer::state() const {
 
 void Optimizer::restore(const Tree& state) {
   check_not_replayed(name_, capture_, "restore");
-  const auto number = [&](const std::string& name, DType type) {
-    const Array entry = entry_or_none(state, name);
-    check_array(name_, named("the state's", name), entry, {}, type, entry.has_value() ? entry.device() : cpu());
-    return entry;
-  };
+  const auto number = [&](const std::string& name, DType type) { return saved_number(name_, state, name, type); };
   const auto steps = number("steps", i64).item<std::int64_t>();
   check_range(name_, "the number of steps", static_cast<double>(steps), 0, 0x1p62);
   Tree moments;
@@ -115,7 +119,9 @@ void Optimizer::restore(const Tree& state) {
     if (steps > 0 && std::ranges::none_of(moments.names(), is_of_kind))
       fail<ValueError>(name_, ": the state has no \"", kind, "\" of any parameter, so it is another optimizer's");
   }
-  set_rate(number("rate", f64).item<double>());
+  const auto saved = number("rate", f64).item<double>(), rate = schedule_ ? schedule_(steps) : saved;
+  check_not_negative(name_, "the rate", rate);
+  rate_ = rate;
   steps_ = steps;
   moments_ = std::move(moments);
   missed_steps_ = std::move(missed);

@@ -3,15 +3,25 @@
 
 #include <weft/nn/recurrent.hpp>
 
+#include "nn/node.hpp"
+
 namespace weft::nn {
 
 struct PureStep {
   using Carry = std::vector<Array>;
-  /// Gives the parameter of a name.
-  using Parameters = std::function<const Array&(std::string_view name)>;
+  struct Parameters {
+    std::function<const Array&(std::string_view name)> find;
+    /// Set while the cell has masks.
+    const Tree* masks = nullptr;
+
+    const Array* mask(std::string_view name) const {
+      return masks != nullptr && masks->contains(std::string(name)) ? &masks->at(std::string(name)) : nullptr;
+    }
+  };
 
   Carry operator()(const Context& context, const Array& x, const Carry& carry) const {
-    return function([&](std::string_view name) -> const Array& { return context.parameter(name); }, x, carry);
+    const auto find = [&](std::string_view name) -> const Array& { return context.parameter(name); };
+    return function({find, detail::Masks::of(context)}, x, carry);
   }
 
   std::function<Carry(const Parameters& parameter, const Array& x, const Carry& carry)> function;

@@ -31,7 +31,8 @@ class Loop {
   Loop(Cell cell, const RecurrenceOptions& options, bool is_stateful)
       : handle_(std::move(cell)), cell_(&handle_.definition()), options_(options), is_stateful_(is_stateful) {
     for (const Variable& each : cell_->carry) initial_names_.push_back("initial_" + each.name);
-    if (const auto* const pure = cell_->step.target<PureStep>()) replay_ = compiled(*pure);
+    if (const auto* const pure = cell_->step.target<PureStep>(); pure != nullptr && cell_->masks.empty())
+      replay_ = compiled(*pure);
   }
 
   Layer layer(std::string_view kind) const {
@@ -48,8 +49,10 @@ class Loop {
       } else if (initial.initializer) {
         made.state.push_back(initial);
       }
+      made.optional_state.push_back(initial.name);
       if (is_stateful_) made.carried.push_back(carried.name);
     }
+    if (!cell_->masks.empty()) made.state.push_back(generator());
     return Layer(std::move(made));
   }
 
@@ -80,8 +83,7 @@ class Loop {
     Arrays start;
     start.reserve(cell_->carry.size());
     for (std::size_t i = 0; i < cell_->carry.size(); ++i) start.push_back(starting(context, i, x));
-    const auto advance = [&](const Array& slice, const Arrays& carry) { return cell_->step(context, slice, carry); };
-    ScanResult end = pays_to_replay(context, x) ? replayed(context, start, inputs) : scanned(advance, start, inputs);
+    ScanResult end = pays_to_replay(context, x) ? replayed(context, start, inputs) : stepped(context, start, inputs);
 
     for (std::size_t i = 0; is_stateful_ && i < end.carry.size(); ++i)
       context.set_state(cell_->carry[i].name, end.carry[i]);
@@ -89,10 +91,31 @@ class Loop {
     return padded ? masked(lengths > 0, end.carry[0]) : std::move(end.carry[0]);
   }
 
-  template <class Advance>
-  ScanResult scanned(const Advance& advance, const Arrays& start, const Arrays& inputs) const {
-    return scan([&](const Arrays& carry, const Arrays& in) { return step(advance(in[0], carry), carry, in); }, start,
-                inputs, {.reverse = options_.reverse});
+  /// The masks that change from step to step are further inputs of the loop.
+  ScanResult stepped(Context& context, const Arrays& start, Arrays inputs) const {
+    const Array x = inputs[0];
+    const std::ptrdiff_t given = std::ssize(inputs);
+    const bool drops = context.mode() == Mode::train;
+    Tree masks;
+    for (const CellMask& mask : cell_->masks) {
+      Shape shape = mask.shape;
+      shape.insert(shape.begin(), x.shape()[1]);
+      if (drops && mask.for_each_step) shape.insert(shape.begin(), x.shape()[0]);
+      Array factors =
+          drops ? (draw_kept(context, shape, mask.probability).astype(x.dtype()) * dropout_factor(mask.probability))
+                      .eval()
+                : ones(shape, x.dtype(), x.device());
+      (drops && mask.for_each_step ? inputs.emplace_back() : masks[mask.name]) = std::move(factors);
+    }
+    const Context within = detail::Masks::given_to(context, masks);
+    const auto body = [&](const Arrays& carry, const Arrays& in) {
+      auto next = in.begin() + given;
+      for (const CellMask& mask : cell_->masks) {
+        if (drops && mask.for_each_step) masks[mask.name] = *next++;
+      }
+      return step(cell_->step(within, in[0], carry), carry, {in.begin(), in.begin() + given});
+    };
+    return scan(body, start, inputs, {.reverse = options_.reverse});
   }
 
   /// For a small loop, running the step to see what it does takes longer than all the arithmetic. Each length has a
@@ -108,15 +131,17 @@ class Loop {
   ArrayFunction compiled(const PureStep& pure) const {
     return compile([loop = *this, &pure](const Arrays& all) {  // the copy's cell keeps the step alive
       const std::vector<Variable>& declared = loop.cell_->parameters;
-      const PureStep::Parameters parameter = [&](std::string_view name) -> const Array& {
+      const auto find = [&](std::string_view name) -> const Array& {
         const auto found = std::ranges::find(declared, name, &Variable::name);
         if (found == declared.end())
           fail<ValueError>("nn::apply: ", loop.cell_->description, " has declared no parameter ", std::quoted(name));
         return all[static_cast<std::size_t>(found - declared.begin())];
       };
-      const auto advance = [&](const Array& x, const Arrays& carry) { return pure.function(parameter, x, carry); };
+      const auto body = [&](const Arrays& carry, const Arrays& in) {
+        return loop.step(pure.function({find}, in[0], carry), carry, in);
+      };
       const auto start = all.begin() + std::ssize(declared), inputs = start + std::ssize(loop.cell_->carry);
-      ScanResult end = loop.scanned(advance, {start, inputs}, {inputs, all.end()});
+      ScanResult end = scan(body, {start, inputs}, {inputs, all.end()}, {.reverse = loop.options_.reverse});
       end.carry.insert(end.carry.end(), end.outputs.begin(), end.outputs.end());
       return end.carry;
     });

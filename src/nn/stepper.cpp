@@ -16,24 +16,16 @@ class Stepper {
  public:
   /// Checks the arguments.
   Stepper(Optimizer& optimizer, const Tree& parameters, const Tree& gradients) : optimizer_(optimizer) {
-    const std::string& here = optimizer.name_;
-    for (const auto& [name, gradient] : gradients) {
-      if (!parameters.contains(name)) fail<ValueError>(here, ": ", named("the gradient", name), " has no parameter");
-    }
+    check_gradients(optimizer.name_, parameters, gradients);
     for (const auto& [name, parameter] : parameters) {
-      const Array gradient = entry_or_none(gradients, name);
-      if (!parameter.has_value() || !is_real_floating(parameter.dtype()) || !is_like(gradient, parameter)) {
-        check_real_floating(here, named("parameter", name), parameter);
-        check_array(here, named("the gradient of", name), gradient, parameter.shape(), parameter.dtype(),
-                    parameter.device());
-      }
       names_.push_back(name);
       parameters_.push_back(parameter);
-      gradients_.push_back(gradient);
+      gradients_.push_back(gradients.at(name));
     }
   }
 
   Tree step_now() const {
+    check_rate(optimizer_);
     Tree updated, kept;
     Arrays made;
     eval_together(parameters_);
@@ -141,6 +133,7 @@ class Stepper {
 
     /// The moments, and then the tables.
     Arrays fetch(Optimizer& optimizer) const {
+      check_rate(optimizer);
       Arrays arrays;
       arrays.reserve(each.size() * optimizer.moment_names_.size() + tables.size());
       std::vector<std::vector<double>> rows(tables.size());
@@ -193,6 +186,11 @@ class Stepper {
     return **found;
   }
 
+  /// A bad rate from a schedule is an error of the step that would use it.
+  static void check_rate(const Optimizer& optimizer) {
+    check_not_negative(optimizer.name_, "the scheduled rate", optimizer.rate_);
+  }
+
   std::string key_of(std::size_t kind, std::size_t parameter) const {
     return optimizer_.moment_names_[kind] + "." + names_[parameter];
   }
@@ -210,6 +208,7 @@ class Stepper {
 
   /// `names` are in order.
   static void count_step(Optimizer& optimizer, const std::vector<std::string>& names) {
+    if (optimizer.schedule_) optimizer.rate_ = optimizer.schedule_(optimizer.steps_ + 1);
     if (!optimizer.moment_names_.empty()) {
       const std::string prefix = optimizer.moment_names_[0] + ".";
       std::size_t present = 0;

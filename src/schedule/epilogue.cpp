@@ -1,6 +1,7 @@
 #include "schedule/epilogue.hpp"
 
 #include "base/own_stack.hpp"
+#include "base/types.hpp"
 #include "runtime/recording.hpp"
 #include "schedule/map.hpp"
 
@@ -11,21 +12,30 @@ bool may_be_epilogue(const DeviceState& device, const Shape& shape) {
   return element_count(shape) >= least_elements || runtime::Recording::on(device) != nullptr;
 }
 
+std::optional<std::size_t> Epilogue::first_in_row(std::int64_t width) const {
+  std::int64_t length = 1;
+  for (std::size_t axis = fusion_.rank(); axis-- > 0;) {
+    length *= fusion_.shape()[axis];
+    if (length == width) return axis;
+    if (axis == 0 || !fusion_.all_run_on(axis)) break;
+  }
+  return std::nullopt;
+}
+
 bool Epilogue::suits(const Target& target, std::int64_t width) const {
   constexpr std::size_t most_steps = 48;  // a GPU's kernel has a copy for each of an item's sums
   constexpr std::int64_t host_number_bytes = 1024;
   const auto is_along_rows = [&](const Fusion::Stream& stream) {
     return std::abs(stream.walk.strides[fusion_.rank() - 1]) <= 1;
   };
-  return fusion_.rank() > 0 && fusion_.shape().back() == width && !fusion_.has_rows() &&
-         fusion_.steps().size() <= most_steps && std::ranges::all_of(fusion_.streams(), is_along_rows) &&
-         fusion_.buffer_count() + 2 <= target.max_buffers &&
+  return first_in_row(width) && !fusion_.has_rows() && fusion_.steps().size() <= most_steps &&
+         std::ranges::all_of(fusion_.streams(), is_along_rows) && fusion_.buffer_count() + 2 <= target.max_buffers &&
          fusion_.number_bytes() + host_number_bytes <= target.number_bytes;
 }
 
-void Epilogue::join(Launch& launch) {
+void Epilogue::join(Launch& launch, std::int64_t width) {
   code_.emplace(launch, fusion_);
-  rows_.emplace(launch, fusion_.shape(), first_axes(fusion_.rank() - 1), code_->index());
+  rows_.emplace(launch, fusion_.shape(), first_axes(first_in_row(width).value_or(0)), code_->index());
   for (const Fusion::Output& each : outputs_) launch.depends_on(each.step, static_cast<std::uint16_t>(each.stream));
 }
 
@@ -38,6 +48,15 @@ void Epilogue::finish(const Value& row, const Value& column, const Value& elemen
       point.set(static_cast<Fusion::StepId>(&step - fusion_.steps().data()), element);
   }
   point.store(outputs_);
+}
+
+const Epilogue* join_epilogue(Launch& launch, Epilogue* epilogue, DType type, std::int64_t width) {
+  // The epilogue forbids contraction, which would change the bits of a complex product.
+  const bool joins = epilogue != nullptr && is_float(type) && epilogue->suits(launch.target(), width);
+  launch.depends_on(joins);
+  if (!joins) return nullptr;
+  epilogue->join(launch, width);
+  return epilogue;
 }
 
 void run_fusion(DeviceState& device, Fusion& fusion, std::span<const Fusion::Output> outputs) {

@@ -14,21 +14,28 @@ class Epilogue {
  public:
   Epilogue(const Fusion& fusion, std::span<const Fusion::Output> outputs) : fusion_(fusion), outputs_(outputs) {}
 
-  /// Whether it suits a kernel whose result is row-major with rows of `width`, and which takes two more buffers.
+  /// Whether it suits a kernel whose result is row-major with rows of `width`, and which takes two more buffers. A row
+  /// may span several axes, as an image does.
   bool suits(const Target& target, std::int64_t width) const;
   /// Gives the launch its arguments. The kernel must then call `finish` once for each element.
-  void join(Launch& launch);
+  void join(Launch& launch, std::int64_t width);
   bool has_joined() const { return code_.has_value(); }
 
   /// In the body, given the host's element.
   void finish(const Value& row, const Value& column, const Value& element) const;
 
  private:
+  /// The first of the axes that make a row, if all the streams run on along them.
+  std::optional<std::size_t> first_in_row(std::int64_t width) const;
+
   const Fusion& fusion_;
   std::span<const Fusion::Output> outputs_;
   std::optional<FusedCode> code_;
   std::optional<FlatAxes> rows_;
 };
+
+/// Has the epilogue, if there is one and it suits, join a launch whose result is of `type`. Gives it then, else null.
+const Epilogue* join_epilogue(Launch& launch, Epilogue* epilogue, DType type, std::int64_t width);
 
 /// Computes the fusion's host, if it has one, and stores the outputs: in the host's kernel if it can, else in their
 /// own.

@@ -37,6 +37,8 @@ Array sigmoid(const Array& x);
 Array silu(const Array& x);
 /// `x` times the normal distribution function of `x`, with no approximation by tanh.
 Array gelu(const Array& x);
+/// The approximation of `gelu` by tanh, which GPT-2 and others were trained with: Hendrycks and Gimpel (2016).
+Array gelu_tanh(const Array& x);
 /// `log(1 + exp(x))`.
 Array softplus(const Array& x);
 

@@ -18,6 +18,7 @@ namespace weft::nn {
 namespace detail {
 struct LayerNode;
 struct Call;
+struct Masks;
 }  // namespace detail
 
 struct LayerDefinition;
@@ -28,7 +29,8 @@ class Layer {
  public:
   /// No layer. Using it throws ValueError.
   Layer() = default;
-  /// Throws ValueError if `forward` is missing, a name is empty or used twice, or an extent is negative.
+  /// Throws ValueError unless there is one forward function, or if a name is empty or used twice, or an extent is
+  /// negative.
   explicit Layer(LayerDefinition definition);
 
   bool has_value() const { return node_ != nullptr; }
@@ -93,8 +95,26 @@ Output apply(const Layer& layer, std::initializer_list<Array> steps, const Tree&
 Output apply(const Layer& layer, const Sequences& batch, const Tree& parameters, const Tree& state,
              Mode mode = Mode::train);
 
-/// The state without what the layer's stateful recurrences have carried, so that they start afresh.
+struct Outputs {
+  std::vector<Array> ys;
+  Tree state;  ///< for the next call
+};
+
+/// Runs a layer that has several inputs or outputs. The first input must hold an array, and the others may be
+/// `Array()`. A layer that takes one input acts on the first, and hands the others on after its output.
+Outputs apply_many(const Layer& layer, const std::vector<Array>& inputs, const Tree& parameters, const Tree& state,
+                   Mode mode = Mode::train);
+
+/// The state without what stateful recurrences and attention's caches have carried, so that they start afresh.
 Tree reset(const Layer& layer, Tree state);
+
+/// The names in each tree that no part of the layer would ever look for there, such as misspelt ones.
+std::vector<std::string> unused_names(const Layer& layer, const Tree& parameters, const Tree& state);
+
+/// The layer's arrays, from one tree that has them all, as a state dict of PyTorch's does. It throws ValueError,
+/// listing the names, if one is missing or unused, and ShapeError for a wrong shape. Generators that it lacks come from
+/// `seed`.
+Setup from_state_dict(const Layer& layer, const Tree& arrays, std::uint64_t seed = 0);
 
 /// What a running layer is given beside its input. Names are the layer's own, without its parents' prefixes.
 class Context {
@@ -117,9 +137,22 @@ class Context {
 
   /// Runs the child at this place among the definition's children.
   Array apply(std::size_t child, const Array& x);
+  std::vector<Array> apply_many(std::size_t child, const std::vector<Array>& inputs);
+
+  /// The arrays that a child would be run with, under its own names. Frozen ones count as parameters here.
+  Setup arrays_of(std::size_t child) const;
+  /// Runs a child with other arrays, such as ones that this layer has computed. Its new state is only returned.
+  Outputs apply_with(std::size_t child, const std::vector<Array>& inputs, const Setup& arrays) const;
+
+  /// In a cell's step: one of its definition's masks, as factors of shape [batch, ...]. They are 1 in `Mode::test`.
+  const Array& mask(std::string_view name) const;
+
+  /// How error messages speak of this layer.
+  std::string title() const;
 
  private:
   friend struct detail::Call;
+  friend struct detail::Masks;
   Context(detail::Call& call, const detail::LayerNode& node, const Context* parent, std::size_t place, Device device);
 
   detail::Call& call_;
@@ -127,6 +160,7 @@ class Context {
   const Context* parent_;
   std::size_t place_, first_parameter_;
   Device device_;
+  const Tree* masks_ = nullptr;
 };
 
 /// An array that `setup` makes.
@@ -147,13 +181,19 @@ struct LayerDefinition {
   /// A child's names are prefixed with its own and a dot, unless that is empty.
   std::vector<std::pair<std::string, Layer>> children = {};
   /// Ordinary array code, which gradients pass through.
-  std::function<Array(Context& context, const Array& x)> forward;
+  std::function<Array(Context& context, const Array& x)> forward = {};
   /// The entries of its state that `reset` removes.
   std::vector<std::string> carried = {};
   /// Whether a sequence's first axis is time. If it is not given, the first child that says so decides.
   std::optional<bool> time_major = {};
   /// Whether it turns a sequence into something with no time axis. Then no output of the model is taken for padding.
   bool ends_sequence = false;
+  /// In place of `forward`, for several inputs or outputs. `features` and the parameters' type go by the first input.
+  std::function<std::vector<Array>(Context& context, const std::vector<Array>& inputs)> forward_many = {};
+  /// Entries of the state that `setup` does not make, and that `unused_names` should not report.
+  std::vector<std::string> optional_state = {};
+  /// The parameters under these prefixes, its children's included, live in the state and are not trained.
+  std::vector<std::string> frozen = {};
 };
 
 }  // namespace weft::nn

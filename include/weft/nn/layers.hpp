@@ -1,4 +1,4 @@
-// The layers that have no time axis. They act on the last axis of an input of any rank.
+// The basic layers. Those with a number of features act on the last axis of an input of any rank.
 // A size that is not positive throws ValueError.
 #pragma once
 
@@ -30,10 +30,18 @@ Layer dropout(double probability);
 struct LayerNormOptions {
   double epsilon = 1e-5;  ///< added to the variance
   bool affine = true;     ///< scales by "weight" and adds "bias"
+  bool bias = true;       ///< if not, it only scales
 };
 
 /// Brings each vector of features to mean 0 and variance 1: Ba, Kiros and Hinton (2016).
 Layer layer_norm(std::int64_t features, const LayerNormOptions& options = {});
+
+/// Divides each vector of features by the root of its mean square and `epsilon`, and scales it by "weight": Zhang and
+/// Sennrich (2019).
+Layer rms_norm(std::int64_t features, double epsilon = 1e-6);
+
+/// Joins all axes but the first.
+Layer flatten();
 
 /// A function with no parameters.
 Layer activation(Activation function);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -9,6 +10,9 @@
 #include <weft/tree.hpp>
 
 namespace weft::nn {
+
+/// Gives the rate of a step, from the number of steps before it. <weft/nn/training.hpp> has the usual ones.
+using Schedule = std::function<double(std::int64_t step)>;
 
 /// What the optimizers share. Derive from it for a rule of your own. 16-bit floats are updated in f32.
 class Optimizer {
@@ -22,7 +26,11 @@ class Optimizer {
   Tree step(const Tree& parameters, const Tree& gradients);
 
   double rate() const { return rate_; }
+  /// It ends any schedule.
   void set_rate(double rate);
+  /// From now on the schedule sets the rate of each step, inside `compile` too, and after `restore`. It is no part of
+  /// the state.
+  void set_schedule(Schedule schedule);
 
   /// "steps", "rate", and each moment of each parameter, as in "first_moment.0.weight". A parameter that has missed
   /// steps has its own count, as in "steps.0.weight". It can be saved as any Tree.
@@ -60,6 +68,7 @@ class Optimizer {
   std::map<std::string, std::int64_t> missed_steps_;  // of the parameters that have moments and have missed any
   std::uint64_t capture_;                             // the one that it was made in, or 0
   std::shared_ptr<Optimizer*> self_;                  // by which a compiled function finds it, or finds it gone
+  Schedule schedule_;
 };
 
 struct SGDOptions {

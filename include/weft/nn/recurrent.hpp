@@ -13,6 +13,15 @@
 
 namespace weft::nn {
 
+/// A dropout mask that a recurrence draws for its cell in training.
+struct CellMask {
+  std::string name;
+  Shape shape;  ///< of one row
+  double probability;
+  /// Whether each step has its own. Otherwise a row keeps one for a whole call: Gal and Ghahramani (2016).
+  bool for_each_step = false;
+};
+
 /// A cell of your own. Weft's are all written this way.
 struct CellDefinition {
   /// What it prints as, such as "lstm_cell(3, 4)".
@@ -29,6 +38,9 @@ struct CellDefinition {
   /// Gives the new carry. It is the step of a `scan`: array code that does the same at every step.
   std::function<std::vector<Array>(const Context& context, const Array& x, const std::vector<Array>& carry)> step;
   bool train_state = false;
+  /// The step gets them from `Context::mask`. They are drawn before the loop, which so stays fused. Their generator is
+  /// "key" in the state.
+  std::vector<CellMask> masks = {};
 };
 
 /// One step of a recurrence. A cheap handle that holds no arrays.
@@ -61,6 +73,9 @@ struct CellOptions {
   Initializer init_bias = {};
   /// For an LSTM, as PyTorch's `proj_size`: "weight_hr" brings the output down to so many features.
   std::int64_t projection = 0;
+  /// The probabilities of dropout on what "weight_ih" and "weight_hh" multiply. A row keeps its masks for a whole call.
+  double input_dropout = 0;
+  double hidden_dropout = 0;
 };
 
 // Their parameters are "weight_ih", "weight_hh", "bias_ih" and "bias_hh", with PyTorch's shapes and order of gates.

@@ -16,6 +16,8 @@ namespace {
 using array::view_of;
 using ops::rolled;
 
+constexpr std::int64_t most_views = 1 << 24;  // a broadcast axis may be far longer than the host can hold views
+
 /// `x` with `axis` made `count` times as long, by repeating each block of its axes from `block` on.
 Array repeated(std::string_view name, const Array& x, std::size_t axis, std::size_t block, std::int64_t count) {
   if (count < 0) fail<ValueError>(name, ": the count ", count, " is negative");
@@ -96,13 +98,37 @@ Array concat(const std::vector<Array>& arrays, std::nullopt_t /*axis*/) {
 
 std::vector<Array> unstack(const Array& x, int axis) {
   const std::int64_t count = x.shape()[check_axis("unstack", axis, view_of(x, "unstack").layout.rank())];
-  constexpr std::int64_t most = 1 << 24;  // a broadcast axis may be far longer than the host can hold views
-  if (count > most) fail<ValueError>("unstack: the axis has ", count, " slices, and it gives ", most, " at most");
+  if (count > most_views)
+    fail<ValueError>("unstack: the axis has ", count, " slices, and it gives ", most_views, " at most");
   const Array layers = moveaxis(x, axis, 0);
   std::vector<Array> slices;
   slices.reserve(static_cast<std::size_t>(count));
   for (std::int64_t i = 0; i < count; ++i) slices.push_back(layers(i));
   return slices;
+}
+
+std::vector<Array> split(const Array& x, std::int64_t count, int axis) {
+  const std::int64_t extent = x.shape()[check_axis("split", axis, view_of(x, "split").layout.rank())];
+  if (count < 1 || count > most_views) fail<ValueError>("split: the count must be from 1 to 2^24, not ", count);
+  if (extent % count != 0)
+    fail<ShapeError>("split: axis ", axis, " of shape ", x.shape(), " does not divide into ", count, " equal parts");
+  return split_with_sizes(x, Shape(static_cast<std::size_t>(count), extent / count), axis);
+}
+
+std::vector<Array> split_with_sizes(const Array& x, const Shape& sizes, int axis) {
+  constexpr std::string_view name = "split_with_sizes";
+  const std::size_t along = check_axis(name, axis, view_of(x, name).layout.rank());
+  const std::int64_t extent = x.shape()[along];
+  std::vector<Array> parts;
+  std::int64_t start = 0;
+  for (const std::int64_t size : sizes) {
+    if (size < 0 || size > extent - start) break;
+    parts.push_back(ops::along(x, along, slice(start, start + size)));
+    start += size;
+  }
+  if (start != extent || parts.size() != sizes.size())
+    fail<ShapeError>(name, ": parts of ", sizes, " do not make up axis ", axis, " of shape ", x.shape());
+  return parts;
 }
 
 Array roll(const Array& x, std::int64_t shift) { return rolled(x.reshape({-1}), shift, 0).reshape(x.shape()); }

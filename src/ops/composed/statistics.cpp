@@ -1,13 +1,17 @@
 // The statistical and sorting functions, and the options of others, that are made of the basic ones.
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
+#include <weft/gradient.hpp>
+#include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/reduction.hpp>
 #include <weft/sorting.hpp>
 
 #include "base/text.hpp"
+#include "base/types.hpp"
 #include "ops/composed/parts.hpp"
 #include "ops/index/places.hpp"
+#include "ops/linalg/operands.hpp"
 
 namespace weft {
 namespace {
@@ -35,6 +39,34 @@ Array in_every_axis(const Array& x, const Array& position, bool keepdims) {
 }
 
 }  // namespace
+
+Array logsumexp(const Array& x) { return logsumexp(x, detail::every_axis(x)); }
+
+Array logsumexp(const Array& x, const Axes& axes, bool keepdims) {
+  check_axes("logsumexp", axes, view_of(x, "logsumexp").layout.rank());
+  if (is_complex(x.dtype())) fail<TypeError>("logsumexp: it takes real numbers, not ", x.dtype());
+  const Array wide = ops::widened(x);
+  if (x.size() == 0) return ops::as_result(log(sum(wide, axes, keepdims)), x.dtype());
+  // The largest elements' terms of 1 are counted apart, since the others' could be lost beside them.
+  const Array largest = stop_gradient(max(wide, axes, true)), shift = where(isfinite(largest), largest, 0);
+  const Array scores = wide - shift, ones = (scores == 0).astype(wide.dtype());
+  const Array total = log1p(sum(exp(scores) - ones, axes, true) + (sum(ones, axes, true) - 1)) + shift;
+  return ops::as_result(keepdims ? total : squeeze(total, axes), x.dtype());
+}
+
+Array one_hot(const Array& indices, std::int64_t classes, DType type) {
+  if (classes < 1) fail<ValueError>("one_hot: the number of classes must be positive, not ", classes);
+  const Array places = checked_indices(indices, classes, "one_hot");
+  return (expand_dims(places, -1) == arange(classes, places.dtype(), places.device())).astype(type);
+}
+
+TopK top_k(const Array& x, std::int64_t k, int axis, bool largest) {
+  const std::size_t along = check_axis("top_k", axis, view_of(x, "top_k").layout.rank());
+  if (k < 0 || k > x.shape()[along])
+    fail<ValueError>("top_k: axis ", axis, " of shape ", x.shape(), " has no ", k, " elements to give");
+  const Array indices = ops::along(argsort(x, axis, largest), along, slice(0, k)).copy().eval();
+  return {take_along_axis(x, indices, axis), indices};
+}
 
 Array count_nonzero(const Array& x) { return count_nonzero(x, detail::every_axis(x)); }
 

@@ -1,6 +1,7 @@
 #include "ops/index/join.hpp"
 
 #include <weft/creation.hpp>
+#include <weft/detail/operation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/manipulation.hpp>
 
@@ -107,6 +108,33 @@ const graph::Primitive ops::concat_primitive({
 
 Array concat(const std::vector<Array>& arrays, int axis) {
   return join("concat", arrays, check_axis("concat", axis, first_of("concat", arrays).layout.rank()));
+}
+
+Array detail::appended(const Array& x, const Array& more, int axis, std::int64_t most) {
+  const std::size_t along = check_axis("concat", axis, view_of(x, "concat").layout.rank());
+  const graph::Form form = infer({&ops::concat_primitive, {{static_cast<std::int64_t>(along)}}, {x, more}})[0];
+  if (is_transformed({x, more}) || form.type != x.dtype() || element_count(form.shape) == 0)
+    return concat({x, more}, axis);
+  const std::int64_t had = x.shape()[along], length = form.shape[along];
+  const runtime::Lock lock = form.device->lock();
+  View grown = view_of(x);
+  const array::Layout* const filled = grown.storage->filled.get();
+  Shape room = form.shape;
+  room[along] = grown.storage->bytes() / itemsize(form.type) / (element_count(form.shape) / length);
+  const bool fits = filled != nullptr && grown.writable && filled->shape == grown.shape() &&
+                    filled->strides == grown.layout.strides && length <= room[along] &&
+                    filled->strides == array::Layout::row_major(room).strides;
+  if (!fits) {
+    constexpr std::int64_t least = 64;
+    room[along] = std::max(std::min(std::max(2 * length, least), most), length);
+    grown = view_of(array::allocate("concat", room, form.type, *form.device));
+  }
+  grown.layout.shape = form.shape;
+  grown.storage->filled = std::make_unique<array::Layout>(grown.layout);
+  Array result = array::make_array(std::move(grown));
+  if (!fits) array::along(result, along, slice(0, had)).assign(x);
+  array::along(result, along, slice(had, length)).assign(more);
+  return result;
 }
 
 Array stack(const std::vector<Array>& arrays, int axis) {

@@ -50,13 +50,8 @@ void ProductCode::finish(const Matrix& c, const Value& place, const Value& sum, 
 }
 
 const Epilogue* join_epilogue(Launch& launch, const Product& product) {
-  // The epilogue forbids contraction, which would change the bits of a complex product.
-  const bool joins = product.epilogue != nullptr && is_float(product.c.view.type) && product.c.view.layout.is_dense() &&
-                     product.epilogue->suits(launch.target(), product.n());
-  launch.depends_on(joins);
-  if (!joins) return nullptr;
-  product.epilogue->join(launch);
-  return product.epilogue;
+  const array::View& c = product.c.view;
+  return join_epilogue(launch, c.layout.is_dense() ? product.epilogue : nullptr, c.type, product.n());
 }
 
 std::string describe(const Product& product) { return cat(product.a.view.shape(), " by ", product.b.view.shape()); }

@@ -103,18 +103,18 @@ bool has_no_reuse(const Factors& factors) {
 }
 
 /// With nothing to tile, a GPU's fused reduction runs at the memory's speed.
-Array summed(const Factors& factors) {
+Array summed(const Factors& factors, DType type) {
   const auto converted = [&](const Matrices& x, int axis) {
     const Array spread = expand_dims(x.array(), axis);
     const Array met = x.view.type == factors.type ? spread : spread.astype(factors.type);
-    return is_half(factors.type) ? met.astype(f32) : met;
+    return factors.type == type ? met : met.astype(type);
   };
   // A sum's order follows the row-major layout of the products, so a matrix whose columns are dense is taken
   // transposed.
   const Matrices &a = factors.a, &b = factors.b;
   const bool turns = b.columns() == 1 ? !a.has_dense_rows() : a.rows() == 1 && !b.has_dense_rows();
   const Array products = turns ? converted(b.T(), -1) * converted(a.T(), -3) : converted(a, -1) * converted(b, -3);
-  return sum(products, -2, accumulator_type(factors.type)).reshape(factors.shape);
+  return sum(products, -2, type).reshape(factors.shape);
 }
 
 void compute_product(array::Storage& storage, ops::Epilogue* epilogue) {
@@ -131,11 +131,10 @@ void compute_product(array::Storage& storage, ops::Epilogue* epilogue) {
 /// In the type of its sums, or in its own. It is pending, so that the elementwise work after it can join its kernel.
 /// It has elements, and they have terms.
 Array product(const Array& a, const Array& b, const graph::Form& form, Open open = Open::none) {
-  /// A graph with so many nodes is cut here, where it would be in any case, and not in the middle of later work.
-  constexpr std::int64_t most_weight = array::most_pending_nodes / 2;
   runtime::DeviceState& device = *form.device;
   const array::Claim claim{&a, &b};
-  const bool is_outer = view_of(a).shape().back() == 1 && (form.type == f32 || form.type == f64);
+  const bool is_outer = view_of(a).shape().back() == 1 && (form.type == f32 || form.type == f64) &&
+                        form.type == result_type(a.dtype(), b.dtype());
   if (open != Open::none || is_outer || !device.target.is_cpu) {
     Factors factors("matmul", a, b);
     if (open != Open::none) {
@@ -144,7 +143,8 @@ Array product(const Array& a, const Array& b, const graph::Form& form, Open open
       return c;
     }
     if (is_outer) return (factors.a.array() * factors.b.array() + 0).reshape(form.shape);  // a sum starts from +0
-    if (has_no_reuse(factors) && factors.a.view.layout.rank() < max_rank) return summed(factors);
+    if (has_no_reuse(factors) && factors.a.view.layout.rank() < max_rank)
+      return summed(factors, accumulator_type(form.type));
   }
   auto node = std::make_unique_for_overwrite<array::Node>();
   node->name = "matmul";
@@ -153,25 +153,23 @@ Array product(const Array& a, const Array& b, const graph::Form& form, Open open
   node->shape = form.shape;
   node->type = sum_type(form.type);
   node->is_opaque = true;
-  const auto is_heavy = [&](auto weigh) {
-    const auto of = [&](const Array& x) {
-      return view_of(x).storage->pending ? weigh(*view_of(x).storage->pending) : 0;
-    };
-    return of(a) + of(b) >= most_weight;
-  };
-  if (is_heavy(std::mem_fn(&array::Node::weight)) && is_heavy(array::weigh)) {
-    for (const Array* each : {&a, &b}) view_of(*each).storage->compute();
-  }
-  return array::defer(device, std::move(node), std::array{array::Input::of(a), array::Input::of(b)});
+  return ops::defer_product(device, std::move(node), a, b);
 }
 
 bool is_zero(const Scalar& number) { return number.detail_parts().real == 0 && number.detail_parts().imag == 0; }
 
 Array conjugated(const Array& x) { return is_complex(x.dtype()) ? conj(x) : x; }
 
+bool widens(const graph::Attributes& attributes) { return attributes.numbers.size() > 1; }
+
+Array multiplied(const graph::Attributes& attributes, const Array& a, const Array& b) {
+  return widens(attributes) ? widening_matmul(a, b) : matmul(a, b);
+}
+
 graph::Forms infer(const graph::Call& call) {
   Factors factors("matmul", call.inputs[0], call.inputs[1]);
-  return graph::only(graph::Form{std::move(factors.shape), factors.type, &factors.a.device()});
+  const DType type = widens(call.attributes) ? sum_type(factors.type) : factors.type;
+  return graph::only(graph::Form{std::move(factors.shape), type, &factors.a.device()});
 }
 
 array::Arrays run(graph::Call& call) {
@@ -186,8 +184,9 @@ array::Arrays run(graph::Call& call) {
 array::Arrays push(const graph::Forward& forward) {
   const Array &a = forward.call.inputs[0], &b = forward.call.inputs[1], &da = forward.tangents[0],
               &db = forward.tangents[1];
-  if (!da.has_value() || !db.has_value()) return {da.has_value() ? matmul(da, b) : matmul(a, db)};
-  return {matmul(da, b) + matmul(a, db)};
+  const graph::Attributes& how = forward.call.attributes;
+  if (!da.has_value() || !db.has_value()) return {da.has_value() ? multiplied(how, da, b) : multiplied(how, a, db)};
+  return {multiplied(how, da, b) + multiplied(how, a, db)};
 }
 
 array::Arrays pull(const graph::Backward& back) {
@@ -217,7 +216,7 @@ array::Arrays batch(const graph::Batched& batch) {
   if (a_rank == 1) matrices.inputs[0] = expand_dims(batch.inputs[0], -2);
   if (b_rank == 1) matrices.inputs[1] = expand_dims(batch.inputs[1], -1);
   const std::size_t rank = std::max({a_rank, b_rank, std::size_t{2}});
-  return graph::only(matmul(matrices.aligned(0, rank), matrices.aligned(1, rank))
+  return graph::only(multiplied(batch.call.attributes, matrices.aligned(0, rank), matrices.aligned(1, rank))
                          .reshape(batch.with_batch(batch.call.results[0].shape)));
 }
 
@@ -232,11 +231,32 @@ const graph::Primitive ops::matmul_primitive({.name = "matmul",
                                               .batch = batch,
                                               .traits = {.replays = true}});
 
+Array ops::defer_product(runtime::DeviceState& device, std::unique_ptr<array::Node> node, const Array& a,
+                         const Array& b) {
+  /// A graph with so many nodes is cut here, where it would be in any case, and not in the middle of later work.
+  constexpr std::int64_t most_weight = array::most_pending_nodes / 2;
+  const array::Claim claim{&a, &b};
+  const auto is_heavy = [&](auto weigh) {
+    const auto of = [&](const Array& x) {
+      return view_of(x).storage->pending ? weigh(*view_of(x).storage->pending) : 0;
+    };
+    return of(a) + of(b) >= most_weight;
+  };
+  if (is_heavy(std::mem_fn(&array::Node::weight)) && is_heavy(array::weigh)) {
+    for (const Array* each : {&a, &b}) view_of(*each).storage->compute();
+  }
+  return array::defer(device, std::move(node), std::array{array::Input::of(a), array::Input::of(b)});
+}
+
 Array ops::open_product(const Array& a, const Array& b, Open open) {
   return graph::apply_one(matmul_primitive, {{static_cast<std::int64_t>(open)}}, {a, b});
 }
 
 Array matmul(const Array& a, const Array& b) { return ops::open_product(a, b, Open::none); }
+
+Array widening_matmul(const Array& a, const Array& b) {
+  return graph::apply_one(ops::matmul_primitive, {{static_cast<std::int64_t>(Open::none), 1}}, {a, b});
+}
 
 void matmul_into(const Array& c, const Array& a, const Array& b, Scalar alpha, Scalar beta) {
   constexpr std::string_view name = "matmul_into";

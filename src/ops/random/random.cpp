@@ -2,13 +2,18 @@
 // docs/arrays.md says which words make which element. That must never change.
 #include <cmath>
 #include <numbers>
+#include <weft/creation.hpp>
+#include <weft/elementwise.hpp>
+#include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/random.hpp>
+#include <weft/reduction.hpp>
 #include <weft/sorting.hpp>
 
 #include "array/listener.hpp"
 #include "base/blocks.hpp"
 #include "base/text.hpp"
+#include "base/types.hpp"
 #include "ops/elementwise/elementwise.hpp"
 
 namespace weft {
@@ -117,6 +122,37 @@ void check_integers(std::string_view name, const Shape& shape, DType type, std::
   check_fits(name, most, type);
 }
 
+void check_key(std::string_view name, const Array& key) {
+  if (array::view_of(key, name).type != u32) fail<TypeError>(name, ": the key must be u32, not ", key.dtype());
+  if (key.shape() != Shape{4}) fail<ShapeError>(name, ": the key must have shape [4], not ", key.shape());
+}
+
+Array keyed(std::string_view name, const array::Formula& formula, const Array& key, const Shape& shape, DType type) {
+  check_floats(name, shape, type);
+  check_key(name, key);
+  const std::array words{key(0), key(1), key(2), key(3)};
+  Inputs inputs;
+  for (const Array& word : words) inputs.push_back(Input::of(word));
+  return draw(name, formula, inputs, Layout::row_major(shape), type, key.device());
+}
+
+void check_logits(std::string_view name, const Array& logits, DType type) {
+  const Shape& shape = array::view_of(logits, name).shape();
+  if (!is_float(logits.dtype())) fail<TypeError>(name, ": the logits must be real floats, not ", logits.dtype());
+  if (shape.empty() || shape.back() == 0) fail<ShapeError>(name, ": logits of shape ", shape, " have no classes");
+  check_integers(name, shape, type, 0, shape.back() - 1);
+}
+
+/// The largest of the logits, each with Gumbel noise added: Maddison, Tarlow and Minka, "A* sampling" (2014).
+Array most_likely(std::string_view name, const Array& logits, const Array& uniform, DType type) {
+  const Array wide = logits.astype(accumulator_type(logits.dtype())), largest = max(wide, -1, true);
+  const Array noisy = wide - largest - log(-log(maximum(uniform, 0x1p-25)));
+  const std::int64_t classes = logits.shape().back();
+  const Array chosen = where(isfinite(largest(ellipsis, 0)), argmax(noisy, -1, array::index_type(classes)), -1);
+  return checked_indices(chosen, classes, cat(name, ": a line of logits has a NaN, or no finite largest one"))
+      .astype(type);
+}
+
 }  // namespace
 
 Rng::Rng(std::uint64_t seed) : seed_(seed), birth_(array::is_capturing() ? array::capture()->token() : nullptr) {}
@@ -161,15 +197,42 @@ Array Rng::permutation(std::int64_t count, DType type, Device device) {
   return take(first, shuffled(), 0);
 }
 
+Array Rng::categorical(const Array& logits, DType type) {
+  check_logits("categorical", logits, type);
+  return most_likely("categorical", logits, uniform(logits.shape(), f32, logits.device()), type);
+}
+
+Array Rng::key(Device device) const {
+  const auto word = [](std::uint64_t bits) { return static_cast<std::uint32_t>(bits); };
+  return asarray(std::vector{word(draws_), word(draws_ >> 32), word(seed_), word(seed_ >> 32)}, device);
+}
+
+Rng Rng::from_key(const Array& key) {
+  check_key("Rng::from_key", key);
+  const std::vector<std::uint64_t> words = key.to_vector<std::uint64_t>();
+  Rng rng(words[3] << 32 | words[2]);
+  rng.draws_ = words[1] << 32 | words[0];
+  return rng;
+}
+
 Array keyed_uniform(const Array& key, const Shape& shape, DType type) {
-  constexpr std::string_view name = "keyed_uniform";
-  check_floats(name, shape, type);
-  if (array::view_of(key, name).type != u32) fail<TypeError>(name, ": the key must be u32, not ", key.dtype());
-  if (key.shape() != Shape{4}) fail<ShapeError>(name, ": the key must have shape [4], not ", key.shape());
-  const std::array words{key(0), key(1), key(2), key(3)};
-  Inputs inputs;
-  for (const Array& word : words) inputs.push_back(Input::of(word));
-  return draw(name, uniform_formula, inputs, Layout::row_major(shape), type, key.device());
+  return keyed("keyed_uniform", uniform_formula, key, shape, type);
+}
+
+Array keyed_normal(const Array& key, const Shape& shape, DType type) {
+  return keyed("keyed_normal", normal_formula, key, shape, type);
+}
+
+Array keyed_categorical(const Array& key, const Array& logits, DType type) {
+  constexpr std::string_view name = "keyed_categorical";
+  check_logits(name, logits, type);
+  return most_likely(name, logits, keyed(name, uniform_formula, key, logits.shape(), f32), type);
+}
+
+Array next_key(const Array& key) {
+  check_key("next_key", key);
+  const Array word = arange(4, u32, key.device());
+  return (key + (word == 0 || (word == 1 && key(0) == 0xFFFFFFFFU))).eval();
 }
 
 }  // namespace weft

@@ -1,0 +1,68 @@
+// The primitives that weft::nn is built on. Their callers have checked the shapes, types and devices.
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+#include <weft/array.hpp>
+
+namespace weft::detail {
+
+/// Along one axis of space, position `i` of window `p` is element `p * stride + i * dilation - before` of the input.
+struct WindowAxis {
+  std::int64_t input, size, count;  // the input's extent, a window's, and the number of windows
+  std::int64_t stride, dilation, before;
+
+  /// From a window's first element to its last.
+  std::int64_t span() const { return (size - 1) * dilation + 1; }
+  /// How far the last window reaches past the input. It is negative if it ends early.
+  std::int64_t after() const { return (count - 1) * stride + span() - before - input; }
+};
+
+struct Windows {
+  std::vector<WindowAxis> axes;
+
+  /// As a user gave them: each list is empty for the default, or has one number for all the axes, or one for each.
+  /// The inputs and the counts are left to be set.
+  static Windows of(std::string_view name, const Shape& size, const Shape& stride, const Shape& padding,
+                    const Shape& dilation);
+  /// Sets the inputs from the last axes of `shape`, and counts the windows that fit. With `rounds_up` the last may hang
+  /// over the padding. Throws ShapeError if none fits.
+  void fit(std::string_view name, const Shape& shape, bool rounds_up = false);
+
+  /// `leading`, and then that number of each axis.
+  Shape shape(Shape leading, std::int64_t WindowAxis::* number) const;
+
+  /// For a primitive's attributes, in which they follow `skipped` other numbers.
+  void append_to(Shape& numbers) const;
+  static Windows from(const Shape& numbers, std::size_t skipped);
+};
+
+/// An option with a number for each of `rank` axes, each at least `least`. Throws ValueError.
+Shape for_each_axis(std::string_view name, std::string_view what, const Shape& given, std::size_t rank,
+                    std::int64_t otherwise, std::int64_t least);
+
+/// `sum(convolve(input, weights) * output)` is linear in each of the three. The primitive is its derivative for one of
+/// them, given the other two, and so its own derivatives are the primitive again.
+struct Convolution {
+  enum Role : std::uint8_t { input, weights, output };
+
+  /// The one that is computed. The other two are the operands, in this order.
+  Role result;
+  std::int64_t images, groups, inputs, outputs;  // the last two count the channels of one group
+  Windows windows;
+
+  Shape shape_of(Role role) const;
+
+  /// The operands have those shapes, one type and one device.
+  Array operator()(const Array& first, const Array& second) const;
+};
+
+/// The largest element of each window over the last axes.
+Array largest_in_windows(const Array& x, const Windows& windows);
+
+/// Attention of floats of one type, in the type of its sums. All have the same axes before their last two, and no
+/// extent is 0. The mask may be `Array()`.
+Array attend(const Array& q, const Array& k, const Array& v, const Array& mask, bool causal, double scale);
+
+}  // namespace weft::detail

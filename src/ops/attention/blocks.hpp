@@ -1,0 +1,70 @@
+// What attention's kernels do with blocks in local memory. A block has a column for each query, so that a softmax runs
+// down its columns with no shuffle, and the keys and values are read an element at a time from where they lie.
+#pragma once
+
+#include "ops/attention/attention.hpp"
+
+namespace weft::ops {
+
+/// What a kernel is compiled for.
+struct AttentionBlocking {
+  /// A group has layers of lanes. Lanes run along the columns, and the layers share out the rows.
+  std::int64_t lanes, layers;
+  std::int64_t rows, vectors;  // of the tile of registers
+  std::int64_t queries, keys;  // of a block
+
+  std::int64_t items() const { return lanes * layers; }
+
+  /// For a kernel that keeps so many rows of features in local memory, and so many blocks of scores. None if they do
+  /// not fit.
+  static std::optional<AttentionBlocking> choose(const Target& target, DType type, std::int64_t feature_rows,
+                                                 std::int64_t score_blocks);
+};
+
+/// In a kernel: a group's work on blocks. None of it waits for the other items: `meet` does.
+class Blocks {
+ public:
+  Blocks(const AttentionCode& code, const AttentionBlocking& blocking);
+
+  /// In local memory, with a column for each query of a block.
+  Matrix local(std::int64_t rows) const;
+  void meet() const { team.meet(); }
+
+  /// The columns that cover `count` queries in whole tiles.
+  Value columns_for(const Value& count) const;
+
+  /// Puts `count` rows of `from`, times `factor`, into the columns of `to`, and zeros into the rest of its tiles.
+  void transpose_in(const Matrix& from, const Value& count, std::int64_t features, const Value& factor,
+                    const Matrix& to) const;
+  /// The reverse, with no factor.
+  void transpose_out(const Matrix& from, const Value& count, std::int64_t features, const Matrix& to) const;
+  void clear(const Matrix& block, const Value& rows, const Value& columns) const;
+
+  /// Calls `body` with each of this item's columns, and then its rows.
+  void for_each_column(const Value& columns, FunctionRef<void(const Value& column)> body) const;
+  void for_each_row(const Value& rows, FunctionRef<void(const Value& row)> body) const;
+
+  using Finish = FunctionRef<void(const Value& row, const Value& column, const Value& sum, const Value& present)>;
+  /// `a` times `b`, which has whole tiles of columns.
+  void multiply(const Matrix& a, const Matrix& b, const Value& rows, const Value& columns, const Value& depth,
+                Finish finish) const;
+  /// The same where `b` has a column for each feature.
+  void multiply_along_features(const Matrix& a, const Matrix& b, const Value& rows, std::int64_t features,
+                               const Value& depth, Finish finish) const;
+
+  /// The scores of `count` keys from `key` on, for the queries from `query` on. The items have met after it.
+  void score(const Matrix& scaled_queries, const Value& query, const Value& columns, const Value& key,
+             const Value& count, const Matrix& scores) const;
+
+  const Team team;
+  const Value lane, layer;
+
+ private:
+  void tiles(const Matrix& a, const Matrix& b, const Value& rows, const Value& left, std::int64_t vectors,
+             const Value& last_present, const Value& depth, Finish finish) const;
+
+  const AttentionCode& code_;
+  AttentionBlocking blocking_;
+};
+
+}  // namespace weft::ops
