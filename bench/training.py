@@ -1,5 +1,6 @@
 """Training steps, gradients of each example, and a decoder that attends to a memory."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ RATE = 1e-3
 
 def drawn(*shapes: tuple[int, ...]) -> list[np.ndarray]:
     """The README's parameters."""
-    scales = [0.1 if len(shape) == 1 else (3 / shape[1]) ** 0.5 for shape in shapes]
+    scales = [0.1 if len(shape) == 1 else (3 / math.prod(shape[1:])) ** 0.5 for shape in shapes]
     return [data(10 + k, *shape) * np.float32(scales[k]) for k, shape in enumerate(shapes)]
 
 
@@ -50,6 +51,38 @@ class Perceptron:
         if self.widths[-1] == 1:
             return ((out - y) ** 2).mean()
         return -(nn.one_hot(y, self.widths[-1]) * nn.log_softmax(out)).sum(-1).mean()
+
+
+class LeNet(Perceptron):
+    """Two convolutions, each with relu and pooling, before the dense layers."""
+
+    def __init__(self) -> None:
+        super().__init__(64, [400, 120, 84, 10], "relu")
+
+    def parameters(self) -> list[np.ndarray]:
+        return drawn((6,), (6, 1, 5, 5), (16,), (16, 6, 5, 5), *(p.shape for p in super().parameters()))
+
+    def examples(self) -> list[np.ndarray]:
+        return [data(1, self.rows, 1, 28, 28), super().examples()[1]]
+
+    def torch_loss(self, parameters: list[Any], x: Any, y: Any) -> Any:
+        from torch import channels_last
+        from torch.nn import functional
+
+        for k, padding in ((0, 2), (2, 0)):
+            weight = parameters[k + 1].to(memory_format=channels_last)
+            x = functional.max_pool2d(functional.conv2d(x, weight, parameters[k], padding=padding), 2).relu()
+        return super().torch_loss(parameters[4:], x.flatten(1), y)
+
+    def jax_loss(self, parameters: list[Any], x: Any, y: Any) -> Any:
+        from jax import lax, nn
+
+        x = x.transpose(0, 2, 3, 1)
+        for k, padding in ((0, "SAME"), (2, "VALID")):
+            x = lax.conv_general_dilated(x, parameters[k + 1], (1, 1), padding, None, None, ("NHWC", "OIHW", "NHWC"))
+            half = x.shape[1] // 2
+            x = nn.relu(x.reshape(self.rows, half, 2, half, 2, -1).max((2, 4)) + parameters[k])
+        return super().jax_loss(parameters[4:], x.transpose(0, 3, 1, 2).reshape(self.rows, -1), y)
 
 
 def started_torch() -> Any:
@@ -105,6 +138,7 @@ def jax_steps(net: Perceptron) -> Call:
 for workload, perceptron in (
     ("mlp_step", Perceptron(128, [784, 128, 10], "relu")),
     ("tiny_step", Perceptron(64, [2, 32, 32, 1], "tanh")),
+    ("lenet_step", LeNet()),
 ):
     peer(workload, "torch")(partial(torch_steps, perceptron))
     peer(workload, "jax")(partial(jax_steps, perceptron))

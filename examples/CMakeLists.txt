@@ -11,6 +11,7 @@ set_tests_properties(ode_robertson PROPERTIES PASS_REGULAR_EXPRESSION "7\\.158")
 set_tests_properties(ode_population PROPERTIES PASS_REGULAR_EXPRESSION "absorption 1\\.2.clearance 4.volume 30")
 set_tests_properties(ode_lynx_and_hare PROPERTIES PASS_REGULAR_EXPRESSION "explains [89][0-9]%")
 
+add_subdirectory(models)
 add_subdirectory(networks)
 
 find_package(Eigen3 3.4 QUIET NO_MODULE)

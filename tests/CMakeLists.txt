@@ -65,7 +65,7 @@ set_tests_properties(rusticl PROPERTIES LABELS plain)
 # The code for narrower vectors, which have no masks or fewer. A host that lacks one of these skips its cases.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(kind x86-64-v2 x86-64-v3)
-    weft_test(NAME on_${kind} COMMAND weft_tests --gtest_brief=1 --gtest_filter=On/Layouts.*:On/Sorting.*:On/Tracing.*:On/OneValue.*
+    weft_test(NAME on_${kind} COMMAND weft_tests --gtest_brief=1 --gtest_filter=On/Layouts.*:On/Sorting.*:On/Tracing.*:On/OneValue.*:On/Convolutions.*:On/Attention.*
               ENVIRONMENT WEFT_TEST_DEVICES=cpu WEFT_CPU=${kind})
   endforeach()
 endif()
@@ -77,7 +77,7 @@ weft_test(NAME races COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET
 weft_test(NAME races_in_factorisations COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests>
                                                --gtest_brief=1 --gtest_filter=On/Factorisations.*:On/Spectra.*)
 weft_test(NAME races_in_transforms COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests> --gtest_brief=1
-                                          --gtest_filter=On/FftLengths.*OfAGpu*:On/FftLengths.Long*:On/ScanLoop.Attention*
+                                          --gtest_filter=On/FftLengths.*OfAGpu*:On/FftLengths.Long*:On/ScanLoop.Attention*:On/Convolutions.*:On/Attention.*
           ENVIRONMENT WEFT_TEST_EFFORT=2)
 set_tests_properties(races races_in_factorisations races_in_transforms PROPERTIES SKIP_RETURN_CODE 77 LABELS plain)
 

@@ -26,13 +26,25 @@ struct Perceptron {
     layers.push_back(nn::dense(widths[widths.size() - 2], classes));
     model = nn::chain(layers);
     Rng rng(1);
-    parameters = drawn(nn::setup(rng, *model).parameters);
+    parameters = drawn(nn::setup(rng, model).parameters);
     y = classes == 1 ? input(2, {rows, 1}) : ((input(2, {rows}) + 1) * (classes / 2)).astype(i32).eval();
+  }
+
+  // LeNet-5 puts convolutions before them.
+  static Perceptron lenet() {
+    Perceptron net(64, {400, 120, 84, 10}, nn::relu);
+    const nn::Layer relu = nn::activation(nn::relu), pool = nn::max_pool({2, 2});
+    net.model = nn::chain({nn::conv(1, 6, {5, 5}, {.padding = {2}}), relu, pool, nn::conv(6, 16, {5, 5}), relu, pool,
+                           nn::flatten(), net.model});
+    Rng rng(1);
+    net.parameters = drawn(nn::setup(rng, net.model).parameters);
+    net.x = input(1, {64, 1, 28, 28});
+    return net;
   }
 
   std::pair<Array, Tree> loss_and_gradients(const Tree& at, const Array& inputs, const Array& targets) const {
     const auto loss = [&](const Tree& p) {
-      const Array out = nn::apply(*model, inputs, p, {}).y;
+      const Array out = nn::apply(model, inputs, p, {}).y;
       return classes == 1 ? nn::mean_squared_error(out, targets) : nn::cross_entropy(out, targets);
     };
     return value_and_grad(loss, at);
@@ -40,7 +52,7 @@ struct Perceptron {
 
   Array x, y;
   std::int64_t classes;
-  std::optional<nn::Layer> model;
+  nn::Layer model;
   Tree parameters;
 };
 
@@ -95,6 +107,8 @@ int main(int argc, char** argv) {
     time_steps(workload, Perceptron(128, {784, 128, 10}, nn::relu));
   } else if (workload == "tiny_step") {
     time_steps(workload, Perceptron(64, {2, 32, 32, 1}, weft::tanh));
+  } else if (workload == "lenet_step") {
+    time_steps(workload, Perceptron::lenet());
   } else if (workload == "per_example") {
     const Perceptron net(256, {32, 64, 10}, weft::tanh);
     const auto of_one = [&](const Arrays& example) {

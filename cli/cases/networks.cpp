@@ -1,4 +1,4 @@
-// Recurrences and their derivatives.
+// Recurrences, convolutions, pooling and attention, with their derivatives.
 #include <weft/nn.hpp>
 
 #include "cases.hpp"
@@ -32,7 +32,53 @@ Array lstm_gradients() {
   return flattened(value_and_grad(loss, net.parameters).second);
 }
 
+/// The output, and each input's gradient.
+Array with_gradients(const ArrayFunction& f, const std::vector<Shape>& shapes) {
+  std::vector<Array> inputs;
+  inputs.reserve(shapes.size());
+  for (const Shape& shape : shapes) inputs.push_back(sample(shape, f32, inputs.size() + 1));
+  const auto [outputs, pullback] = vjp(f, inputs);
+  std::vector<Array> all = pullback({sample(outputs[0].shape())});
+  all.push_back(outputs[0]);
+  return concat(to(all, device("reference")), none);
+}
+
+Case convolution(const std::string& kind, const Shape& x, const Shape& weight, const nn::ConvOptions& options) {
+  const auto f = [options](const std::vector<Array>& in) { return std::vector{nn::convolve(in[0], in[1], options)}; };
+  return {"convolution, " + kind, 2e-5, [=] { return with_gradients(f, {x, weight}); }};
+}
+
+Array pooled() {
+  const auto f = [](const std::vector<Array>& in) {
+    return std::vector{nn::pool_max(in[0], {3}, {.stride = {2}, .padding = {1}})};
+  };
+  return with_gradients(f, {{2, 3, 9, 11}});
+}
+
+Array attended() {
+  const auto f = [](const std::vector<Array>& in) {
+    return std::vector{nn::attention(in[0], in[1], in[2], {.causal = true, .mask = sample({41}) > -1})};
+  };
+  return with_gradients(f, {{2, 37, 12}, {1, 41, 12}, {1, 41, 20}});
+}
+
+Array decoded() {
+  return nn::attention(sample({3, 1, 12}), sample({3, 150, 12}, f32, 2), sample({3, 150, 12}, f32, 3));
+}
+
+Array model_functions() {
+  const Array x = sample({5, 7}), windows = sliding_windows(pad(x, {{2, 1}}, {PadMode::reflect}), {3});
+  const Array products = widening_matmul(sample({5, 9}, i8), sample({9, 8}, i8)).astype(f32) / 4096;
+  return logsumexp(windows, -1) + einsum("ijk,ik->ij", {windows, top_k(x, 3).values}) + products;
+}
+
 void add_networks(Cases& cases) {
+  cases.push_back(convolution("many channels", {2, 9, 7, 8}, {20, 9, 3, 3}, {.padding = {1}}));
+  cases.push_back(convolution("depthwise", {2, 3, 40, 60}, {3, 1, 2, 3}, {.stride = {1, 2}, .groups = 3}));
+  cases.push_back({"max pooling", 1e-6, pooled});
+  cases.push_back({"attention, with gradients", 5e-5, attended});
+  cases.push_back({"attention, decoding", 2e-5, decoded});
+  cases.push_back({"padding, windows and einsum", 2e-5, model_functions});
   cases.push_back({"recurrence, padded GRU", 2e-5, over_padded_rows});
   cases.push_back({"recurrence, LSTM's gradients", 1e-4, lstm_gradients});
 }

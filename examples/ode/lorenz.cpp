@@ -3,7 +3,7 @@
 #include <iostream>
 #include <weft/ode.hpp>
 
-#include "plot.hpp"
+#include "../plot.hpp"
 
 using namespace weft;
 

@@ -5,7 +5,7 @@
 #include <weft/ode.hpp>
 #include <weft/optimize.hpp>
 
-#include "plot.hpp"
+#include "../plot.hpp"
 
 using namespace weft;
 

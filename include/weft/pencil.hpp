@@ -112,6 +112,16 @@ Array max(const PencilArray& x);
 Array all(const PencilArray& x);
 Array any(const PencilArray& x);
 
+// For training on many ranks, each with its own examples. The ranks' trees must have the same names, shapes and types.
+
+/// Collective. Rank `root`'s arrays, on the devices of this rank's.
+Tree broadcast(MPI_Comm communicator, const Tree& arrays, int root = 0);
+
+/// Collective. The mean of the ranks' real floating arrays, such as gradients, with the same bits on all. A rank's
+/// `weight` is the number of its examples, if those differ. Arrays of other types, such as generators, stay as they
+/// are.
+Tree mean_over_ranks(MPI_Comm communicator, const Tree& arrays, double weight = 1);
+
 /// Collective. Each rank writes its block of one npy file, which all must reach by `path`. A save that fails leaves the
 /// old file whole.
 void save(const std::filesystem::path& path, const PencilArray& x);

@@ -118,6 +118,9 @@ Bits evaluate(Op op, DType type, DType operand_type, Bits a, Bits b, Bits c) {
     case Op::low_word: return a & bit_mask(u32);
     case Op::high_word: return a >> 32;
     case Op::from_words: return a | b << 32;
+    case Op::dot_bf16:
+      return evaluate(Op::fma, f32, f32, (a & 0xFFFF) << 16, (b & 0xFFFF) << 16,
+                      evaluate(Op::fma, f32, f32, a & 0xFFFF0000, b & 0xFFFF0000, c));
     case Op::unpack_half: return convert(a, f16, f32);
     case Op::pack_half: return convert(a, f32, f16);
     default: break;

@@ -46,6 +46,7 @@ WEFT_OP(cast, mixed, 1)         // between real types other than boolean; raw fr
 WEFT_OP(bitcast, mixed, 1)      // between real types of one size other than boolean
 WEFT_OP(unpack_half, mixed, 1)  // the f32 that the f16 in a u16 stands for; made by lower_half, if the target has it
 WEFT_OP(pack_half, mixed, 1)    // the reverse, to nearest even
+WEFT_OP(dot_bf16, mixed, 3)     // two u32 that each hold two bf16, and the f32 to which their products are added
 WEFT_OP(low_word, mixed, 1)     // the lower u32 of an f64; emulate_i64 makes these three in place of bitcast
 WEFT_OP(high_word, mixed, 1)
 WEFT_OP(from_words, mixed, 2)  // the f64 with this lower and this higher u32

@@ -143,6 +143,8 @@ class Verifier {
         return type == f32 && args_are({u16});
       case Op::pack_half:
         return type == u16 && args_are({f32});
+      case Op::dot_bf16:
+        return type == f32 && args_are({u32, u32, f32});
       case Op::low_word:
       case Op::high_word:
         return type == u32 && args_are({f64});

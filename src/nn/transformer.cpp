@@ -167,8 +167,9 @@ Layer transformer_block(std::int64_t features, std::int64_t heads, const Transfo
       fail<ValueError>("nn::apply: the source of ", context.title(), " holds no array");
     std::size_t next_norm = norms;
     const auto add = [&, &x = inputs[0]](const std::function<Array(const Array&)>& branch) {
-      x = x + context.apply(drop, branch(norm_first ? context.apply(next_norm, x) : x));
-      if (!norm_first) x = context.apply(next_norm, x);
+      // Both are read several times. Left pending, they would make one chain through all the blocks.
+      x = (x + context.apply(drop, branch(norm_first ? context.apply(next_norm, x) : x))).eval();
+      if (!norm_first) x = context.apply(next_norm, x).eval();
       ++next_norm;
     };
     add([&](const Array& x) { return context.apply_many(own, {x, optional_input(inputs, 1)})[0]; });

@@ -17,6 +17,8 @@ bool takes(const Target& target, const ir::Kernel& kernel, const ir::Inst& inst)
     case ir::Op::unpack_half:
     case ir::Op::pack_half:
       return target.half_conversion;
+    case ir::Op::dot_bf16:
+      return target.bf16_dots;
     case ir::Op::collective:
       return false;
     default:

@@ -21,6 +21,7 @@ struct Target {
   bool f64 = true;
   bool i64 = true;
   bool half_conversion = false;  // unpack_half and pack_half
+  bool bf16_dots = false;        // dot_bf16, which may take subnormals for 0
   bool fast_fma = true;          // fma is one instruction, so products and sums are worth contracting
   bool math = false;             // the mathematical functions of real numbers
   bool shuffles = false;

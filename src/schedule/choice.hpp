@@ -26,22 +26,23 @@ enum class Schedule : std::uint8_t {
   product_by_dots,
   product_by_rows,
   product_in_tiles,
-  // Convolutions.
-  convolution_as_product,
-  convolution_by_pixels,
-  convolution_in_tiles,
-  convolution_in_parts,
-  // Attention, and its derivative.
-  attention_by_rows,
-  attention_in_tiles,
-  attention_in_one_pass,
-  attention_in_two_passes,
   // Sorts.
   sort_by_words,
   merge_sort,
   tile_sort,
   rank_sort,
   radix_sort,
+  // Convolutions and pooling.
+  convolution_as_product,
+  convolution_by_pixels,
+  convolution_in_tiles,
+  convolution_in_parts,
+  unpool_by_images,
+  // Attention, and its derivative.
+  attention_by_rows,
+  attention_in_tiles,
+  attention_in_one_pass,
+  attention_in_two_passes,
   count
 };
 

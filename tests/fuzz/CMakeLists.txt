@@ -11,7 +11,7 @@ add_link_options(-fsanitize=fuzzer,address,undefined)
 include_directories(${root}/include ${root}/src ${root}/tests)
 
 set(parsers io/elements io/file io/io io/members io/npy io/npy_blocks io/npy_header io/npz io/safetensors io/shards
-            base/launcher base/settings runtime/disk_cache runtime/spec)
+            ops/composed/einsum base/launcher base/settings runtime/disk_cache runtime/spec)
 list(TRANSFORM parsers REPLACE ".+" ${root}/src/\\0.cpp)
 add_library(parsers OBJECT ${parsers} ${root}/tests/support/scratch.cpp)
 target_compile_definitions(parsers PRIVATE WEFT_HAS_LIBZIP=1)

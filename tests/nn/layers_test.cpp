@@ -6,14 +6,14 @@ namespace {
 WEFT_QUICK_SUITE(Layers);
 
 TEST_P(Layers, InAChainGivePyTorchsOutputsAndGradients) {
-  const Tree expected = from_generator("classifier"), parameters = subtree(expected, "module");
+  const Tree expected = from_generator("classifier"), parameters = expected.under("module");
   const nn::Layer model = nn::chain({nn::embedding(7, 5), nn::layer_norm(5), nn::dense(5, 6), nn::activation(nn::gelu),
                                      nn::dense(6, 4, {}, {.bias = false})});
   const auto logits = [&](const Tree& p) { return nn::apply(model, expected.at("x"), p, {}).y; };
   const auto loss = [&](const Tree& p) { return nn::cross_entropy(logits(p), expected.at("labels")); };
   EXPECT_EQ(set_up(model).parameters.names(), parameters.names());
   EXPECT_THAT(logits(parameters), IsNear(expected.at("y")));
-  EXPECT_TRUE(are_near(value_and_grad(loss, parameters).second, subtree(expected, "gradient")));
+  EXPECT_TRUE(are_near(value_and_grad(loss, parameters).second, expected.under("gradient")));
 }
 
 TEST_P(Layers, ActivationsAndTheirDerivativesArePyTorchs) {

@@ -23,7 +23,7 @@ void compare(const std::string& name, nn::PyTorchOptions options = {}) {
       },
       inputs);
   EXPECT_THAT(result.second.at("y"), IsNear(expected.at("y")));
-  Tree wanted = nn::from_pytorch(subtree(expected, "gradient")).parameters;
+  Tree wanted = nn::from_pytorch(expected.under("gradient")).parameters;
   wanted["x"] = expected.at("x_gradient");
   EXPECT_TRUE(are_near(gradients, wanted));
 
@@ -68,7 +68,7 @@ TEST_P(PyTorchModules, FromAGivenState) {
 
 TEST(StateDicts, HaveTheirFaultsNamed) {
   const DeviceScope scope(device("reference"));
-  const Tree whole = from_generator("lstm"), dict = subtree(whole, "module");
+  const Tree whole = from_generator("lstm"), dict = whole.under("module");
   const auto loading = [&](const std::string& name, const Array& entry) {
     Tree changed = dict;
     changed[name] = entry;

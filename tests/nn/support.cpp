@@ -13,17 +13,10 @@ MATCHER_P2(IsWithin, expected, tolerance, "is near " + to_string(expected)) {
 
 }  // namespace
 
-Tree subtree(const Tree& tree, const std::string& prefix) {
-  Tree part;
-  for (const auto& [name, array] : tree) {
-    if (name.starts_with(prefix + ".")) part[name.substr(prefix.size() + 1)] = array;
-  }
-  return part;
-}
-
-Tree from_generator(const std::string& name) {
-  static const Tree cases = load_tree(source_file("tests/nn/data/pytorch.safetensors"), device("reference"));
-  return subtree(cases, name).to(default_device());
+Tree from_generator(const std::string& name, const std::string& file) {
+  return load_tree(source_file("tests/nn/data/" + file + ".safetensors"), device("reference"))
+      .under(name)
+      .to(default_device());
 }
 
 testing::Matcher<const Array&> IsNear(const Array& expected, double tolerance) { return IsWithin(expected, tolerance); }

@@ -8,11 +8,8 @@
 
 namespace weft::test {
 
-/// The entries whose names start with `prefix` and a dot, without those.
-Tree subtree(const Tree& tree, const std::string& prefix);
-
-/// A case of data/generate.py, on the default device.
-Tree from_generator(const std::string& name);
+/// A case that one of the scripts in data/ has written, on the default device.
+Tree from_generator(const std::string& name, const std::string& file = "pytorch");
 
 /// Matches an array of the same shape whose `distance` from `expected` is within the tolerance.
 testing::Matcher<const Array&> IsNear(const Array& expected, double tolerance = 1e-5);

@@ -109,7 +109,7 @@ bool is_for_cpus(Schedule schedule) {
 WEFT_QUICK_SUITE(Schedules);
 
 TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
-  for (int number = 0; number < static_cast<int>(Schedule::count); ++number) {
+  for (int number = 0; number <= static_cast<int>(Schedule::radix_sort); ++number) {  // tests/nn forces the others
     const auto schedule = static_cast<Schedule>(number);
     const ops::ForcedSchedule forced(schedule);
     for (const auto& [m, n] : {std::pair(1, 1), {5, 2}, {19, 3}, {9, 8}, {2, 67}, {37, 41}}) {

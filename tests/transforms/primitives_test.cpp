@@ -1,6 +1,7 @@
 // Walks the table of primitives. Each needs a case here, which is tried under every transformation.
 #include <map>
 #include <weft/detail/operation.hpp>
+#include <weft/nn.hpp>
 
 #include "base/types.hpp"
 #include "graph/capture.hpp"
@@ -66,6 +67,10 @@ Arrays library_square(const Arrays& in) {
       in);
 }
 
+Arrays pooled(const Arrays& in) { return {nn::pool_max(in[0], {3}, {.stride = {2}, .padding = {1}})}; }
+
+Arrays attended(const Arrays& in) { return {nn::attention(in[0], in[1], in[2], {.causal = true, .mask = in[3]})}; }
+
 #define CASE(result, ...)                                            \
   Case {                                                             \
     {__VA_ARGS__}, [](const Arrays& in) -> Arrays { return result; } \
@@ -100,6 +105,15 @@ std::multimap<std::string_view, Case> cases() {
       {"matmul", CASE(LIST(matmul(in[0], in[1]), matmul(in[2], in[1]), matmul(in[0], in[2]), matmul(in[2], in[2])),
                       {{2, 2, 3}}, {{3, 4}}, {{3}})},
       {"matmul", CASE(LIST(matmul(in[0], in[1])), {{2, 1}, c128}, {{1, 3}})},
+      {"pad", CASE(LIST(pad(in[0], {{1, 0}, {0, 2}}, {.value = 3}), pad(in[0], {{2, 2}}, {PadMode::reflect})), {{2, 3}})},
+      {"sliding_windows", CASE(LIST(sliding_windows(in[0], {2, 2}, {.stride = {1, 2}, .dilation = {2, 1}})), {{4, 5}})},
+      {"convolve", CASE(LIST(nn::convolve(in[0], in[1], {.stride = {2}, .padding = {1}, .groups = 2})), {{2, 4, 4}}, {{2, 2, 2}})},
+      {"convolve", CASE(LIST(nn::convolve_transposed(in[0], in[1], {.stride = {2}})), {{1, 2, 2}, c128}, {{2, 1, 3}, c128})},
+      {"convolve", CASE(gradient_of([](const Arrays& x) { return LIST(nn::convolve(x[0], x[1], {.dilation = {2}})); })(in), {{2, 1, 4}}, {{2, 1, 2}})},
+      {"max_pool", CASE(pooled(in), {{1, 2, 5}})},
+      {"max_unpool", CASE(gradient_of(pooled)(in), {{1, 2, 5}})},
+      {"attention", CASE(attended(in), {{2, 2, 2}}, {{1, 3, 2}}, {{3, 1}}, {{3}})},
+      {"attention_gradient", CASE(gradient_of([](const Arrays& x) { return attended({x[0], x[0], x[0], x[1]}); })(in), {{2, 2}}, {{2}})},
       {"fft",
        CASE(LIST(fft::fft(in[0], 3, 0), fft::irfft(fft::rfft(in[0]) * in[1]), fft::dct(in[0])), {{2, 4}}, {{3}, c128})},
       {"cholesky", CASE(LIST(cholesky(symmetric(in[0]))), square)},

@@ -38,6 +38,24 @@ std::string comparison(Op op, DType type) {
 
 }  // namespace
 
+Operand write_dot(Writer& out, const Processor& processor, std::span<const Operand> operands) {
+  const bool is_x86 = processor.has("avx512bf16");
+  const std::int64_t lanes = operands[2].type.lanes, width = is_x86 ? 16 : 4;
+  std::vector<Operand> parts;
+  for (std::int64_t first = 0; first < lanes; first += width) {
+    const auto part = [&](const Operand& x) {
+      if (lanes == 1) return out.splat(x, width);
+      return out.permute(x, width, [&](std::int64_t lane) { return first + lane < lanes ? first + lane : -1; });
+    };
+    const auto halves = [&](const Operand& x) { return out.convert("bitcast", part(x), {"bfloat", 2 * width}); };
+    parts.push_back(out.intrinsic(Type::of(f32, width),
+                                  is_x86 ? "x86.avx512bf16.dpbf16ps.512" : "aarch64.neon.bfdot.v4f32.v8bf16",
+                                  {part(operands[2]), halves(operands[0]), halves(operands[1])}));
+  }
+  if (lanes == 1) return out.extract(parts[0], integer(0));
+  return out.permute(out.concatenate(parts), lanes, [](std::int64_t lane) { return lane; });
+}
+
 Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands) {
   const Operand &x = operands.front(), &y = operands[std::min<std::size_t>(1, operands.size() - 1)];
   const std::int64_t lanes = operands.back().type.lanes;

@@ -3,6 +3,7 @@
 #include <span>
 
 #include "backends/cpu/llvm_text.hpp"
+#include "backends/cpu/processor.hpp"
 #include "ir/ir.hpp"
 
 namespace weft::backends::cpu {
@@ -10,5 +11,8 @@ namespace weft::backends::cpu {
 /// Writes a pure instruction over operands that are all scalars or all vectors, but for a select's condition.
 /// `from` is the first operand's type.
 Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands);
+
+/// `dot_bf16`, a register at a time.
+Operand write_dot(Writer& out, const Processor& processor, std::span<const Operand> operands);
 
 }  // namespace weft::backends::cpu

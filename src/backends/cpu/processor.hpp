@@ -14,7 +14,8 @@ struct Processor {
   std::string model;
   std::string features;
 
-  /// "x86-64-v2", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "neon". Throws DeviceError for any other name.
+  /// "x86-64-v2", "x86-64-v3" (AVX2), "x86-64-v4" (AVX-512) or "neon", and the last two with "+bf16". Throws
+  /// DeviceError for any other name.
   static Processor named(std::string_view name);
 
   bool has(std::string_view feature) const;

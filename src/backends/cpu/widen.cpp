@@ -168,7 +168,8 @@ class Widener {
     const bool divides = (inst.op == Op::div || inst.op == Op::rem) && is_integer(from);
     if (divides && mask_ && !divergence_.uniform(inst.args[1]))
       operands[1] = out_.select(*mask_, operands[1], constant(1, from, lanes_));
-    values_[id].value = write_arithmetic(out_, inst, from, operands);
+    values_[id].value = inst.op == Op::dot_bf16 ? write_dot(out_, module_.processor, operands)
+                                                : write_arithmetic(out_, inst, from, operands);
     if (!has_stride(id)) return;
     for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = values_.first(inst.args[i]);
     values_[id].first = write_arithmetic(out_, inst, from, operands);

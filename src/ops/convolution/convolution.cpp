@@ -11,6 +11,7 @@
 #include "graph/primitive.hpp"
 #include "ops/convolution/correlation.hpp"
 #include "ops/matmul/matmul.hpp"
+#include "ops/matmul/pairs.hpp"
 
 namespace weft::ops {
 namespace {
@@ -48,9 +49,14 @@ View swapped(View view) {
   return view;
 }
 
+/// Whether bf16 is summed two channels at a time.
+bool takes_pairs(const Target& target, std::int64_t channels) { return target.bf16_dots && channels >= 8; }
+
 /// `input` is [groups, images, channels, space...], with its padding, and the others are as a Correlation has them.
 void slide(const View& input, const Shape& strides, const Shape& dilations, const View& weights, const View& out,
            Epilogue* epilogue) {
+  if (input.type == bf16 && takes_pairs(input.device().target, input.shape()[2]))
+    return slide(in_pairs(input, 2), strides, dilations, in_pairs(weights, 2), out, epilogue);
   const Layout& given = input.layout;
   Correlation correlation{input, weights, out, epilogue};
   Layout& layout = correlation.input.layout = {{given.shape[0]}, {given.strides[0]}, given.offset};
@@ -67,8 +73,10 @@ void slide(const View& input, const Shape& strides, const Shape& dilations, cons
 
 /// With these zeros around its images, if any are positive. A CPU takes its elements one at a time, and so needs them
 /// in the type of the sums.
-Array prepared(Array x, const std::vector<PadWidth>& widths) {
-  if (view_of(x).device().target.is_cpu && is_half(x.dtype())) x = std::move(x).astype(f32);
+Array prepared(Array x, const std::vector<PadWidth>& widths, std::int64_t summed_channels) {
+  const Target& target = view_of(x).device().target;
+  if (target.is_cpu && is_half(x.dtype()) && !(x.dtype() == bf16 && takes_pairs(target, summed_channels)))
+    x = std::move(x).astype(f32);
   std::vector<PadWidth> all(2);
   for (const auto& [before, after] : widths)
     all.push_back({std::max<std::int64_t>(before, 0), std::max<std::int64_t>(after, 0)});
@@ -131,7 +139,8 @@ void compute(array::Storage& storage, Epilogue* epilogue) {
   std::vector<PadWidth> widths;
   for (const WindowAxis& axis : c.windows.axes)
     widths.push_back(c.result == Role::input ? reach_back(axis) : PadWidth{axis.before, axis.after()});
-  const Array slid = prepared(c.result == Role::input ? second : first, widths).eval();
+  const std::int64_t summed = std::array{c.outputs, c.images, c.inputs}[c.result];
+  const Array slid = prepared(c.result == Role::input ? second : first, widths, summed).eval();
 
   storage.buffer = runtime::Buffer(storage.device, node.bytes, node.name);
   const Array result = array::make_array({storage.shared_from_this(), Layout::row_major(node.shape), node.type, true});

@@ -181,6 +181,7 @@ CorrelationCode::CorrelationCode(Launch& launch, const Correlation& c)
       index(index_of(c)),
       address(target.is_cpu && target.i64 ? i64 : index),
       type(c.out.type),
+      factor_type(holds_pairs(c.input.type, type) ? u32 : type),
       channels(launch.integer(c.channels(), index)),
       places(launch.integer(c.places(), index)),
       input_(launch, by_offsets(c.input, false), address),
@@ -200,13 +201,13 @@ CorrelationCode::CorrelationCode(Launch& launch, const Correlation& c)
 CorrelationCode::Operands CorrelationCode::operands() const {
   Value group = group_id(2, index);
   const Value part = parts_.take_from(group), begin = part * *part_;
-  const auto of_group = [&](const MatrixSlots& slots) {
+  const auto of_group = [&](const MatrixSlots& slots, DType loaded) {
     Matrix matrix = slots.at({group});
-    matrix.meeting = matrix.type = type;
+    matrix.meeting = matrix.type = loaded;
     return matrix;
   };
-  return {of_group(input_), of_group(weights_), of_group(out_).from(0, part * *part_stride_), begin,
-          begin + minimum(*part_, *terms_ - begin)};
+  return {of_group(input_, factor_type), of_group(weights_, factor_type),
+          of_group(out_, type).from(0, part * *part_stride_), begin, begin + minimum(*part_, *terms_ - begin)};
 }
 
 CorrelationCode::Cell CorrelationCode::cell(const Value& position) const {

@@ -82,7 +82,7 @@ class CorrelationCode {
  public:
   CorrelationCode(Launch& launch, const Correlation& correlation);
 
-  /// In the body. A row is a channel, and a column is an offset from `Offsets`. Loads give the type of the sums.
+  /// In the body. A row is a channel, and a column is an offset from `Offsets`. Loads of the factors give their type.
   struct Operands {
     Matrix input, weights, out;
     /// The terms of this part.
@@ -102,7 +102,8 @@ class CorrelationCode {
   const Target& target;
   /// Of offsets, and of addresses, which on a CPU are as wide as pointers.
   const DType index, address;
-  const DType type;
+  /// Of the sums, and of the factors, which differ only if those are pairs.
+  const DType type, factor_type;
   const NumberSlot channels, places;
 
  private:

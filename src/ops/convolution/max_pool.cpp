@@ -6,6 +6,8 @@
 
 #include "base/types.hpp"
 #include "graph/primitive.hpp"
+#include "ops/linalg/team.hpp"
+#include "schedule/choice.hpp"
 #include "schedule/map.hpp"
 
 namespace weft::ops {
@@ -159,6 +161,33 @@ Arrays find_largest(graph::Call& call) {
 
 Array dense(const Array& x) { return view_of(x).layout.is_dense() && view_of(x).layout.offset == 0 ? x : x.copy(); }
 
+/// On a CPU, where a gather is slow: a thread clears an image, and adds each window's number at its place.
+void scatter_back(const Array& values, const Array& places, const Array& result, const Windows& windows) {
+  const DType type = result.dtype();
+  Launch launch(view_of(result).device(), "max_unpool");
+  const std::int64_t lanes = register_lanes(launch.target(), type),
+                     size = element_count(windows.shape({}, &WindowAxis::input));
+  const DType index = std::max(array::index_type(view_of(result)), array::index_type(view_of(values)));
+  const BufferSlot from = launch.buffer(array::for_reading(values), type),
+                   to = launch.buffer(array::for_reading(result), type);
+  const BufferSlot chosen = launch.buffer(array::for_reading(places), places.dtype());
+  const NumberSlot pixels = launch.integer(size, index),
+                   count = launch.integer(values.size() / (result.size() / size), index);
+  launch.depends_on(Schedule::unpool_by_images);
+  launch.run(Extent::of_groups({result.size() / size, 1, 1}, lanes, result.size()), [&] {
+    const Team team(launch.target(), lanes, index);
+    const Value image = group_id(0, index) * *pixels, first = group_id(0, index) * *count;
+    team.share(0, *pixels, [&](const Value& i) { (*to).store(image + i, 0); });
+    team.meet();
+    team.once([&] {
+      loop(first, first + *count, 1, [&](const Value& i) {
+        const Value place = (*chosen).load(i).astype(index);
+        if_(place >= 0, [&] { (*to).store(image + place, (*to).load(image + place) + (*from).load(i)); });
+      });
+    });
+  });
+}
+
 /// Each element of the result adds up what the windows that chose it have, so no two items write one place.
 Arrays spread_back(graph::Call& call) {
   const Windows windows = Windows::from(call.attributes.numbers, 0);
@@ -168,6 +197,11 @@ Arrays spread_back(graph::Call& call) {
   const runtime::Lock lock = form.device->lock();
   const Array values = dense(call.inputs[0]), places = dense(call.inputs[1]);
   const runtime::Block value_block = array::for_reading(values), place_block = array::for_reading(places);
+  const bool scatters = form.device->target.is_cpu && !is_half(form.type);
+  if (is_chosen({Schedule::unpool_by_images, scatters, true})) {
+    scatter_back(values, places, result, windows);
+    return {result};
+  }
   const DType index = std::max(index_for(view_of(result), windows), array::index_type(view_of(values)));
 
   Boxes boxes("max_unpool", result, windows, index);

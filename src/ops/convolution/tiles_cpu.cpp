@@ -90,7 +90,7 @@ class Panels {
                       minimum(*code_.channels - left, columns),
                       top,
                       minimum(*code_.places - top, *height_),
-                      Matrix::local(blocking_.depth, columns, code_.type, code_.address),
+                      Matrix::local(blocking_.depth, columns, code_.factor_type, code_.address),
                       Matrix::local(blocking_.height + lanes, columns, code_.type, code_.address),
                       trace::Memory::local(blocking_.height + lanes, index),
                       trace::Memory::local(blocking_.depth + lanes, index)};

@@ -2,6 +2,7 @@
 #include <weft/elementwise.hpp>
 
 #include "ops/matmul/gemm_code.hpp"
+#include "ops/matmul/pairs.hpp"
 #include "schedule/choice.hpp"
 
 namespace weft::ops {
@@ -68,6 +69,14 @@ Candidate by_rows(const Product& product, std::int64_t lanes, bool transposes) {
           product.c.count() * m >= least_rows};
 }
 
+/// Packing both factors must be a small part of the work.
+bool gains_from_pairs(const Product& product) {
+  constexpr std::int64_t least_extent = 32;
+  return product.c.device().target.bf16_dots && product.a.view.type == bf16 && product.b.view.type == bf16 &&
+         product.c.view.type == f32 && product.whole_k == 0 &&
+         std::min({product.m(), product.n(), product.k()}) >= least_extent;
+}
+
 void gemm_on_cpu(Product& product) {
   const std::int64_t lanes = register_lanes(product.c.device().target, product.c.view.type);
   const bool transposes = is_better_transposed(product, lanes);
@@ -76,6 +85,11 @@ void gemm_on_cpu(Product& product) {
   if (chosen == Schedule::product_by_dots ? product.n() > product.m() : transposes) product.transpose();
   if (chosen == Schedule::product_by_dots) return gemm_by_dots(product);
   if (chosen == Schedule::product_by_rows) return gemm_by_rows(product);
+  if (gains_from_pairs(product)) {
+    product.a.view = in_pairs(product.a.view, product.a.batch_axes() + 1);
+    product.b.view = in_pairs(product.b.view, product.b.batch_axes());
+    product.meeting = u32;
+  }
   gemm_in_tiles(product);
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/linalg/matrices.hpp"
+#include "ops/matmul/tile.hpp"
 #include "schedule/epilogue.hpp"
 
 namespace weft::ops {
@@ -21,6 +22,9 @@ struct Product {
   enum class Open : std::uint8_t { none, m, k } open = Open::none;
   /// Work on c that the kernel may take in.
   Epilogue* epilogue = nullptr;
+
+  /// The type in which a kernel holds the factors.
+  DType factor_type() const { return holds_pairs(meeting, c.view.type) ? meeting : c.view.type; }
 
   std::int64_t m() const { return c.rows(); }
   std::int64_t n() const { return c.columns(); }

@@ -15,6 +15,7 @@ ProductCode::ProductCode(Launch& launch, const Product& product)
     : target(launch.target()),
       index(std::max(index_type({&product.c, &product.a, &product.b}), array::index_type(product.whole_k))),
       type(product.c.view.type),
+      factor_type(product.factor_type()),
       m(launch.integer(product.m(), index)),
       n(launch.integer(product.n(), index)),
       reads_c(!equals(product.beta, 0)),
@@ -38,7 +39,7 @@ ProductCode::Operands ProductCode::operands(const Value& which) const {
   const auto converted = [&](const MatrixSlots& slots) {
     Matrix matrix = slots.at(batch);
     matrix.meeting = meeting_;
-    matrix.type = type;
+    matrix.type = factor_type;
     return matrix;
   };
   return {c_.at(batch), converted(a_), converted(b_), has_parts_ ? minimum(*k_, *whole_k_ - batch[0] * *k_) : *k_};

@@ -11,7 +11,7 @@ class ProductCode {
  public:
   ProductCode(Launch& launch, const Product& product);
 
-  /// In the body: one product of the batch. Loads give the type of the sums.
+  /// In the body: one product of the batch. Loads of `a` and `b` give the type of the factors.
   struct Operands {
     Matrix c, a, b;
     Value k;
@@ -27,7 +27,7 @@ class ProductCode {
   void finish(const Matrix& c, const Value& place, const Value& sum, const Value& present = true) const;
 
   const Target& target;
-  const DType index, type;
+  const DType index, type, factor_type;
   const NumberSlot m, n;
   const bool reads_c;
 

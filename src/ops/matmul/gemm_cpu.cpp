@@ -25,20 +25,26 @@ struct Blocking {
   std::int64_t columns() const { return std::int64_t{vectors} * lanes; }
 };
 
+/// Whether b comes from beyond the level 2 cache.
+bool is_far(const Target& target, const Product& product) {
+  return product.planned_k() * product.n() * itemsize(product.b.view.type) > 2 * target.cache_bytes[1];
+}
+
 /// Three quarters of the registers hold sums, and the rest the operands of the moment.
 std::array<std::int64_t, 2> choose_tile(const Target& target, const Product& product, std::int64_t lanes) {
   const std::int64_t registers = std::min(target.vector_registers, target.max_registers);
   const std::int64_t sums = registers * 3 / 4 / (is_complex(product.c.view.type) ? 2 : 1);
   const std::int64_t tallest = sums >= 24 ? 8 : 6, m = product.planned_m();
-  // Few rows go in strips of equal height.
-  const std::int64_t rows = m == 1 ? 1 : m > 4 * tallest ? tallest : round_up(ceil_div(m, ceil_div(m, tallest)), 2);
+  // Few rows go in strips of equal height, unless they wait for memory anyway, as a short prompt does for its weights.
+  const bool is_tall = m > 4 * tallest || (m > 4 && is_far(target, product));
+  const std::int64_t rows = m == 1 ? 1 : is_tall ? tallest : round_up(ceil_div(m, ceil_div(m, tallest)), 2);
   const std::int64_t widest = rows == 1 ? sums / 3 : std::min(sums / rows, sums / 6 + 1);
   return {rows, std::clamp<std::int64_t>(product.n() / lanes, 1, std::max<std::int64_t>(widest, 1))};
 }
 
 Blocking choose_blocking(const Target& target, const Product& product) {
   const Matrices &a = product.a, &b = product.b;
-  const DType type = product.c.view.type;
+  const DType type = product.factor_type();
   const std::int64_t m = product.planned_m(), n = product.n(), k = product.planned_k(), bytes = itemsize(type);
   const std::int64_t lanes = lanes_for(target, type, n), level_1 = target.cache_bytes[0] / bytes,
                      level_2 = target.cache_bytes[1] / bytes;
@@ -67,7 +73,7 @@ Blocking choose_blocking(const Target& target, const Product& product) {
           narrow(std::max(most_width / lanes, vectors) * lanes),
           packs_a,
           packs_b,
-          !streams_b && m * (k + n) > level_2 / 2,
+          !streams_b && (m * (k + n) > level_2 / 2 || is_far(target, product)),
           streams_b};
 }
 
@@ -125,10 +131,10 @@ class Block {
     // Packed, b is a column of vectors after another. No pitch is a power of two.
     const std::int64_t b_pitch = blocking_.depth + 1;
     const Matrix b = blocking_.packs_b
-                         ? Matrix::local(blocking_.most_width / lanes * b_pitch, lanes, code_.type, code_.index)
+                         ? Matrix::local(blocking_.most_width / lanes * b_pitch, lanes, code_.factor_type, code_.index)
                          : in_.b;
     const Matrix a =
-        blocking_.packs_a ? Matrix::local(packed_rows, blocking_.depth + lanes, code_.type, code_.index) : in_.a;
+        blocking_.packs_a ? Matrix::local(packed_rows, blocking_.depth + lanes, code_.factor_type, code_.index) : in_.a;
     Value k = trace::constant(0, code_.index);
     while_([&] { return k < in_.k && top_ < bottom_; },
            [&] {

@@ -13,6 +13,9 @@ inline Value multiply_add(const Target& target, const Value& x, const Value& y, 
   return target.fuses(real_type(sum.dtype())) ? fma(x, y, sum) : x * y + sum;
 }
 
+/// Whether factors of this type are pairs of bf16: see `pairs.hpp`. No other product sums u32 in f32.
+inline bool holds_pairs(DType factors, DType sums) { return factors == u32 && sums == f32; }
+
 /// In a kernel's body: sums of outer products. Its user loads the factors, and finishes the totals.
 class RegisterTile {
  public:
@@ -28,9 +31,11 @@ class RegisterTile {
   void add(FunctionRef<Value(std::int64_t row)> left, const Values& right, std::int64_t turn = 0) {
     auto sum = sums_.begin() + turn * size_ % std::ssize(sums_);
     for (std::int64_t row = 0; row < rows_; ++row) {
-      const Value element = left(row).astype(sum->dtype());
+      const bool in_pairs = holds_pairs(right[0].dtype(), sum->dtype());
+      const Value element = in_pairs ? left(row) : left(row).astype(sum->dtype());
       for (const Value& each : right) {
-        *sum = multiply_add(target_, element, each, *sum);
+        *sum = in_pairs ? trace::emit(ir::Op::dot_bf16, f32, {element, each, *sum})
+                        : multiply_add(target_, element, each, *sum);
         ++sum;
       }
     }
