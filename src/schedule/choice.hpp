@@ -34,6 +34,7 @@ enum class Schedule : std::uint8_t {
   radix_sort,
   // Convolutions and pooling.
   convolution_as_product,
+  convolution_by_winograd,
   convolution_by_pixels,
   convolution_in_tiles,
   convolution_in_parts,

@@ -130,6 +130,21 @@ TEST_P(ConvolutionSchedules, TakeWindowsOfOneElementAsProducts) {
   EXPECT_GE(forced.uses(), 3);
 }
 
+TEST(ConvolutionsOf3By3, AreRightInSquaresOfOutputs) {
+  const DeviceScope scope(cpu());
+  const ops::ForcedSchedule forced(Schedule::convolution_by_winograd);
+  check({{2, 6, 7, 9}, {10, 3, 3, 3}, {{1, 1}, {1, 0}, {1, 1}, 2}});
+  check({{1, 70, 4, 3}, {135, 70, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}});
+  check({{3, 2, 3, 131}, {19, 2, 3, 3}, {{1, 1}, {0, 2}, {1, 1}}});
+  EXPECT_GE(forced.uses(), 6);
+
+  const Array x = noise({1, 40, 9, 9}), w = noise({40, 40, 3, 3}, f32, 2), bias = counting({40, 1, 1});
+  const auto layer = [&](const Arrays& in) { return Arrays{nn::relu(nn::convolve(in[0], in[1]) + bias)}; };
+  EXPECT_THAT(compile(layer)({x, w})[0], IsNear(layer({x.astype(f64), w.astype(f64)})[0], 5e-7));
+  x(0, 7, 4, 4) = std::nan("");
+  EXPECT_THAT(sum(isnan(nn::convolve(x, w))), HasElements(40 * 9));
+}
+
 TEST_P(ConvolutionSchedules, SumOverSeveralStretchesBlocksAndParts) {
   check({{1, 70, 5}, {9, 70, 5}, {{1}, {2}, {1}}});
   check({{3, 1, 3001}, {9, 1, 2}, {{1}, {0}, {1}}});

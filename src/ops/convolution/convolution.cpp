@@ -111,7 +111,8 @@ void slide_back(const Convolution& c, const View& output, const View& weights, c
       };
       take(to, first, axis.stride, ceil_div(axis.input - first, axis.stride));
       take(part, last, -apart, last < 0 ? 0 : last / apart + 1);
-      take(from, (first + axis.before - last * axis.dilation) / axis.stride + reach_back(axis).before, 1, 0);
+      const std::int64_t start = (first + axis.before - last * axis.dilation) / axis.stride + reach_back(axis).before;
+      take(from, start, 1, output.shape()[i + 3] - start);
       dilations[i] = apart * axis.dilation / axis.stride;
     }
     if (part.layout.size() == 0) {

@@ -112,6 +112,7 @@ std::int64_t Correlation::work(std::int64_t lanes) const {
 
 void correlate(const Correlation& correlation) {
   if (correlate_as_product(correlation)) return;
+  if (is_chosen(winograd_candidate(correlation))) return correlate_by_winograd(correlation);
   if (const std::int64_t parts = parts_of(correlation); parts > 1) {
     correlate_in_parts(correlation, parts);
   } else {

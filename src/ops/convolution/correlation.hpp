@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ops/linalg/matrices.hpp"
+#include "schedule/choice.hpp"
 #include "schedule/epilogue.hpp"
 
 namespace weft::ops {
@@ -116,6 +117,9 @@ class CorrelationCode {
 /// For many channels. On a CPU lanes run along them, and on a GPU a group takes a square of channels and places.
 void correlate_in_cpu_tiles(const Correlation& correlation);
 void correlate_in_gpu_tiles(const Correlation& correlation);
+/// On a CPU, for windows of 3 x 3 in f32.
+Candidate winograd_candidate(const Correlation& correlation);
+void correlate_by_winograd(const Correlation& correlation);
 /// For few channels, as a depthwise convolution has: lanes run along the places.
 void correlate_by_pixels(const Correlation& correlation);
 

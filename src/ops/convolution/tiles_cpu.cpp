@@ -2,51 +2,20 @@
 // weights, which then stay in the first cache while strips of places meet them in the product's tile of registers. The
 // input is read an element at a time from where it lies, so strides, dilations and small images cost nothing. At the
 // end the sums are transposed into the result.
-#include <limits>
-
-#include "ops/convolution/correlation.hpp"
-#include "ops/linalg/team.hpp"
-#include "ops/matmul/gemm_code.hpp"
+#include "ops/convolution/panels.hpp"
 #include "schedule/choice.hpp"
 
 namespace weft::ops {
 namespace {
 
-constexpr std::int64_t unroll = 4;
-
 /// What the kernel is compiled for.
-struct Blocking {
-  std::int64_t lanes;
-  std::int64_t rows, vectors;  // of the tile of registers
+struct Blocking : PanelTile {
   std::int64_t depth, height;  // the most terms of a stretch, and the most places of a block
   std::int64_t prefetches;     // whether the weights come from beyond the second cache
-
-  std::int64_t columns() const { return vectors * lanes; }
 };
 
-/// The tile that takes the fewest cycles, on a processor that starts two loads and two multiplications in each.
-void choose_tile(const Target& target, const Correlation& c, Blocking& blocking) {
-  constexpr std::int64_t most_rows = 8, least_in_flight = 9;  // each row's address takes a register
-  const std::int64_t registers =
-      std::min(target.vector_registers, target.max_registers) / (is_complex(c.out.type) ? 2 : 1);
-  const std::int64_t places = std::min<std::int64_t>(c.places(), 840);  // which any count of rows divides
-  std::int64_t least = std::numeric_limits<std::int64_t>::max();
-  for (std::int64_t vectors = 1; vectors <= 4; ++vectors) {
-    for (std::int64_t rows = std::min(most_rows, (registers - vectors - 2) / vectors); rows > 0; --rows) {
-      const std::int64_t loads = rows + vectors + 1,
-                         step = 8 * std::max({rows * vectors, loads, least_in_flight}) + loads;
-      const std::int64_t cost = step * ceil_div(places, rows) * ceil_div(c.channels(), vectors * blocking.lanes);
-      if (cost >= least) continue;
-      least = cost;
-      blocking.rows = rows;
-      blocking.vectors = vectors;
-    }
-  }
-}
-
 Blocking choose_blocking(const Target& target, const Correlation& c) {
-  Blocking blocking{lanes_for(target, c.out.type, c.channels()), 1, 1, 0, 0, 0};
-  choose_tile(target, c, blocking);
+  Blocking blocking{PanelTile::choose(target, c, c.places()), 0, 0, 0};
   const std::int64_t row_bytes = blocking.columns() * itemsize(c.out.type);
   // The length of a stretch decides the roundings, so it must not follow the tile, which follows the batch's size.
   blocking.depth = target.local_bytes < 1 << 20 ? 16 : 288;
@@ -106,8 +75,10 @@ class Panels {
              stretch(block, k, minimum(block.in.end - k, *depth_));
              k += *depth_;
            });
-    results_.for_each_run(top, top + block.height,
-                          [&](const Value& first, const Offsets::Point& point) { store(block, first - top, point); });
+    results_.for_each_run(top, top + block.height, [&](const Value& first, const Offsets::Point& point) {
+      store_transposed(code_, block.team, block.sums.from(first - top, 0),
+                       along(block.in.out.from(left, point.offsets[0]), results_), block.width, point.run);
+    });
   }
 
  private:
@@ -160,51 +131,13 @@ class Panels {
   }
 
   void tile(const Block& block, const Value& row, const Value& depth, const Value& is_first) const {
-    const std::int64_t lanes = blocking_.lanes, vectors = blocking_.vectors;
     Values starts;
     for (std::int64_t r = 0; r < blocking_.rows; ++r)
       starts.push_back(block.in.input.offset + block.place_offsets.load(row + r).astype(code_.address));
-    RegisterTile sums(code_.target, blocking_.rows, vectors, code_.type);
-    const auto step = [&](const Value& d, std::int64_t ahead) {
-      const Value offset = block.term_offsets.load(d + ahead).astype(code_.address);
-      const Value first = block.packed.position(d, block.team.lane());
-      Values weights;
-      for (std::int64_t v = 0; v < vectors; ++v)
-        weights.push_back(block.packed.load_at(first + (ahead * vectors + v) * lanes));
-      sums.add([&](std::int64_t r) { return block.in.input.load_at(starts[static_cast<std::size_t>(r)] + offset); },
-               weights);
+    const auto element = [&](std::size_t r, const Value& d, std::int64_t ahead) {
+      return block.in.input.load_at(starts[r] + block.term_offsets.load(d + ahead).astype(code_.address));
     };
-    const Value whole = depth & -unroll;
-    loop(0, whole, unroll, [&](const Value& d) {
-      for (std::int64_t ahead = 0; ahead < unroll; ++ahead) step(d, ahead);
-    });
-    loop(whole, depth, 1, [&](const Value& d) { step(d, 0); });
-
-    Values totals = sums.totals();
-    const Value first = block.sums.position(row, block.team.lane());
-    if_(!is_first, [&] {
-      for (std::size_t i = 0; i < totals.size(); ++i) totals[i] += block.sums.load_at(first + i * lanes);
-    });
-    for (std::size_t i = 0; i < totals.size(); ++i) block.sums.memory.store(first + i * lanes, totals[i]);
-  }
-
-  /// One run of places. The epilogue follows while they are in the cache.
-  void store(const Block& block, const Value& row, const Offsets::Point& point) const {
-    const Matrix to = along(block.in.out.from(block.left, point.offsets[0]), results_);
-    const Value run = point.run.astype(code_.address);
-    block.team.read(block.sums.from(row, 0).T(), block.width.astype(code_.address), run,
-                    [&](const Value& channel, const Value& column, const Value& lane, const Value& sum,
-                        const Value& present) { to.store(channel, column + lane, sum, present); });
-    if (!code_.has_epilogue()) return;
-    const CorrelationCode::Cell cell = code_.cell(to.offset);
-    const Value whole = run & -blocking_.lanes, &lane = block.team.lane();
-    loop(0, block.width, 1, [&](const Value& channel) {
-      const auto at = [&](const Value& column) {
-        code_.finish(cell.row + channel, cell.column + column, to.load(channel, column));
-      };
-      loop(0, whole, blocking_.lanes, [&](const Value& column) { at(column + lane); });
-      if_(block.team.is_among(run - whole), [&] { at(whole + lane); });
-    });
+    blocking_.add(code_, element, block.packed, depth, is_first, block.sums.from(row, 0));
   }
 
   /// With its columns along the last axis of `offsets`.
