@@ -1,4 +1,4 @@
-"""The tiled product, a chain of tasks, and the Cholesky factorisation."""
+"""The tiled product, a chain of tasks, and factorisations."""
 
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -41,3 +41,16 @@ def positive_definite() -> list[np.ndarray]:
 
 for workload in ("cholesky", "tiled_cholesky"):
     eager(workload, positive_definite)(lambda xp, a: xp.linalg.cholesky(a))
+
+
+def general() -> list[np.ndarray]:
+    return [data(1, 1000, 1000).astype(np.float64)]
+
+
+def shifted() -> list[np.ndarray]:
+    return [data(1, N, N) + 128 * np.roll(np.eye(N, dtype=np.float32), 1000, 1), data(2, N, 16)]
+
+
+eager("eigh", lambda: [a + a.T for a in general()])(lambda xp, a: xp.linalg.eigh(a)[0])
+eager("svd", general)(lambda xp, a: xp.linalg.svd(a)[1])
+eager("tiled_solve", shifted)(lambda xp, a, b: xp.linalg.solve(a, b))

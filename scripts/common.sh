@@ -5,7 +5,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.." || exit
 # Debian's and Ubuntu's names.
 build_packages=(g++ cmake ninja-build ccache llvm-19-dev libxxhash-dev libzip-dev nlohmann-json3-dev
   libcli11-dev libdlpack-dev opencl-c-headers ocl-icd-opencl-dev pocl-opencl-icd libopenmpi-dev openmpi-bin libstarpu-dev
-  pkg-config)
+  pkg-config libopenblas0-pthread libhdf5-dev)
 test_packages=(libgtest-dev libgmock-dev mesa-opencl-icd oclgrind clang-19 libamdhip64-dev rocm-device-libs
   python3-venv libeigen3-dev libstb-dev zlib1g-dev dataset-fashion-mnist git dpkg-dev file)
 lint_packages=(clang-format-19 clang-tidy-19 libclang-19-dev shellcheck)
@@ -19,6 +19,7 @@ brew_name() {
     llvm-*-dev) echo llvm ;;
     libxxhash-dev) echo xxhash ;;
     libzip-dev) echo libzip ;;
+    libhdf5-dev) echo hdf5 ;;
     nlohmann-json3-dev) echo nlohmann-json ;;
     libcli11-dev) echo cli11 ;;
     libdlpack-dev) echo dlpack ;;

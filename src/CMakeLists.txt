@@ -33,6 +33,18 @@ else()
 endif()
 set_source_files_properties(io/npz.cpp PROPERTIES COMPILE_DEFINITIONS WEFT_HAS_LIBZIP=${WEFT_HAS_LIBZIP})
 
+# Only HDF5's headers are used, and the name of the library that they belong to. It is loaded at run time.
+find_path(WEFT_HDF5_INCLUDE hdf5.h PATH_SUFFIXES hdf5/serial)
+find_library(WEFT_HDF5_LIBRARY NAMES hdf5_serial hdf5)
+if(WEFT_HDF5_INCLUDE AND WEFT_HDF5_LIBRARY)
+  file(REAL_PATH ${WEFT_HDF5_LIBRARY} hdf5_file)
+  string(REGEX REPLACE "(\\.so\\.[0-9]+)[.0-9]*$" "\\1" hdf5_file ${hdf5_file})
+  set_source_files_properties(io/hdf5_file.cpp PROPERTIES COMPILE_DEFINITIONS WEFT_HDF5_FILE="${hdf5_file}"
+                                                          COMPILE_OPTIONS "-isystem;${WEFT_HDF5_INCLUDE}")
+else()
+  message(STATUS "Left out: HDF5 files, which need its headers")
+endif()
+
 find_path(WEFT_DLPACK_INCLUDE dlpack/dlpack.h)
 # Gives the source WEFT_HAS_DLPACK, and the header.
 function(weft_use_dlpack target source)

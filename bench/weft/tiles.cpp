@@ -16,6 +16,10 @@ int main(int argc, char** argv) {
   } else if (workload == "tiled_cholesky") {
     const auto a = tiles::distribute(input(1, {n, n}) + 128 * eye(n), tile);
     time_weft(workload, [&] { return cholesky(a).gather(); });
+  } else if (workload == "tiled_solve") {
+    const auto a = tiles::distribute(input(1, {n, n}) + 128 * roll(eye(n), 1000, {1}), {512, 512});
+    const auto b = tiles::distribute(input(2, {n, 16}), {512, 16});
+    time_weft(workload, [&] { return solve(a, b).gather(); });
   } else if (workload == "tasks") {
     using Inputs = std::vector<Array>;
     const tiles::Future first = tiles::spawn("first", [](const Inputs&) { return ones({1}); });

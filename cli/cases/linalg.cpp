@@ -49,7 +49,21 @@ void add_spectra(Cases& cases) {
   cases.push_back({"eig", 1e-4, [] { return sum(abs(eig(sample({4, 4})).eigenvectors), 1); }});
 }
 
-const Topics topics{add_products, add_factorisations, add_spectra};
+void add_solvers(Cases& cases) {
+  cases.push_back({"expm", 1e-4, [] { return expm(sample({4, 4})); }});
+  cases.push_back({"cg", 1e-4, [] {
+                     const Array weights = 3 + sample({20});
+                     return cg([&](const Array& x) { return weights * x; }, sample({20}, f32, 2));
+                   }});
+  cases.push_back({"special functions", 2e-5, [] {
+                     const Array x = sample({70});
+                     return erfinv(x / 2) + lgamma(5 + 2 * x) + digamma(3 + x);
+                   }});
+  cases.push_back({"gamma draws", 1e-4, [] { return Rng(1).gamma(2 + sample({70})); }});
+  cases.push_back({"histogram", 0, [] { return histogram(sample({70}), 4, {{-2, 2}}).counts; }});
+}
+
+const Topics topics{add_products, add_factorisations, add_spectra, add_solvers};
 
 }  // namespace
 }  // namespace weft::cli

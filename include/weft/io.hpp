@@ -1,4 +1,4 @@
-// Files: npy, npz and safetensors.
+// Files: npy, npz, safetensors and HDF5.
 //
 // A missing, damaged or unwritable file throws FileError with the path and the cause. Saving replaces a file in one
 // step, so a save that fails leaves the old file whole. An element type that the format lacks throws TypeError.
@@ -23,9 +23,9 @@ void save(const std::filesystem::path& path, const Array& array);
 /// The free text that a safetensors file may hold beside its arrays.
 using Metadata = std::map<std::string, std::string>;
 
-/// The arrays in an npz or safetensors file, whatever its extension; in all the shards that a safetensors index names;
-/// or in the fields of a structured npy file. 8-bit floats are widened to f32. A member that Weft has no type for is
-/// left out, and `Tree::at` then names its type. A file that has only such members throws FileError.
+/// The arrays in an npz, safetensors or HDF5 file, whatever its extension; in all the shards that a safetensors index
+/// names; or in the fields of a structured npy file. 8-bit floats are widened to f32. A member that Weft has no type
+/// for is left out, and `Tree::at` then names its type. A file that has only such members throws FileError.
 Tree load_tree(const std::filesystem::path& path, Device device = default_device());
 
 /// What such a file holds under one name.
@@ -46,8 +46,8 @@ Tree load_members(const std::filesystem::path& path, const std::vector<std::stri
 /// The metadata of a safetensors file, or of an index of shards. No array is read.
 Metadata load_metadata(const std::filesystem::path& path);
 
-/// Writes the format that the extension names: ".npz", which has no bf16 and no metadata, or ".safetensors", which has
-/// no c128. Throws ValueError for a name that the format cannot hold.
+/// Writes the format that the extension names: ".npz", which has no bf16 and no metadata; ".safetensors", which has
+/// no c128; or ".h5" or ".hdf5", with no metadata. Throws ValueError for a name that the format cannot hold.
 void save(const std::filesystem::path& path, const Tree& tree, const Metadata& metadata = {});
 
 }  // namespace weft

@@ -12,9 +12,9 @@
 
 namespace weft {
 
-/// A matrix is singular, is not positive definite, or is not finite where its spectrum is wanted. A CPU throws it from
-/// the call itself. A GPU does not stop to ask: the result holds NaN, and the error comes at the calling thread's next
-/// read of an array or `synchronize`.
+/// A matrix is singular, is not positive definite or is not finite where its spectrum is wanted, or an iteration does
+/// not converge. A CPU throws it from the call itself. A GPU does not stop to ask: the result holds NaN, and the error
+/// comes at the calling thread's next read of an array or `synchronize`.
 struct LinAlgError : ValueError {
   using ValueError::ValueError;
 };
@@ -121,7 +121,7 @@ struct EigResult {
   Array eigenvectors;  // columns of length 1 in the same order, each with any phase
 };
 
-/// Of any square matrix. A real one is treated as complex, so its eigenvalues are real, or conjugate in pairs, only to
+/// Of any square matrix. The real eigenvalues of a real one are exactly real, and the others are conjugate in pairs to
 /// within their errors. Throws LinAlgError for an element that is NaN or infinite.
 EigResult eig(const Array& x);
 
@@ -138,6 +138,14 @@ Array pinv(const Array& x, const Array& rtol);
 Array matrix_rank(const Array& x, std::optional<double> rtol = none, DType type = i64);
 Array matrix_rank(const Array& x, const Array& rtol, DType type = i64);
 
+/// The `x` of least norm among those that make `matmul(a, x) - b` least, for `a` of any shape and rank. `b` is as for
+/// `solve`, and `rtol` and the errors are as for `pinv`.
+Array lstsq(const Array& a, const Array& b);
+Array lstsq(const Array& a, const Array& b, std::optional<double> rtol);
+
+/// The matrix exponential. It waits for the device, to learn how often it must square.
+Array expm(const Array& x);
+
 using weft::LinAlgError;
 using weft::matmul;
 using weft::matmul_into;
@@ -152,7 +160,9 @@ using linalg::EighResult;
 using linalg::EigResult;
 using linalg::eigvals;
 using linalg::eigvalsh;
+using linalg::expm;
 using linalg::inv;
+using linalg::lstsq;
 using linalg::lu;
 using linalg::LUResult;
 using linalg::matrix_rank;

@@ -19,7 +19,10 @@ Array matrix_transpose(const Array& x);
 /// A view of each matrix's diagonal, which can be written through. A positive `offset` is above the main one.
 Array diagonal(const Array& x, std::int64_t offset = 0);
 
-/// The sum of that diagonal, in `type` or as `sum` chooses.
+/// As NumPy's: the matrix that has a vector on that diagonal and zeros elsewhere, or else the `diagonal` of a matrix.
+Array diag(const Array& x, std::int64_t offset = 0);
+
+/// The sum of a diagonal, in `type` or as `sum` chooses.
 Array trace(const Array& x, std::int64_t offset = 0, std::optional<DType> type = none);
 
 /// The sum of products over the last `count` axes of `a` and the first of `b`, or over these pairs of axes. The result
@@ -41,6 +44,9 @@ Array cross(const Array& a, const Array& b, int axis = -1);
 
 /// The matrix of the products of two vectors' elements.
 Array outer(const Array& a, const Array& b);
+
+/// The Kronecker product: a block `a[i] * b` for each element of `a`. The operand of lower rank gets leading axes.
+Array kron(const Array& a, const Array& b);
 
 /// Each square matrix to the power `n`. A negative one starts from `inv(x)`.
 Array matrix_power(const Array& x, std::int64_t n);
@@ -66,8 +72,10 @@ Array matrix_norm(const Array& x, Number ord) = delete;
 }  // namespace linalg
 
 using linalg::cross;
+using linalg::diag;
 using linalg::diagonal;
 using linalg::einsum;
+using linalg::kron;
 using linalg::matrix_norm;
 using linalg::matrix_power;
 using linalg::matrix_transpose;

@@ -78,6 +78,9 @@ class NativeContext {
 
 namespace detail {
 
+/// Whether no other handle, view or pending result has the array's memory, so that a write to it cannot be seen.
+bool is_unshared(const Array& array);
+
 class HostMapping {
  public:
   HostMapping(const Array& array, DType type, bool writes);

@@ -2,13 +2,14 @@
 //
 // Every rank must make the calls that are marked collective, in the same order. If such a call fails on any rank, or
 // the ranks' arguments differ, it throws the same error on all of them. As with MPI's own collectives, one thread at a
-// time may use a communicator.
+// time may use a communicator. A process that no launcher started need not start MPI.
 #pragma once
 
 #include <mpi.h>
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <numbers>
 #include <string>
@@ -49,6 +50,14 @@ class Decomposition {
   Range range(int axis) const;
   Range range(int axis, int rank) const;
 
+  int rank() const;
+  int ranks() const;
+  /// Where this rank stands in the process grid.
+  Shape grid_position() const;
+  /// This rank's part of `points`, the coordinates of the whole array along `axis`, in a shape that broadcasts against
+  /// its block. Throws ShapeError unless that is a vector with one for each index.
+  Array coordinates(int axis, const Array& points) const;
+
  private:
   friend struct detail::Access;
   explicit Decomposition(std::shared_ptr<const detail::DecompositionState> state) : state_(std::move(state)) {}
@@ -77,7 +86,7 @@ class PencilArray {
   const Shape& global_shape() const;
   const Decomposition& decomposition() const;
 
-  /// A copy in memory of its own. A plan accepts copies of its arrays.
+  /// A copy in memory of its own. A plan takes copies of its arrays as it does those.
   PencilArray copy() const;
 
   /// Collective. The whole array, on every rank.
@@ -112,12 +121,24 @@ Array max(const PencilArray& x);
 Array all(const PencilArray& x);
 Array any(const PencilArray& x);
 
+/// Collective. This rank's block, with `widths[axis]` more elements on both sides of each axis, corners included. They
+/// come from whichever ranks hold them. Past the array's ends they wrap around if `periodic`, and are 0 otherwise.
+/// An empty block gets its halo too. Throws ShapeError unless there is a width from 0 to 2^20 for each axis.
+Array with_halo(const PencilArray& x, const Shape& widths, bool periodic = true);
+
+/// Collective. For a loss that has the same value on every rank, the gradient by this rank's `parameters`. Those named
+/// in `shared` are the same on all ranks, and get the sum of all ranks' gradients. Within it, gradients pass through
+/// `Plan::forward(local)`, `Plan::inverse(local)`, `transpose`, `with_halo`, `sum` and `mean`; within
+/// `weft::value_and_grad` those throw. Throws ValueError if the ranks' losses differ.
+std::pair<Array, Tree> value_and_grad(MPI_Comm communicator, const std::function<Array(const Tree&)>& loss,
+                                      const Tree& parameters, const std::vector<std::string>& shared = {});
+
 // For training on many ranks, each with its own examples. The ranks' trees must have the same names, shapes and types.
 
 /// Collective. Rank `root`'s arrays, on the devices of this rank's.
 Tree broadcast(MPI_Comm communicator, const Tree& arrays, int root = 0);
 
-/// Collective. The mean of the ranks' real floating arrays, such as gradients, with the same bits on all. A rank's
+/// Collective. The mean of the ranks' floating arrays, such as gradients, with the same bits on all. A rank's
 /// `weight` is the number of its examples, if those differ. Arrays of other types, such as generators, stay as they
 /// are.
 Tree mean_over_ranks(MPI_Comm communicator, const Tree& arrays, double weight = 1);
@@ -128,6 +149,11 @@ void save(const std::filesystem::path& path, const PencilArray& x);
 /// Collective. Each rank reads its block of an npy file of the decomposition's global shape, whoever wrote it.
 PencilArray load(const std::filesystem::path& path, const Decomposition& decomposition,
                  Device device = default_device());
+
+/// Collective. The same for a dataset of an HDF5 file, whose other datasets stay.
+void save_hdf5(const std::filesystem::path& path, const std::string& dataset, const PencilArray& x);
+PencilArray load_hdf5(const std::filesystem::path& path, const std::string& dataset, const Decomposition& decomposition,
+                      Device device = default_device());
 
 /// What a plan does along one axis. The cosine and sine transforms are those of `fft::dct` and `fft::dst`.
 enum class Transform { none, fft, rfft, dct1, dct2, dct3, dct4, dst1, dst2, dst3, dst4 };
@@ -177,8 +203,8 @@ class Plan {
   PencilArray allocate_input() const;
   PencilArray allocate_output() const;
 
-  /// Collective. They allocate no arrays, and have finished when they return. Throws ValueError unless the arrays came
-  /// from this plan.
+  /// Collective. They take any arrays of the plan's decompositions, allocate nothing for the plan's own, and have
+  /// finished when they return. Throws ValueError for an array of another decomposition.
   void forward(const PencilArray& input, PencilArray& output) const;
   void inverse(const PencilArray& output, PencilArray& input) const;
 

@@ -12,8 +12,10 @@
 #include <weft/fft.hpp>
 #include <weft/gradient.hpp>
 #include <weft/group.hpp>
+#include <weft/hdf5.hpp>
 #include <weft/indexing.hpp>
 #include <weft/io.hpp>
+#include <weft/iterative.hpp>
 #include <weft/jvp.hpp>
 #include <weft/kernel.hpp>
 #include <weft/linalg.hpp>
@@ -33,6 +35,7 @@
 #include <weft/sets.hpp>
 #include <weft/shape.hpp>
 #include <weft/sorting.hpp>
+#include <weft/statistics.hpp>
 #include <weft/transforms.hpp>
 #include <weft/tree.hpp>
 #include <weft/type_info.hpp>

@@ -95,6 +95,8 @@ Array empty_pinned(const Shape& shape, DType type, Device gpu) {
   });
 }
 
+bool detail::is_unshared(const Array& array) { return array::is_sole_handle(array); }
+
 NativeBuffer native_buffer(const Array& array) {
   const array::View& view = view_of(array, "native_buffer");
   const runtime::Lock lock = view.device().lock();

@@ -30,6 +30,14 @@ class VendorLibrary {
     return function != nullptr;
   }
 
+  /// Calls a function that takes just these types, and gives its status.
+  template <class... Arguments>
+  int call(const std::string& symbol, Arguments... arguments) const {
+    int (*function)(Arguments...) = nullptr;
+    bind(function, symbol);
+    return function(arguments...);
+  }
+
  private:
   [[noreturn]] void missing(const std::string& symbol) const;
 

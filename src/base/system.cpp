@@ -150,7 +150,7 @@ bool is_main_thread() {
 
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)()) { pthread_atfork(before, in_parent, in_child); }
 
-std::thread start_thread(std::function<void()> body) {
+void without_signals(const std::function<void()>& work) {
   struct Blocked {
     Blocked() {
       sigset_t all;
@@ -161,7 +161,13 @@ std::thread start_thread(std::function<void()> body) {
     ~Blocked() { pthread_sigmask(SIG_SETMASK, &before, nullptr); }
     sigset_t before{};
   } const inherited;
-  return std::thread(std::move(body));
+  work();
+}
+
+std::thread start_thread(std::function<void()> body) {
+  std::thread thread;
+  without_signals([&] { thread = std::thread(std::move(body)); });
+  return thread;
 }
 
 bool make_private_folder(const std::string& path) {

@@ -40,7 +40,10 @@ bool is_main_thread();
 /// Has `fork` call these before it, and after it in each process.
 void at_fork(void (*before)(), void (*in_parent)(), void (*in_child)());
 
-/// A thread that takes none of the signals that are sent to the process. Throws std::system_error.
+/// Calls `work` so that the threads which it starts take none of the signals that are sent to the process.
+void without_signals(const std::function<void()>& work);
+
+/// One such thread. Throws std::system_error.
 std::thread start_thread(std::function<void()> body);
 
 /// Makes the folder, for this user alone, if it is missing. False unless it is this user's and no other can write it.

@@ -29,6 +29,9 @@ Content npy_content(const Array& array);
 void read_npz(const Path& path, Members& members);
 void write_npz(const Path& path, const Tree& tree);
 
+void read_hdf5(const Path& path, Members& members);
+void write_hdf5(const Path& path, const Tree& tree);
+
 /// With `only`, the file is a shard, which must have those names and is read for no other.
 void read_safetensors(const Path& path, Members& members, const std::set<std::string>* only = nullptr);
 Metadata read_safetensors_metadata(const Path& path);

@@ -10,7 +10,7 @@ namespace {
 using io::call;
 using io::Path;
 
-enum class Format { npy, npz, safetensors, index, unknown };
+enum class Format { npy, npz, safetensors, index, hdf5, unknown };
 
 /// By the first bytes. Throws FileError for the kinds of file that people mistake for these formats.
 Format format_of_content(const Path& path) {
@@ -18,6 +18,7 @@ Format format_of_content(const Path& path) {
   if (file.left() == 0) fail<FileError>("it is empty");
   const std::string start = file.read_text(std::min<std::uint64_t>(file.left(), 32), "the start");
   if (start.starts_with(io::npy_magic)) return Format::npy;
+  if (start.starts_with("\x89HDF\r\n\x1A\n") || start.starts_with("MATLAB 7.3 MAT-file")) return Format::hdf5;
   // Before the signatures below, which the length of a safetensors header may resemble.
   if (start.size() > 8 && start.compare(4, 4, std::string(4, '\0')) == 0 && start[8] == '{') return Format::safetensors;
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::npz;
@@ -36,6 +37,7 @@ Format format_of_name(const Path& path) {
   for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   if (extension == ".npy") return Format::npy;
   if (extension == ".npz") return Format::npz;
+  if (extension == ".h5" || extension == ".hdf5") return Format::hdf5;
   return extension == ".safetensors" ? Format::safetensors : Format::unknown;
 }
 
@@ -43,7 +45,8 @@ Format format_of_name(const Path& path) {
 Format format_to_read(const Path& path) {
   const Format format = format_of_content(path);
   const bool is_unsure = format == Format::unknown || format == Format::index;
-  return is_unsure && format_of_name(path) == Format::safetensors ? Format::safetensors : format;
+  const Format named = format_of_name(path);
+  return is_unsure && (named == Format::safetensors || named == Format::hdf5) ? named : format;
 }
 
 void read_members(const Path& path, io::Members& members) {
@@ -56,8 +59,10 @@ void read_members(const Path& path, io::Members& members) {
       return io::read_safetensors(path, members);
     case Format::index:
       return io::read_shards(path, members);
+    case Format::hdf5:
+      return io::read_hdf5(path, members);
     case Format::unknown:
-      fail<FileError>("it is neither an npz nor a safetensors file");
+      fail<FileError>("it is neither an npz nor a safetensors file, nor one of HDF5");
   }
 }
 
@@ -81,6 +86,7 @@ void write(const Path& path, io::Content content) {
 void io::check_npy_signature(const Path& path) {
   const Format format = format_of_content(path);
   if (format == Format::npz || format == Format::safetensors) fail<FileError>("it holds named arrays; use load_tree");
+  if (format == Format::hdf5) fail<FileError>("it is an HDF5 file; use load_hdf5 or load_tree");
 }
 
 void io::check_safetensors_signature(const Path& path) {
@@ -140,9 +146,11 @@ void save(const Path& path, const Tree& tree, const Metadata& metadata) {
     }
     const Format format = format_of_name(path);
     if (format == Format::safetensors) return write(path, io::safetensors_content(tree, metadata));
-    if (format != Format::npz) fail<FileError>("a Tree needs the extension .npz or .safetensors");
-    if (!metadata.empty()) fail<ValueError>("npz holds no metadata; use safetensors");
-    io::write_npz(path, tree);
+    if (format != Format::npz && format != Format::hdf5)
+      fail<FileError>("a Tree needs the extension .npz or .safetensors, or .h5 for HDF5");
+    if (!metadata.empty())
+      fail<ValueError>(format == Format::npz ? "npz" : "HDF5", " holds no metadata; use safetensors");
+    (format == Format::npz ? io::write_npz : io::write_hdf5)(path, tree);
   });
 }
 

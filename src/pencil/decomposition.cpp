@@ -57,4 +57,25 @@ Range Decomposition::range(int axis, int rank) const {
   return range_of(state.blocks.of(rank), axis);
 }
 
+int Decomposition::rank() const { return Access::state(*this).team->rank(); }
+int Decomposition::ranks() const { return Access::state(*this).team->size(); }
+
+Shape Decomposition::grid_position() const {
+  const Blocks& blocks = Access::state(*this).blocks;
+  Shape position;
+  for (std::size_t i = 0; i < blocks.grid.size(); ++i) position.push_back(rank() / blocks.stride(i) % blocks.grid[i]);
+  return position;
+}
+
+Array Decomposition::coordinates(int axis, const Array& points) const {
+  Shape shape(global_shape().size(), 1);
+  axis = check_axis("coordinates", axis, shape.size());
+  if (points.shape() != Shape{global_shape()[axis]}) {
+    refuse<ShapeError>("coordinates: axis ", axis, " has ", global_shape()[axis],
+                       " indices, and the points have shape ", points.shape());
+  }
+  shape[axis] = local_shape()[axis];
+  return points(range(axis)).reshape(shape);
+}
+
 }  // namespace weft::pencil

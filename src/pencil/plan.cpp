@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "pencil/gradient.hpp"
 #include "pencil/pipeline.hpp"
 #include "pencil/state.hpp"
 
@@ -40,18 +41,25 @@ struct detail::PlanState {
   Array storage(std::int64_t size) const { return empty({size}, problem.output_type, device); }
   PencilArray allocate(const Side& side) const { return side.array_in(storage(side.room(problem.output_type))); }
 
-  /// Throws ValueError unless this plan made the array, for this side.
-  const ArrayState& own(const PencilArray& array, const Side& side, std::string_view operation) const {
+  /// Throws ValueError unless the array has this side's decomposition, or one that gives this rank the same block.
+  const ArrayState& checked(const PencilArray& array, const Side& side, std::string_view operation) const {
     const ArrayState& state = Access::state(array, operation);
-    const auto is_of = [&](const Side& each) {
-      return &Access::state(state.decomposition) == &Access::state(each.decomposition) && state.storage.has_value();
-    };
-    if (is_of(side)) return state;
-    if (is_of(input) || is_of(output))
-      refuse<ValueError>(operation, ": the plan's ", is_of(input) ? "input" : "output", " was given as its ",
-                         side.name);
-    refuse<ValueError>(operation, ": the ", side.name, " is from another plan, or from none; use allocate_", side.name,
-                       "() of this one");
+    const DecompositionState &given = Access::state(state.decomposition), &wanted = Access::state(side.decomposition);
+    const Side& other = &side == &input ? output : input;
+    if (&given == &Access::state(other.decomposition) && state.storage.has_value())
+      refuse<ValueError>(operation, ": the plan's ", other.name, " was given as its ", side.name);
+    if (given.team != team || given.blocks.global != wanted.blocks.global || given.own.start != wanted.own.start ||
+        given.own.shape != wanted.own.shape) {
+      refuse<ValueError>(operation, ": the ", side.name, " has ", given.blocks.describe(),
+                         given.team != team ? " on another communicator" : "", ", and the plan's has ",
+                         wanted.blocks.describe(), "; use its ", side.name, "_decomposition(), or transpose");
+    }
+    return state;
+  }
+
+  /// Whether the array has the room that the stages need.
+  static bool is_own(const ArrayState& state, const Side& side) {
+    return &Access::state(state.decomposition) == &Access::state(side.decomposition) && state.storage.has_value();
   }
 
   /// `local` as a source that the stages can read.
@@ -67,9 +75,9 @@ struct detail::PlanState {
     return (local.dtype() == side.type ? local : local.astype(side.type)).eval();
   }
 
-  /// `prepare` checks the arguments, and gives the source and the array to fill.
-  template <class Prepare>
-  void run(Side& to, const Prepare& prepare) {
+  /// `prepare` checks the arguments, and gives the source and the array to fill. `finish` runs if all has gone well.
+  template <class Prepare, class Finish>
+  void run(Side& to, const Prepare& prepare, const Finish& finish) {
     Array source;
     const ArrayState* destination = nullptr;
     team->begin([&] {
@@ -79,21 +87,59 @@ struct detail::PlanState {
     });
     Trouble trouble;
     to.pipeline.run(source, destination->local, destination->storage, work, trouble);
+    trouble.attempt(finish);
     team->agree(trouble);
   }
 
   void run(const PencilArray& source, const Side& from, const PencilArray& destination, Side& to) {
-    run(to, [&] { return std::pair(own(source, from, to.operation).local, &own(destination, to, to.operation)); });
+    PencilArray spare;
+    const auto prepare = [&] {
+      const ArrayState &given = checked(source, from, to.operation), &wanted = checked(destination, to, to.operation);
+      if (!is_own(wanted, to)) {
+        if (wanted.local.dtype() != to.type)
+          refuse<TypeError>(to.operation, ": the ", to.name, " is ", wanted.local.dtype(), " and the plan's is ",
+                            to.type);
+        if (!wanted.local.writable()) refuse<ValueError>(to.operation, ": the ", to.name, " is a read-only view");
+        spare = allocate(to);
+      }
+      const ArrayState& target = spare.has_value() ? Access::state(spare, to.operation) : wanted;
+      if (is_own(given, from)) return std::pair(given.local, &target);
+      const Array local = fitted(given.local, from, to.operation);
+      return std::pair(shares_memory(local, target.storage) ? local.copy().eval() : local, &target);
+    };
+    run(to, prepare, [&] {
+      if (spare.has_value()) destination.local().assign(spare.local());
+    });
   }
 
   PencilArray run(const Array& local, const Side& from, Side& to) {
     PencilArray result;
-    run(to, [&] {
+    const auto prepare = [&] {
       Array source = fitted(local, from, to.operation);
       result = allocate(to);
       return std::pair(source, &Access::state(result, to.operation));
-    });
+    };
+    run(to, prepare, [] {});
     return result;
+  }
+
+  /// A block of one side, times its `adjoint_weights` to the power of 1 or -1.
+  Array weighted(Array block, const Side& side, double power) const {
+    const auto axes = static_cast<int>(problem.transforms.size());
+    for (int axis = 0; axis < axes; ++axis) {
+      std::vector<double> weights(side.decomposition.global_shape()[axis]);
+      for (std::int64_t i = 0; i < std::ssize(weights); ++i) {
+        const AdjointWeights both = adjoint_weights(problem.transforms[axis], i, problem.input_shape[axis]);
+        weights[i] = std::pow(&side == &input ? both.of_input : both.of_output, power);
+      }
+      block = block * side.decomposition.coordinates(axis, real_numbers(weights));
+    }
+    return block;
+  }
+
+  Array real_numbers(const std::vector<double>& numbers) const {
+    if (problem.input_type == f64 || problem.input_type == c128) return asarray(numbers, device);
+    return asarray(std::vector<float>(numbers.begin(), numbers.end()), device);
   }
 
   std::shared_ptr<Team> team;
@@ -103,6 +149,20 @@ struct detail::PlanState {
   Side input, output;
   Workspace work = {};
 };
+
+namespace {
+
+/// With a derivative, if one is being taken. The adjoint of each direction is the other, between weights.
+PencilArray transformed(const std::shared_ptr<detail::PlanState>& plan, const Array& local, Side& from, Side& to) {
+  if (!is_differentiating()) return plan->run(local, from, to);
+  const auto transposed = [plan, &from, &to, power = &from == &plan->input ? 1 : -1](const Array& cotangent) {
+    return plan->weighted(plan->run(plan->weighted(cotangent, to, power), to, from).local(), from, power);
+  };
+  const auto forward = [plan, &from, &to](const Array& block) { return plan->run(block, from, to).local(); };
+  return {to.decomposition, linear_collective(local, forward, transposed)};
+}
+
+}  // namespace
 
 Plan::Plan(MPI_Comm communicator, const Shape& global, const std::vector<Transform>& transforms, DType type,
            Device device, const Options& options) {
@@ -170,8 +230,12 @@ void Plan::inverse(const PencilArray& output, PencilArray& input) const {
   state().run(output, state().output, input, state().input);
 }
 
-PencilArray Plan::forward(const Array& local) const { return state().run(local, state().input, state().output); }
-PencilArray Plan::inverse(const Array& local) const { return state().run(local, state().output, state().input); }
+PencilArray Plan::forward(const Array& local) const {
+  return transformed(state_, local, state().input, state().output);
+}
+PencilArray Plan::inverse(const Array& local) const {
+  return transformed(state_, local, state().output, state().input);
+}
 
 const Decomposition& Plan::input_decomposition() const { return state().input.decomposition; }
 const Decomposition& Plan::output_decomposition() const { return state().output.decomposition; }
@@ -191,8 +255,7 @@ Array Plan::wavenumbers(int axis, double length) const {
     numbers.push_back(wavenumber(transform, k, problem.input_shape[place], length));
   Shape shape(rank - batch_axes, 1);
   shape[place - batch_axes] = std::ssize(numbers);
-  if (problem.input_type == f64 || problem.input_type == c128) return asarray(numbers, shape, state().device);
-  return asarray(std::vector<float>(numbers.begin(), numbers.end()), shape, state().device);
+  return state().real_numbers(numbers).reshape(shape);
 }
 
 Report Plan::report() const { return {state().output.pipeline.reports(), state().input.pipeline.reports()}; }

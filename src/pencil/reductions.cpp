@@ -2,6 +2,7 @@
 // NaN are the core's, and no rank's answer differs from another's, as MPI_Allreduce would allow.
 #include <functional>
 
+#include "pencil/gradient.hpp"
 #include "pencil/state.hpp"
 
 namespace weft::pencil {
@@ -56,9 +57,27 @@ Array total(std::string_view name, const PencilArray& x, Array (*function)(const
       [&](const Array& results) { return function(results).astype(type); });
 }
 
+bool needs_derivative(const PencilArray& x) {
+  return is_differentiating() && x.has_value() && x.local().dtype() >= f16;
+}
+
+/// `function`, which is the sum over `divisor`. Every rank uses the result, so every element gets all their cotangents.
+Array with_derivative(Array (*function)(const PencilArray&), const PencilArray& x, std::int64_t divisor) {
+  const Decomposition& parts = x.decomposition();
+  const auto transposed = [parts, divisor](const Array& cotangent) {
+    const Decomposition one_each =
+        Access::decomposition(Access::state(parts).team, {{parts.ranks()}, {0}, {parts.ranks()}});
+    const Array all = sum(PencilArray(one_each, cotangent.reshape({1})));
+    return broadcast_to(all.astype(std::max(all.dtype(), f32)) / static_cast<double>(divisor), parts.local_shape());
+  };
+  return linear_collective(x.local(), [=](const Array& local) { return function({parts, local}); }, transposed);
+}
+
 }  // namespace
 
-Array sum(const PencilArray& x) { return total("sum", x, weft::sum); }
+Array sum(const PencilArray& x) {
+  return needs_derivative(x) ? with_derivative(sum, x, 1) : total("sum", x, weft::sum);
+}
 Array prod(const PencilArray& x) { return total("prod", x, weft::prod); }
 Array min(const PencilArray& x) { return reduce("min", x, weft::min); }
 Array max(const PencilArray& x) { return reduce("max", x, weft::max); }
@@ -68,6 +87,7 @@ Array any(const PencilArray& x) { return reduce("any", x, weft::any); }
 Array mean(const PencilArray& x) {
   const DType type = Access::state(x, "mean").local.dtype();
   const std::int64_t count = product(x.global_shape());
+  if (needs_derivative(x)) return with_derivative(mean, x, count);
   return reduce(
       "mean", x,
       [](const Array& block) {

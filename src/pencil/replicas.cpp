@@ -41,7 +41,7 @@ std::string describe(std::string_view operation, const Tree& arrays) {
 
 std::optional<DType> type_of_sum(DType type) {
   if (type == f16 || type == bf16) return f32;
-  return type == f32 || type == f64 ? std::optional(type) : none;
+  return type >= f32 ? std::optional(type) : none;
 }
 
 }  // namespace
@@ -89,13 +89,13 @@ Tree mean_over_ranks(MPI_Comm communicator, const Tree& arrays, double weight) {
 
   std::map<DType, const std::byte*> next;
   for (auto& entry : sums) {
-    const DType type = entry.first;
+    const DType type = entry.first == f32 || entry.first == c64 ? f32 : f64;  // of the parts
     in_pieces(entry.second, [&](std::byte* first, int count) {
       MPI_Reduce(team->rank() == 0 ? MPI_IN_PLACE : first, first, count / itemsize(type),
                  type == f32 ? MPI_FLOAT : MPI_DOUBLE, MPI_SUM, 0, team->communicator());
       MPI_Bcast(first, count, MPI_BYTE, 0, team->communicator());
     });
-    next[type] = entry.second.data();
+    next[entry.first] = entry.second.data();
   }
   Tree means = arrays;
   team->together([&] {

@@ -1,9 +1,11 @@
 #include "pencil/team.hpp"
 
 #include <array>
+#include <cstdlib>
 #include <functional>
 #include <new>
 #include <weft/error.hpp>
+#include <weft/process.hpp>
 
 namespace weft::pencil {
 namespace {
@@ -17,7 +19,15 @@ bool has_finalized() {
 void check_running() {
   int initialized = 0;
   MPI_Initialized(&initialized);
-  if (initialized == 0) throw ValueError("pencil: MPI is not running; call MPI_Init first");
+  if (initialized == 0) {
+    // Finalising at exit would make a rank that leaves early wait for the others, so only a lone process is served.
+    if (local_rank()) throw ValueError("pencil: MPI is not running; call MPI_Init first, or make a tiles::Runtime");
+    int provided = 0;
+    MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided);
+    std::atexit([] {
+      if (!has_finalized()) MPI_Finalize();
+    });
+  }
   if (has_finalized()) throw ValueError("pencil: MPI is not running; MPI_Finalize has been called");
 }
 
@@ -60,6 +70,8 @@ std::string encode(const std::exception_ptr& error) {
     return encode(std::make_exception_ptr(OutOfMemory("pencil: the host's memory is used up")));
   } catch (const std::exception& known) {
     return Errors::index_of(known) + std::string(known.what());
+  } catch (...) {
+    return encode(std::make_exception_ptr(Error("pencil: something was thrown that is no std::exception")));
   }
 }
 
@@ -97,6 +109,16 @@ Team::~Team() {
 }
 
 void Team::agree(const Trouble& trouble, const std::string& call) const {
+  thrown_.reset();
+  try {
+    compare(trouble, call);
+  } catch (const std::exception& error) {
+    thrown_ = error.what();
+    throw;
+  }
+}
+
+void Team::compare(const Trouble& trouble, const std::string& call) const {
   check_running();
   // The largest of a number and of its complement show whether all ranks have the same.
   const auto hash = static_cast<std::int64_t>(std::hash<std::string>()(call));

@@ -7,6 +7,7 @@
 #include <exception>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -39,7 +40,7 @@ class Trouble {
 /// different ones still meet, and can be told so. MPI's errors on it end the job.
 class Team {
  public:
-  /// Collective. Throws ValueError unless MPI is running and this is an ordinary communicator.
+  /// Collective. Throws ValueError unless MPI is running or can be started, and this is an ordinary communicator.
   static std::shared_ptr<Team> of(MPI_Comm communicator);
 
   explicit Team(MPI_Comm communicator);
@@ -53,6 +54,9 @@ class Team {
 
   /// Collective. Throws on every rank the error of the first that has one, or ValueError if their `call`s differ.
   void agree(const Trouble& trouble, const std::string& call = {}) const;
+
+  /// Whether the last `agree` threw this error, so that every rank has it already.
+  bool has_thrown(const std::exception& error) const { return thrown_ == error.what(); }
 
   /// Collective. Runs `work` on each rank, and then agrees.
   template <class Work>
@@ -82,6 +86,7 @@ class Team {
   std::int64_t next_plan() { return ++plans_; }
 
  private:
+  void compare(const Trouble& trouble, const std::string& call) const;
   [[noreturn]] void throw_error_of(int rank, const std::exception_ptr& error) const;
 
   MPI_Comm communicator_ = MPI_COMM_NULL;
@@ -89,6 +94,7 @@ class Team {
   int size_ = 1;
   std::map<std::pair<int, int>, MPI_Comm> lines_;
   std::int64_t plans_ = 0;
+  mutable std::optional<std::string> thrown_;
 };
 
 }  // namespace weft::pencil

@@ -48,6 +48,25 @@ double wavenumber(Transform transform, std::int64_t k, std::int64_t n, double le
   return static_cast<double>(waves) * (2 * std::numbers::pi / length);
 }
 
+AdjointWeights adjoint_weights(Transform transform, std::int64_t index, std::int64_t n) {
+  const auto size = static_cast<double>(n);
+  const double first = index == 0 ? 2 : 1, last = index == n - 1 ? 2 : 1;
+  switch (transform) {
+      // clang-format off
+    case Transform::none: return {1, 1};
+    case Transform::fft: return {1, size};
+    case Transform::rfft: return {1, index == 0 || 2 * index == n ? size : size / 2};
+    case Transform::dct1: return {1 / (first * last), 2 * (size - 1) * first * last};
+    case Transform::dct2: return {1, 2 * size * first};
+    case Transform::dst2: return {1, 2 * size * last};
+    case Transform::dct3: return {1 / first, 2 * size};
+    case Transform::dst3: return {1 / last, 2 * size};
+    case Transform::dst1: return {1, 2 * (size + 1)};
+    default: return {1, 2 * size};
+      // clang-format on
+  }
+}
+
 LocalTransform::LocalTransform(const std::vector<Transform>& transforms, const Axes& axes, Direction direction)
     : direction_(direction) {
   for (const int axis : axes) {

@@ -13,6 +13,13 @@ std::string describe(const std::vector<Transform>& transforms);
 /// The wavenumber of mode `k` of a transform of `n` points, on a domain of that length.
 double wavenumber(Transform transform, std::int64_t k, std::int64_t n, double length);
 
+/// A transform's adjoint is its inverse, with its operand and its result multiplied by a weight at each index.
+struct AdjointWeights {
+  double of_input, of_output;
+};
+/// For a transform of `n` points.
+AdjointWeights adjoint_weights(Transform transform, std::int64_t index, std::int64_t n);
+
 enum class Direction : std::uint8_t { forward, inverse };
 
 /// The transforms along some axes, from one view into another. The two are the same or share no memory, but of a real

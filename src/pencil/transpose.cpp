@@ -1,5 +1,6 @@
 // Global transposes, gathers and scatters.
 #include "pencil/exchange.hpp"
+#include "pencil/gradient.hpp"
 #include "pencil/state.hpp"
 
 namespace weft::pencil {
@@ -41,7 +42,7 @@ void check_fit(std::string_view operation, const Shape& source_shape, const Arra
   if (source.device() != block.device())
     refuse<DeviceError>(operation, ": the source is on ", source.device(), " and the target on ", block.device());
   if (!block.writable()) refuse<ValueError>(operation, ": the target is a read-only view");
-  check_no_gradient(source, cat("pencil::", operation));
+  if (operation != "transpose" || !is_differentiating()) check_no_gradient(source, cat("pencil::", operation));
 }
 
 /// The boxes of an array that is whole on `root`, or on every rank if there is none.
@@ -70,6 +71,15 @@ Array gather_on(std::optional<int> root, const PencilArray& array) {
   return !root || *root == x.team.rank() ? whole.array : Array();
 }
 
+BlockFunction transposition(const Decomposition& from, const Decomposition& to, Method method) {
+  return [=](const Array& local) {
+    PencilArray moved;
+    Access::state(to).team->together([&] { moved = PencilArray(to, local.dtype(), local.device()); });
+    transpose({from, local}, moved, method);
+    return moved.local();
+  };
+}
+
 }  // namespace
 
 Array PencilArray::gather() const { return gather_on(std::nullopt, *this); }
@@ -95,6 +105,11 @@ void transpose(const PencilArray& source, const PencilArray& target, Method meth
     check_fit("transpose", from.blocks.global, from.block.array, to);
     return cat("transpose from ", from.describe(), " to ", to.describe(), " by method ", static_cast<int>(method));
   });
+  if (is_differentiating() && source.local().dtype() >= f16) {
+    const Decomposition &before = source.decomposition(), &after = target.decomposition();
+    return target.local().assign(
+        linear_collective(source.local(), transposition(before, after, method), transposition(after, before, method)));
+  }
   const Opened from(source, "transpose"), to(target, "transpose");
   move_along(team, Route::between(team, from.blocks, to.blocks), from.block, to.block, method);
 }

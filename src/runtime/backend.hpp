@@ -17,6 +17,7 @@
 #include "base/mutex.hpp"
 #include "ir/ir.hpp"
 #include "passes/target.hpp"
+#include "runtime/solver_library.hpp"
 
 namespace weft::runtime {
 
@@ -155,6 +156,9 @@ class Driver {
   virtual bool has_gemm() const { return false; }
   /// Queues the product on it, unless it does not take the type or the layout.
   virtual bool gemm(const Gemm& /*product*/) { return false; }
+
+  /// Its library of factorisations, which the first call loads. Null if there is none.
+  virtual SolverLibrary* solvers() const { return nullptr; }
 
   /// What it queues at less cost as one sequence than one by one.
   enum class Sequences : std::uint8_t { none, launches, launches_and_products };

@@ -43,10 +43,7 @@ TiledArray distribute(const Array& array, const Shape& tile) {
   check_no_gradient(array, "tiles::distribute");
   const Tiling tiling("distribute", array.shape(), tile);
   return build("distribute", tiling, array.dtype(), [&](Engine& engine, const Dealer& dealer, const Shape& index) {
-    const auto take = [&](const Arrays&) {
-      const Array part = view_of(array, tiling.block(index));
-      return part.device() == default_device() ? part.copy() : part.to(default_device());
-    };
+    const auto take = [&](const Arrays&) { return copy_on_default_device(view_of(array, tiling.block(index))); };
     return engine.run_now({"distribute", index, dealer.place(index), take});
   });
 }

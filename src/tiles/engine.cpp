@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <weft/creation.hpp>
 
 #include "tiles/execution.hpp"
 #include "tiles/peers.hpp"
@@ -82,8 +83,11 @@ Future Engine::new_future(const Task& task) {
   }
   history_->add(static_cast<std::uint64_t>(task.place.rank) << 32 | task.inputs.size());
   for (const Future& input : task.inputs) history_->add(Access::node(input)->number);
+  ++tasks_;
+  std::uint64_t turn = task.turn == Turn::with_inputs && !task.inputs.empty() ? 0 : tasks_;
+  for (const Future& input : task.inputs) turn = std::max(turn, Access::node(input)->turn);
   Future future;
-  Access::node(future) = std::make_shared<Node>(Node{serial_, ++tasks_, task.place, task.tile.has_value()});
+  Access::node(future) = std::make_shared<Node>(Node{serial_, tasks_, task.place, task.tile.has_value(), turn});
   return future;
 }
 
@@ -92,7 +96,8 @@ std::shared_ptr<Visit> Engine::bring(const std::shared_ptr<Node>& node, int rank
   if (own != owner && own != rank) return nullptr;
   if (!node->visit && node->sent_to.empty()) copied_.push_back(node);
   if (own == rank) {
-    if (!node->visit) node->visit = std::make_shared<Visit>(own == owner ? node->result : peers_->receive(owner));
+    if (!node->visit)
+      node->visit = std::make_shared<Visit>(own == owner ? node->result : peers_->receive(owner), workshop_->store);
     return node->visit;
   }
   if (std::ranges::count(node->sent_to, rank) == 0) {
@@ -126,12 +131,50 @@ Future Engine::submit(Task task) {
   Node& node = *Access::node(future);
   Signal done = graph_->new_signal();
   node.result = std::make_shared<Result>(done);
-  auto execution =
-      std::make_unique<Execution>(*workshop_, std::move(task), node.number, std::move(operands), node.result);
+  std::vector<Signal> turns;
+  turns.reserve(operands.size());
+  for (const Execution::Input& operand : operands) turns.push_back(operand.visit->result().turn(*graph_));
+  auto execution = std::make_unique<Execution>(*workshop_, std::move(task), node, std::move(operands));
+  execution->inputs = std::move(turns);
   execution->output = std::move(done);
   workshop_->monitor.submitted();
   workshop_->backlog.add();
   graph_->add(std::move(execution));
+  return future;
+}
+
+// The task itself gives nothing. It leaves its arrays for one more task each, on the same rank, to hand on.
+std::vector<Future> Engine::submit_many(Task task, int count, std::function<Arrays(const Arrays&)> body) {
+  const auto made = std::make_shared<Arrays>();
+  task.body = [made, count, body = std::move(body), foreign = task.care == Care::foreign](const Arrays& in) {
+    Arrays values = body(in);
+    if (std::ssize(values) != count)
+      throw ValueError(
+          cat("its body gave ", values.size(), values.size() == 1 ? " array" : " arrays", ", not ", count));
+    for (Array& value : values) {
+      if (!value.has_value()) throw ValueError("its body gave an Array that holds nothing");
+      if (foreign) value = copy_on_default_device(value);
+    }
+    eval_together(values);
+    *made = std::move(values);
+    return weft::empty({0}, u8);
+  };
+  Task pick{task.name, task.tile, task.place, {}, {}, Care::view, Turn::urgent};
+  pick.inputs = {submit(std::move(task))};
+  std::vector<Future> futures;
+  for (int i = 0; i < count; ++i) {
+    pick.body = [made, i](const Arrays&) { return std::move((*made)[i]); };
+    futures.push_back(submit(pick));
+  }
+  return futures;
+}
+
+Future Engine::refer(const Task& task, std::function<Array(Device)> read, std::int64_t bytes) {
+  const std::lock_guard lock(mutex_);
+  Future future = new_future(task);
+  if (task.place.rank != world_.rank) return future;
+  const auto result = Access::node(future)->result = std::make_shared<Result>(nullptr);
+  result->set(std::move(read), bytes);
   return future;
 }
 
@@ -141,7 +184,7 @@ Future Engine::run_now(Task task) {
   if (task.place.rank != world_.rank) return future;
   Node& node = *Access::node(future);
   node.result = std::make_shared<Result>(nullptr);
-  Execution(*workshop_, std::move(task), node.number, {}, node.result).run_here();
+  Execution(*workshop_, std::move(task), node, {}).run_here();
   return future;
 }
 

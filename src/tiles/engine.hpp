@@ -44,6 +44,12 @@ class Engine {
 
   Future submit(Task task);
 
+  /// Submits `task` with a body that gives `count` arrays, in place of its own.
+  std::vector<Future> submit_many(Task task, int count, std::function<Arrays(const Arrays&)> body);
+
+  /// A future whose value is in a file, and is read at each use. Only the place of `task` counts.
+  Future refer(const Task& task, std::function<Array(Device)> read, std::int64_t bytes);
+
   /// Runs a task that has no inputs before it returns, so that its body may use what the caller holds.
   Future run_now(Task task);
 

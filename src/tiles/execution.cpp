@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <weft/native.hpp>
 
 #include "tiles/text.hpp"
 
@@ -21,18 +22,15 @@ void discard_faults(Device device) {
 
 }  // namespace
 
-Execution::Execution(Workshop& workshop, Task task, std::uint64_t number, std::vector<Input> operands,
-                     std::shared_ptr<Result> result)
+Execution::Execution(Workshop& workshop, Task task, const Node& node, std::vector<Input> operands)
     : workshop_(workshop),
       task_(std::move(task)),
-      number_(number),
+      number_(node.number),
       operands_(std::move(operands)),
-      result_(std::move(result)) {
+      result_(node.result) {
+  writes_first = task_.updates && Access::node(task_.inputs[0]).use_count() == 1;
   task_.inputs.clear();
-  order = task_.urgent ? number : number | std::uint64_t{1} << 63;
-  for (const Input& operand : operands_) {
-    if (Signal pending = operand.visit->result().pending()) inputs.push_back(std::move(pending));
-  }
+  order = {task_.turn == Turn::urgent ? 0 : node.turn, node.number};
 }
 
 std::string Execution::title() const { return task_.tile ? task_.name + ' ' + to_string(*task_.tile) : task_.name; }
@@ -42,36 +40,49 @@ std::optional<std::size_t> Execution::device_of_largest_input() const {
   std::optional<std::size_t> holder;
   std::int64_t most = -1;
   for (const Input& operand : operands_) {
-    const Array& value = operand.visit->result().value();
+    const Array value = operand.visit->result().resident();
     if (!value.has_value() || bytes_of(value) <= most) continue;
     most = bytes_of(value);
     holder = std::ranges::find(devices, value.device()) - devices.begin();
+    if (writes_first) break;
   }
   return holder;
 }
 
 void Execution::start(std::unique_ptr<Step> self) noexcept {
-  workshop_.workers.push(std::unique_ptr<Job>(static_cast<Job*>(self.release())), task_.place.devices,
-                         device_of_largest_input());
+  const std::optional<std::size_t> holder = device_of_largest_input();
+  DeviceSet allowed = task_.place.devices;
+  // Any other device would need a copy.
+  if (writes_first && holder && *holder < most_devices && (allowed >> *holder & 1) != 0)
+    allowed = DeviceSet{1} << *holder;
+  workshop_.workers.push(std::unique_ptr<Job>(static_cast<Job*>(self.release())), allowed, holder);
+}
+
+Array Execution::input_on(Device device, std::size_t which) {
+  const auto& [visit, axes] = operands_[which];
+  Array value = task_.care == Care::view ? visit->anywhere(device) : visit->on(device, workshop_.monitor);
+  if (which > 0 || !task_.updates) return rearranged(task_.care == Care::foreign ? value.read_only() : value, axes);
+  if (writes_first) visit->drop();
+  if (weft::detail::is_unshared(value) && value.writable()) return rearranged(value, axes);
+  return rearranged(value, axes).copy().eval();
 }
 
 Array Execution::compute(Device device) {
   const DeviceScope scope(device);
   const bool foreign = task_.care == Care::foreign;
+  workshop_.store.make_room(device);
   Arrays values;
   values.reserve(operands_.size());
-  for (const auto& [visit, axes] : operands_) {
-    const Array value = task_.care == Care::view ? visit->anywhere(device) : visit->on(device, workshop_.monitor);
-    values.push_back(rearranged(foreign ? value.read_only() : value, axes));
-  }
+  for (std::size_t i = 0; i < operands_.size(); ++i) values.push_back(input_on(device, i));
   Array value = task_.body(values);
+  values.clear();
   if (!value.has_value()) throw ValueError("its body gave an Array that holds nothing");
   if (workshop_.world.ranks() > 1 && bytes_of(value) > most_sent_bytes) {
     throw ValueError(cat("its result takes ", bytes_of(value), " bytes, and on several ranks the limit is ",
                          most_sent_bytes, "; use smaller tiles"));
   }
   // Other code may hold what a user's body gave, and write to it later. The copy fuses with any pending work.
-  if (foreign) value = value.device() == device ? value.copy() : value.to(device);
+  if (foreign && !(task_.updates && weft::detail::is_unshared(value))) value = copy_on_default_device(value);
   value.eval();
   if (foreign || workshop_.monitor.is_tracing()) device.synchronize();
   return value;
@@ -106,8 +117,14 @@ void Execution::run(std::size_t device_index) noexcept {
   attempt(device, [&] { monitor.finished(failure_ != nullptr); });
 }
 
+void Execution::publish() {
+  const std::shared_ptr<Result> result = std::move(result_);
+  result->set(std::move(value_), std::move(failure_));
+  workshop_.store.keep(result);
+}
+
 void Execution::finish() noexcept {
-  std::exchange(result_, nullptr)->set(std::move(value_), std::move(failure_));
+  publish();
   end();
   workshop_.backlog.remove();
 }
@@ -115,7 +132,7 @@ void Execution::finish() noexcept {
 void Execution::run_here() {
   const Device device = workshop_.world.devices[std::countr_zero(task_.place.devices)];
   attempt(device, [&] { value_ = compute(device); });
-  result_->set(std::move(value_), std::move(failure_));
+  publish();
 }
 
 }  // namespace weft::tiles::detail

@@ -10,6 +10,7 @@
 #include "tiles/backlog.hpp"
 #include "tiles/monitor.hpp"
 #include "tiles/result.hpp"
+#include "tiles/store.hpp"
 #include "tiles/task.hpp"
 #include "tiles/workers.hpp"
 
@@ -17,10 +18,11 @@ namespace weft::tiles::detail {
 
 /// What a rank's tasks share.
 struct Workshop {
-  explicit Workshop(const World& job) : world(job), monitor(job), workers(job.devices.size()) {}
+  explicit Workshop(const World& job) : world(job), monitor(job), store(job.devices), workers(job.devices.size()) {}
 
   const World& world;
   Monitor monitor;
+  Store store;
   Backlog backlog;
   Workers workers;
 };
@@ -33,8 +35,7 @@ class Execution final : public Job {
   };
 
   /// `operands` stand for the task's inputs.
-  Execution(Workshop& workshop, Task task, std::uint64_t number, std::vector<Input> operands,
-            std::shared_ptr<Result> result);
+  Execution(Workshop& workshop, Task task, const Node& node, std::vector<Input> operands);
 
   void start(std::unique_ptr<Step> self) noexcept override;
   void run(std::size_t device) noexcept override;
@@ -45,7 +46,9 @@ class Execution final : public Job {
 
  private:
   std::optional<std::size_t> device_of_largest_input() const;
+  Array input_on(Device device, std::size_t which);
   Array compute(Device device);
+  void publish();
   /// Calls `action`, and makes what it throws this task's failure, unless there is one already.
   template <class Action>
   void attempt(Device device, const Action& action);

@@ -1,8 +1,10 @@
 // Files that several ranks read or write. A task that meets a FileError gives its message as a report, so that every
 // rank can throw that error, and not TaskFailed.
+#include <bit>
 #include <fstream>
 #include <map>
 #include <weft/creation.hpp>
+#include <weft/hdf5.hpp>
 #include <weft/npy.hpp>
 
 #include "tiles/monitor.hpp"
@@ -67,34 +69,56 @@ void write_trace(const std::filesystem::path& path, const Arrays& events) {
     refuse<FileError>("Runtime::save_trace", "cannot write ", path, ": ", std::generic_category().message(errno));
 }
 
-}  // namespace
+/// What tells whether a file has been changed or replaced.
+std::pair<std::filesystem::file_time_type, std::uintmax_t> stamp_of(const std::filesystem::path& path) {
+  std::error_code gone;
+  return {std::filesystem::last_write_time(path, gone), std::filesystem::file_size(path, gone)};
+}
 
-TiledArray load(const std::filesystem::path& path, const Shape& tile) {
-  const NpyFile file(path);
+/// A File is an NpyFile or an Hdf5Dataset. Tiles that would fill half of their device stay in it.
+template <class File, class... Name>
+TiledArray load_from(const std::filesystem::path& given, const Shape& tile, const Name&... dataset) {
+  const File file(given, dataset...);
   const Tiling tiling("load", file.shape(), tile);
+  const std::filesystem::path path = std::filesystem::absolute(given);
+  const auto read_later = [path, stamp = stamp_of(path), later = std::make_shared<const File>(path, dataset...)](
+                              const Block& block, Device device) {
+    Array tile_read = stamp_of(path) == stamp ? later->read(block.start, block.shape, device) : Array();
+    if (tile_read.has_value() && stamp_of(path) == stamp) return tile_read;
+    refuse<FileError>("load", path, " has changed, and the array was too large to be read at once");
+  };
+  const auto bytes_of = [&](const Shape& index) { return product(tiling.block(index).shape) * itemsize(file.dtype()); };
+  std::map<Place, std::int64_t> shares;
+  const Dealer deal("load", tiling.grid);
+  for (const Shape& index : indices_of(tiling.grid)) shares[deal.place(index)] += bytes_of(index);
+
   return build("load", tiling, file.dtype(), [&](Engine& engine, const Dealer& dealer, const Shape& index) {
     const Block block = tiling.block(index);
-    return engine.run_now(
-        {"load", index, dealer.place(index), [&](const Arrays&) { return file.read(block.start, block.shape); }});
+    Task task{"load", index, dealer.place(index), [&](const Arrays&) { return file.read(block.start, block.shape); }};
+    const World& world = engine.world();
+    const bool stays =
+        task.place.rank == world.rank &&
+        2 * shares[task.place] > world.devices[std::countr_zero(task.place.devices)].capabilities().memory_bytes;
+    if (!stays) return engine.run_now(std::move(task));
+    return engine.refer(task, [=](Device device) { return read_later(block, device); }, bytes_of(index));
   });
 }
 
-void save(const std::filesystem::path& path, const TiledArray& array) {
-  const Tiles& tiles = operand_of("save", array);
+template <class File, class Draft, class... Name>
+void save_to(const std::filesystem::path& path, const Tiles& tiles, const Name&... dataset) {
   Engine& engine = Engine::current("save");
-  if (tiles.type == bf16) refuse<TypeError>("save", "NumPy's format has no bf16; use astype(f32)");
-
-  std::shared_ptr<NpyDraft> draft;
+  std::shared_ptr<Draft> draft;
   const auto begin = [&](const Arrays&) {
-    return report_on([&] { return (draft = std::make_shared<NpyDraft>(path, tiles.shape, tiles.type))->path(); });
+    return report_on(
+        [&] { return (draft = std::make_shared<Draft>(path, dataset..., tiles.shape, tiles.type))->path(); });
   };
   const std::string draft_path = fetch_report("save", engine.run_now({"save", {}, first_device_of(0), begin}));
 
   std::map<int, std::vector<Future>> written;
   for (const Shape& index : indices_of(tiles.grid)) {
-    Body write = [draft_path, start = tiles.block(index).start](const Arrays& in) {
+    Body write = [draft_path, dataset..., start = tiles.block(index).start](const Arrays& in) {
       return report_on([&] {
-        NpyFile(draft_path).write(start, in[0]);
+        File(draft_path, dataset...).write(start, in[0]);
         return "";
       });
     };
@@ -104,13 +128,31 @@ void save(const std::filesystem::path& path, const TiledArray& array) {
   }
   std::vector<Future> flushed;
   for (auto& [rank, reports] : written) {
-    Body flush = after_reports([draft_path] { NpyFile(draft_path).flush(); });
+    Body flush = after_reports([draft_path, dataset...] { File(draft_path, dataset...).flush(); });
     flushed.push_back(
         engine.submit({"save", {}, first_device_of(rank), std::move(flush), std::move(reports), Care::view}));
   }
   // The task alone holds the draft, so that after a failure it is gone before any rank hears of that.
   Body commit = after_reports([draft = std::move(draft)] { draft->commit(); });
   fetch_report("save", engine.submit({"save", {}, first_device_of(0), std::move(commit), flushed, Care::view}));
+}
+
+}  // namespace
+
+TiledArray load(const std::filesystem::path& path, const Shape& tile) { return load_from<NpyFile>(path, tile); }
+
+TiledArray load_hdf5(const std::filesystem::path& path, const std::string& dataset, const Shape& tile) {
+  return load_from<Hdf5Dataset>(path, tile, dataset);
+}
+
+void save(const std::filesystem::path& path, const TiledArray& array) {
+  const Tiles& tiles = operand_of("save", array);
+  if (tiles.type == bf16) refuse<TypeError>("save", "NumPy's format has no bf16; use astype(f32)");
+  save_to<NpyFile, NpyDraft>(path, tiles);
+}
+
+void save_hdf5(const std::filesystem::path& path, const std::string& dataset, const TiledArray& array) {
+  save_to<Hdf5Dataset, Hdf5Draft>(path, operand_of("save_hdf5", array), dataset);
 }
 
 void Runtime::save_trace(const std::filesystem::path& path) const {

@@ -236,7 +236,7 @@ void Graph::add(std::unique_ptr<Step> step) {
   }
   for (std::size_t i = 0; i < count; ++i) {
     handles[i] = (i < reads ? step->inputs[i] : step->output)->data;
-    modes[i] = i < reads ? STARPU_R : STARPU_W;
+    modes[i] = i >= reads ? STARPU_W : i == 0 && step->writes_first ? STARPU_RW : STARPU_R;
   }
   step->task_ = task;
   task->prologue_callback_pop_arg = step.release();

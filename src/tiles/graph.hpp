@@ -39,8 +39,8 @@ class Parcel {
   std::unique_ptr<std::byte, Free> bytes_;
 };
 
-/// A data handle of StarPU's. It is large and slow to register, so it stands for a value only until that is there, and
-/// then serves another.
+/// A data handle of StarPU's. It is large and slow to register, so it stands for a value only while a step makes
+/// or awaits that, and then serves another.
 struct Handle {
   _starpu_data_state* data = nullptr;
   std::atomic<int> raised = 0;  // an int, on which the system can wait directly
@@ -72,6 +72,8 @@ class Step {
   void end();
 
   std::vector<Signal> inputs;
+  /// It writes what the first input stands for, and so waits for the earlier steps that read that too.
+  bool writes_first = false;
   Signal output;
 
  private:

@@ -20,7 +20,7 @@ using Vote = std::array<std::uint64_t, fields>;
 /// Packs on the thread that made the result, which does not have to contend for the device as MPI's thread would.
 class Peers::Dispatch final : public Step {
  public:
-  Dispatch(Peers& peers, std::shared_ptr<const Result> result, std::uint64_t task, int rank, std::int64_t tag)
+  Dispatch(Peers& peers, std::shared_ptr<Result> result, std::uint64_t task, int rank, std::int64_t tag)
       : peers_(peers), result_(std::move(result)), task_(task), rank_(rank), tag_(tag) {}
 
   void start(std::unique_ptr<Step> /*self*/) noexcept override {
@@ -29,7 +29,7 @@ class Peers::Dispatch final : public Step {
     Parcel parcel;
     try {
       parcel = result_->pack();
-      if (!result_->failure()) bytes = bytes_of(result_->value());
+      bytes = result_->bytes();
     } catch (const std::exception& error) {
       parcel = Result::pack({task_, cat("rank ", peers_.world_.rank, " could not send a result: ", error.what())});
     }
@@ -43,7 +43,7 @@ class Peers::Dispatch final : public Step {
 
  private:
   Peers& peers_;
-  std::shared_ptr<const Result> result_;
+  std::shared_ptr<Result> result_;
   std::uint64_t task_;
   int rank_;
   std::int64_t tag_;
@@ -68,10 +68,10 @@ void Peers::close_transfer(std::int64_t tag) {
   backlog_.remove();
 }
 
-void Peers::send(std::shared_ptr<const Result> result, std::uint64_t task, int rank) {
-  Signal pending = result->pending();
+void Peers::send(std::shared_ptr<Result> result, std::uint64_t task, int rank) {
+  Signal turn = result->turn(graph_);
   auto dispatch = std::make_unique<Dispatch>(*this, std::move(result), task, rank, open_transfer(sent_[rank]));
-  if (pending) dispatch->inputs.push_back(std::move(pending));
+  dispatch->inputs.push_back(std::move(turn));
   graph_.add(std::move(dispatch));
 }
 

@@ -39,7 +39,7 @@ class Peers {
   Peers(const World& world, Graph& graph, Monitor& monitor, Backlog& backlog);
 
   /// Sends the result of `task` once it is set. Two ranks list the transfers between them in the same order.
-  void send(std::shared_ptr<const Result> result, std::uint64_t task, int rank);
+  void send(std::shared_ptr<Result> result, std::uint64_t task, int rank);
   std::shared_ptr<Result> receive(int rank);
 
   /// Waits until every rank has called it, for whatever purpose, and gives all the same answer. If they have the same

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <weft/creation.hpp>
 
+#include "tiles/store.hpp"
+
 namespace weft::tiles::detail {
 namespace {
 
@@ -45,9 +47,22 @@ Signal Result::pending() const {
   return is_set_ ? nullptr : signal;
 }
 
+Signal Result::turn(Graph& graph) {
+  Signal signal = turn_.lock();
+  if (!signal) turn_ = signal = graph.new_signal();
+  return signal;
+}
+
 void Result::set(Array value, FailurePtr failure) {
   if (!failure) value_ = std::move(value);
+  if (value_.has_value()) bytes_ = bytes_of(value_);
   failure_ = std::move(failure);
+  is_set_ = true;
+}
+
+void Result::set(Source source, std::int64_t bytes) {
+  source_ = std::move(source);
+  bytes_ = bytes;
   is_set_ = true;
 }
 
@@ -56,12 +71,47 @@ std::int64_t Result::unpack(Parcel parcel) {
   const std::size_t content_bytes = parcel.size() - label.bytes_with_extents();
   if (label.failed_task != 0) {
     const char* const message = reinterpret_cast<const char*>(parcel.data()) + sizeof label;
-    set({}, std::make_shared<Failure>(Failure{label.failed_task, {message, content_bytes}}));
+    set(Array(), std::make_shared<Failure>(Failure{label.failed_task, {message, content_bytes}}));
     return 0;
   }
   parcel_ = std::move(parcel);
-  set({}, nullptr);
+  set(Source(), static_cast<std::int64_t>(content_bytes));
   return static_cast<std::int64_t>(content_bytes);
+}
+
+Array Result::resident() const {
+  const std::lock_guard lock(mutex_);
+  return value_;
+}
+
+Array Result::value(Device device) {
+  const std::lock_guard lock(mutex_);
+  if (parcel_.size() > 0) {
+    value_ = array_in(parcel_, device);
+    parcel_ = {};
+  }
+  return value_.has_value() ? value_ : source_(device);
+}
+
+bool Result::charge(std::shared_ptr<void> charge) {
+  const std::lock_guard lock(mutex_);
+  if (charge_ || !value_.has_value()) return false;
+  charge_ = std::move(charge);
+  return true;
+}
+
+void Result::evict(const std::function<Source(const Array&)>& spill) {
+  const std::lock_guard lock(mutex_);
+  if (value_.has_value()) source_ = spill(value_);
+  value_ = Array();
+  charge_.reset();
+}
+
+void Result::drop() {
+  const std::lock_guard lock(mutex_);
+  value_ = Array();
+  source_ = nullptr;
+  charge_.reset();
 }
 
 Parcel Result::pack(const Failure& failure) {
@@ -70,40 +120,40 @@ Parcel Result::pack(const Failure& failure) {
   return parcel;
 }
 
-Parcel Result::pack() const {
+Parcel Result::pack() {
   if (failure_) return pack(*failure_);
-  const Shape shape = value_.shape();
-  const Label label{0, static_cast<std::uint32_t>(value_.dtype()), static_cast<std::uint32_t>(shape.size())};
-  const auto bytes = static_cast<std::size_t>(bytes_of(value_));
+  const Array elements = value(cpu());
+  const Shape shape = elements.shape();
+  const Label label{0, static_cast<std::uint32_t>(elements.dtype()), static_cast<std::uint32_t>(shape.size())};
+  const auto bytes = static_cast<std::size_t>(bytes_);
   Parcel parcel = labelled(label, bytes);
   std::memcpy(parcel.data() + sizeof label, shape.data(), label.bytes_with_extents() - sizeof label);
-  to_bytes(value_, parcel.data() + label.bytes_with_extents(), bytes);
+  to_bytes(elements, parcel.data() + label.bytes_with_extents(), bytes);
   return parcel;
 }
 
-const Array& Visit::original(Device device) {
-  if (result_->value_.has_value()) return result_->value_;
-  if (copies_.empty()) {
-    copies_.push_back(array_in(result_->parcel_, device));
-    result_->parcel_ = {};  // no other visit has a result from another rank
-  }
-  return copies_.front();
-}
-
 Array Visit::anywhere(Device device) {
-  const std::lock_guard lock(mutex_);
-  return original(device);
+  Array value = result_->value(device);
+  store_.keep(result_);
+  return value;
 }
 
 Array Visit::on(Device device, Monitor& monitor) {
   const std::lock_guard lock(mutex_);
-  Array source = original(device);
-  if (source.device() == device) return source;
   if (const auto copy = std::ranges::find(copies_, device, &Array::device); copy != copies_.end()) return *copy;
+  Array source = anywhere(device);
+  if (source.device() == device) return source;
   const Monitor::Time start = Monitor::now();
-  copies_.push_back(source.to(device));
+  Array copy = source.to(device);
   monitor.copied(source.device(), device, bytes_of(source), start);
-  return copies_.back();
+  if (!store_.is_limited(device)) copies_.push_back(copy);
+  return copy;
+}
+
+void Visit::drop() {
+  const std::lock_guard lock(mutex_);
+  copies_.clear();
+  result_->drop();
 }
 
 }  // namespace weft::tiles::detail

@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -28,54 +29,78 @@ inline constexpr std::int64_t most_sent_bytes = Parcel::most_bytes - 1023;
 
 inline std::int64_t bytes_of(const Array& array) { return array.size() * itemsize(array.dtype()); }
 
-/// A value or a failure, which is set once.
+/// Reads a value that is kept in a file onto a device.
+using Source = std::function<Array(Device)>;
+
+/// A value or a failure, which is set once. The value may be on a device, in a message from another rank, or in a file.
 class Result {
  public:
   /// `signal` is to be raised after it is set. It may be null if that comes before any use.
-  explicit Result(const Signal& signal) : signal_(signal) {}
+  explicit Result(const Signal& signal) : signal_(signal), turn_(signal) {}
 
   /// What to wait for, or null if it is set.
   Signal pending() const;
+  /// What a step that uses it lists among its inputs, so that StarPU puts one that writes it after those that read it.
+  /// For the thread that submits.
+  Signal turn(Graph& graph);
 
   void set(Array value, FailurePtr failure);
+  void set(Source source, std::int64_t bytes);
   /// Sets it from another rank's `pack`, and gives the elements' bytes. It touches no device, which might be busy.
   std::int64_t unpack(Parcel parcel);
 
-  /// Empty for a failure, and for a value from another rank.
-  const Array& value() const { return value_; }
   const FailurePtr& failure() const { return failure_; }
+  std::int64_t bytes() const { return bytes_; }
+  /// The value if it is on a device, and else `Array()`.
+  Array resident() const;
+  /// The value where it is, or else on `device`. One from another rank stays there, and one from a file does not.
+  Array value(Device device);
+
+  /// Holds `charge` for as long as the value is on its device. False if it holds one already, or there is no value.
+  bool charge(std::shared_ptr<void> charge);
+  /// Takes the value off its device. If `spill`, which gives a way to read it again, throws, the value stays.
+  void evict(const std::function<Source(const Array&)>& spill);
+  /// Lets go of the value, which nothing will ask for again.
+  void drop();
 
   /// Throws OutOfMemory, or what reading the value throws.
-  Parcel pack() const;
+  Parcel pack();
   static Parcel pack(const Failure& failure);
 
  private:
-  friend class Visit;
-
-  std::weak_ptr<Handle> signal_;
+  std::weak_ptr<Handle> signal_, turn_;
   std::atomic<bool> is_set_ = false;
+  FailurePtr failure_;
+  std::int64_t bytes_ = 0;
+
+  mutable std::mutex mutex_;  // for the rest, once it is set
   Array value_;
   Parcel parcel_;
-  FailurePtr failure_;
+  Source source_;
+  std::shared_ptr<void> charge_;
 };
+
+class Store;
 
 /// The copies of a result on this rank's devices, which the tasks of one operation share.
 class Visit {
  public:
-  explicit Visit(std::shared_ptr<Result> result) : result_(std::move(result)) {}
+  Visit(std::shared_ptr<Result> result, Store& store) : result_(std::move(result)), store_(store) {}
 
-  const Result& result() const { return *result_; }
+  Result& result() const { return *result_; }
 
-  /// The value on `device`, where it is copied once.
+  /// The value on `device`, where it is copied once unless that is short of memory.
   Array on(Device device, Monitor& monitor);
 
-  /// The value where it is, or on `device` if it has come from another rank and is nowhere yet.
+  /// The value where it is, or on `device` if it is on none.
   Array anywhere(Device device);
 
- private:
-  const Array& original(Device device);
+  /// Lets go of the value and its copies.
+  void drop();
 
+ private:
   std::shared_ptr<Result> result_;
+  Store& store_;
   std::mutex mutex_;
   std::vector<Array> copies_;
 };

@@ -10,6 +10,21 @@
 namespace weft::tiles {
 
 using detail::Engine;
+using detail::Task;
+
+namespace {
+
+/// With no body yet. It goes to the rank `home` if the scope has that.
+Task users_task(const char* operation, std::string name, bool has_body, std::vector<Future> inputs,
+                std::optional<int> home = none) {
+  Engine& engine = Engine::current(operation);
+  if (!has_body) detail::refuse<ValueError>(operation, "the body of \"", name, "\" is empty");
+  const std::shared_ptr<const detail::Places> places = detail::places_in_scope(operation, engine);
+  const int rank = home && places->devices[*home] != 0 ? *home : engine.choose_rank(places->ranks, inputs);
+  return {std::move(name), std::nullopt, {rank, places->devices[rank]}, {}, std::move(inputs), detail::Care::foreign};
+}
+
+}  // namespace
 
 Runtime::Runtime() : Runtime(default_devices()) {}
 
@@ -48,16 +63,33 @@ Array Future::fetch(Device device) const {
 }
 
 Future spawn(std::string name, std::function<Array(const std::vector<Array>&)> body, std::vector<Future> inputs) {
-  Engine& engine = Engine::current("spawn");
-  if (!body) detail::refuse<ValueError>("spawn", "the body of \"", name, "\" is empty");
-  const std::shared_ptr<const detail::Places> places = detail::places_in_scope("spawn", engine);
-  const int rank = engine.choose_rank(places->ranks, inputs);
-  return engine.submit({std::move(name),
-                        std::nullopt,
-                        {rank, places->devices[rank]},
-                        std::move(body),
-                        std::move(inputs),
-                        detail::Care::foreign});
+  Task task = users_task("spawn", std::move(name), body != nullptr, std::move(inputs));
+  task.body = std::move(body);
+  return Engine::current("spawn").submit(std::move(task));
+}
+
+std::vector<Future> spawn_many(std::string name, int count,
+                               std::function<std::vector<Array>(const std::vector<Array>&)> body,
+                               std::vector<Future> inputs) {
+  constexpr int most = 1 << 22;
+  if (count < 1 || count > most)
+    detail::refuse<ValueError>("spawn_many", '"', name, "\" must give from 1 to ", most, " arrays, not ", count);
+  Task task = users_task("spawn_many", std::move(name), body != nullptr, std::move(inputs));
+  return Engine::current("spawn_many").submit_many(std::move(task), count, std::move(body));
+}
+
+Future update(std::string name, std::function<void(const Array& target, const std::vector<Array>&)> body, Future target,
+              std::vector<Future> inputs) {
+  Engine& engine = Engine::current("update");
+  const int home = engine.node_of("update", target).place.rank;
+  inputs.insert(inputs.begin(), std::move(target));
+  Task task = users_task("update", std::move(name), body != nullptr, std::move(inputs), home);
+  task.updates = true;
+  task.body = [body = std::move(body)](const detail::Arrays& in) {
+    body(in[0], {in.begin() + 1, in.end()});
+    return in[0];
+  };
+  return engine.submit(std::move(task));
 }
 
 }  // namespace weft::tiles

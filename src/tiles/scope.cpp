@@ -1,6 +1,9 @@
 #include "tiles/scope.hpp"
 
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <numeric>
 
 #include "tiles/text.hpp"
 
@@ -29,6 +32,28 @@ std::string describe(const Scope& scope) {
   return text.empty() ? "its parts have nothing in common" : text;
 }
 
+/// A device gets whole quarters of what the fastest gets, so that the noise of a measurement seldom changes its share.
+/// One that is slower than a quarter would hold up the rest with a single tile, and gets nothing.
+std::vector<detail::DeviceSet> rota_of(std::vector<double> speeds, detail::DeviceSet devices) {
+  constexpr int parts = 4;
+  for (std::size_t i = 0; i < speeds.size(); ++i) speeds[i] = (devices >> i & 1) != 0 ? speeds[i] : 0;
+  const double fastest = std::ranges::max(speeds);
+  std::vector<int> shares;
+  int divisor = 0;
+  for (const double speed : speeds) {
+    shares.push_back(speed == 0 || parts * speed < fastest ? 0
+                                                           : static_cast<int>(std::lround(parts * speed / fastest)));
+    divisor = std::gcd(divisor, shares.back());
+  }
+  std::vector<detail::DeviceSet> rota;
+  for (int round = 0; round < parts; ++round) {
+    for (std::size_t i = 0; i < shares.size(); ++i) {
+      if (round * divisor < shares[i]) rota.push_back(detail::DeviceSet{1} << i);
+    }
+  }
+  return rota;
+}
+
 detail::Places resolve(const char* operation, const Scope& scope, const detail::World& world) {
   detail::Places places;
   for (int rank = 0; rank < world.ranks(); ++rank) {
@@ -39,8 +64,10 @@ detail::Places resolve(const char* operation, const Scope& scope, const detail::
       };
       if (std::ranges::none_of(detail::Access::terms(scope), holds)) continue;
       devices |= detail::DeviceSet{1} << device;
-      ++places.count;
     }
+    const auto& rota = places.rota.emplace_back(rota_of(world.speeds[rank], devices));
+    devices = std::reduce(rota.begin(), rota.end(), detail::DeviceSet{0}, std::bit_or());
+    places.count += std::popcount(devices);
     places.devices.push_back(devices);
     if (devices != 0) places.ranks.push_back(rank);
   }

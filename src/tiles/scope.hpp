@@ -11,8 +11,10 @@ namespace weft::tiles::detail {
 struct Places {
   /// Those that have a device in the scope, in order.
   std::vector<int> ranks;
-  /// For every rank.
+  /// For every rank: the devices that are worth giving work to, and a list in which each comes as often as its speed
+  /// deserves.
   std::vector<DeviceSet> devices;
+  std::vector<std::vector<DeviceSet>> rota;
   std::int64_t count = 0;
 };
 

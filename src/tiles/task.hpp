@@ -37,6 +37,16 @@ enum class Care : std::uint8_t {
   view,
 };
 
+/// Which of the tasks that are ready goes first.
+enum class Turn : std::uint8_t {
+  /// As if it had been submitted right after its newest input. So a tile is used up before the next is made.
+  with_inputs,
+  /// As it was submitted: for the steps of a factorisation, which keeps all its tiles anyway.
+  in_order,
+  /// Before those, since many others wait for it.
+  urgent,
+};
+
 struct Task {
   std::string name;
   /// The position of the tile that it is for. None for a task of `spawn`'s.
@@ -45,8 +55,9 @@ struct Task {
   Body body;
   std::vector<Future> inputs = {};
   Care care = Care::plain;
-  /// Many others wait for it, so it goes before those that were submitted earlier.
-  bool urgent = false;
+  Turn turn = Turn::with_inputs;
+  /// Its body may write to its first input, which is a copy unless nothing else can see the value.
+  bool updates = false;
 };
 
 /// Every rank has one for each task. All but `result` belongs to the thread that submits.
@@ -55,6 +66,8 @@ struct Node {
   std::uint64_t number;  // in the order of submission, from 1
   Place place;
   bool is_tile;
+  /// The number of the task whose turn it shares.
+  std::uint64_t turn;
   /// Null on the other ranks.
   std::shared_ptr<Result> result = {};
 
@@ -72,6 +85,10 @@ struct Access {
   static auto& terms(auto& scope) { return scope.terms_; }
   static auto& tiles(auto& array) { return array.tiles_; }
 };
+
+inline Array copy_on_default_device(const Array& x) {
+  return x.device() == default_device() ? x.copy() : x.to(default_device());
+}
 
 /// A view whose axis `i` is `array`'s axis `order[i]`, or a new one for -1. Those left out must have extent 1.
 Array rearranged(const Array& array, const std::optional<Axes>& order);

@@ -1,7 +1,6 @@
 #include "tiles/tiling.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "tiles/text.hpp"
 
@@ -55,11 +54,6 @@ std::vector<std::int64_t> prime_factors(std::int64_t number) {
     for (; number % factor == 0; number /= factor) factors.insert(factors.begin(), factor);
   }
   return factors;
-}
-
-DeviceSet nth_device(DeviceSet devices, std::int64_t n) {
-  for (; n > 0; --n) devices &= devices - 1;
-  return DeviceSet{1} << std::countr_zero(devices);
 }
 
 }  // namespace
@@ -146,13 +140,13 @@ Shape Deal::index_in_hand(const Shape& index) const {
 
 Dealer::Dealer(const char* operation, const Shape& grid)
     : places_(places_in_scope(operation, Engine::current(operation))), ranks_(grid, std::ssize(places_->ranks)) {
-  for (const int rank : places_->ranks) devices_.emplace_back(ranks_.hand(), std::popcount(places_->devices[rank]));
+  for (const int rank : places_->ranks) devices_.emplace_back(ranks_.hand(), std::ssize(places_->rota[rank]));
 }
 
 Place Dealer::place(const Shape& index) const {
   const std::int64_t player = ranks_.player(index);
   const int rank = places_->ranks[player];
-  return {rank, nth_device(places_->devices[rank], devices_[player].player(ranks_.index_in_hand(index)))};
+  return {rank, places_->rota[rank][devices_[player].player(ranks_.index_in_hand(index))]};
 }
 
 Place Dealer::place_beside(const Future& leader, const Shape& index) const {

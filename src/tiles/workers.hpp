@@ -25,7 +25,7 @@ class Job : public Step {
   virtual void finish() noexcept = 0;
 
   /// Of the jobs that wait, the one with the least goes first.
-  std::uint64_t order = 0;
+  std::pair<std::uint64_t, std::uint64_t> order;
 };
 
 class Workers {

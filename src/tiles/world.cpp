@@ -5,11 +5,13 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdlib>
+#include <cstring>
 #include <numeric>
 #include <sstream>
 #include <weft/error.hpp>
 #include <weft/process.hpp>
 
+#include "tiles/speeds.hpp"
 #include "tiles/text.hpp"
 
 namespace weft::tiles::detail {
@@ -84,11 +86,18 @@ World::Occupancy::~Occupancy() { occupied = false; }
 World::World(std::vector<Device> own_devices) : devices(std::move(own_devices)) {
   std::vector<std::string> lists(1);
   for (const Device& device : devices) lists[0] += device.spec() + '\n';
-  if (start_mpi()) {
+  const bool has_mpi = start_mpi();
+  if (has_mpi) {
     check(MPI_Comm_rank(MPI_COMM_WORLD, &rank), "MPI_Comm_rank");
     lists = from_every_rank(lists[0]);
   }
   for (const std::string& list : lists) specs.push_back(checked_specs(list, specs.size()));
+
+  // Every rank deals every tile, and so must see the same speeds.
+  const std::vector<double> own = measured_speeds(devices);
+  lists = {std::string(reinterpret_cast<const char*>(own.data()), own.size() * sizeof(double))};
+  for (const std::string& bytes : has_mpi ? from_every_rank(lists[0]) : lists)
+    std::memcpy(speeds.emplace_back(bytes.size() / sizeof(double)).data(), bytes.data(), bytes.size());
 }
 
 }  // namespace weft::tiles::detail

@@ -22,6 +22,7 @@ class World {
   std::vector<Device> devices;
   /// Of each rank's devices.
   std::vector<std::vector<std::string>> specs;
+  std::vector<std::vector<double>> speeds;
 
   int ranks() const { return static_cast<int>(specs.size()); }
 

@@ -6,6 +6,7 @@
 
 #include "base/text.hpp"
 #include "trace/primitive.hpp"
+#include "trace/special_functions.hpp"
 #include "trace/trace.hpp"
 
 namespace weft::trace {
@@ -290,6 +291,9 @@ WEFT_MATH(acosh, inexact);
 WEFT_MATH(atanh, inexact);
 WEFT_MATH(erf, real_inexact);
 WEFT_MATH(erfc, real_inexact);
+WEFT_PRIMITIVE(erfinv, 1, real_inexact, WEFT_EXPRESSION(special::inverse_erf(x)));
+WEFT_PRIMITIVE(lgamma, 1, real_inexact, WEFT_EXPRESSION(special::log_gamma(x)));
+WEFT_PRIMITIVE(digamma, 1, real_inexact, WEFT_EXPRESSION(special::log_gamma_slope(x)));
 WEFT_PRIMITIVE(atan2, 2, real_inexact, binary<Op::atan2>);
 WEFT_PRIMITIVE(hypot, 2, real_inexact, binary<Op::hypot>);
 WEFT_PRIMITIVE(logaddexp, 2, real_inexact, log_of_sum);

@@ -88,8 +88,15 @@ TEST_P(Budgets, TransformsTakeOnePassForEachAxis) {
 TEST_P(Budgets, AFactorisationWaitsForNothing) {
   const Array a = input({2048, 2048});
   const Counts got = of([&] { return cholesky(a); });
-  EXPECT_LE(got.submissions, 3 * 2048 / 32);  // three for each panel
+  EXPECT_LE(got.submissions, got.factorisations > 0 ? 6 : 3 * 2048 / 32);  // or three for each panel
   EXPECT_EQ(got.waits, 0);
+}
+
+TEST_P(Budgets, ALargeSvdIsOneCallOfTheVendorsLibrary) {
+  const Array a = input({512, 512});
+  const Counts got = of([&] { return svd(a).u; });
+  if (got.factorisations == 0) GTEST_SKIP() << "this stand-in has no library for factorisations";
+  EXPECT_LE(got.submissions, 20);
 }
 
 TEST_P(Budgets, ACompiledTrainingStepIsOneGraph) {

@@ -9,6 +9,7 @@
 #include "base/settings.hpp"
 #include "base/text.hpp"
 #include "fft/direct_sum.hpp"
+#include "linalg/libraries.hpp"
 #include "runtime/inspect.hpp"
 #include "runtime/launch.hpp"
 #include "support/arrays.hpp"
@@ -329,6 +330,16 @@ TEST_P(StandIn, GivesTheVendorsLibraryTheProductsThatItTakes) {
     const std::vector<Array> expected = products(a.to(host), b.to(host));
     for (std::size_t i = 0; i < got.size(); ++i) EXPECT_THAT(got[i].to(host), IsIdenticalTo(expected[i])) << type << i;
   }
+}
+
+TEST_P(StandIn, GivesTheVendorsLibraryLargeFactorisations) {
+  runtime::DeviceState& state = runtime::state_of(default_device());
+  if (const auto lock = state.lock(); state.driver().solvers() == nullptr)
+    GTEST_SKIP() << "this stand-in has no library for factorisations";
+  if (GetParam().ends_with(":1")) GTEST_SKIP() << "the first GPU has the same library";
+  const DType type = vendor() == "cuda" ? c64 : f64;  // each type has kernels of its own to compile
+  EXPECT_GE(test::counts_of([&] { test::expect_large_spectra(type); }).factorisations, 12);
+  EXPECT_EQ(test::counts_of([&] { test::expect_large_factorisations(type); }).factorisations, 5);
 }
 
 /// Several launches, of which one checks its indices.

@@ -24,6 +24,15 @@ void expect_sorted(const Host& diagonal, double sign) {
   }
 }
 
+/// Weft's own kernels give the same bits with vectors and without. LAPACK has a faster method for the values alone.
+void expect_same_values(const Array& alone, const Array& with_vectors, double allowed) {
+  if (alone.shape().back() <= 32 || !alone.device().spec().starts_with("cpu")) {
+    EXPECT_EQ(alone.to_vector<double>(), with_vectors.to_vector<double>());
+  } else {
+    EXPECT_LE(distance(Host::of(expand_dims(alone, -2)), Host::of(expand_dims(with_vectors, -2))), allowed);
+  }
+}
+
 void check_svd(const Host& a, DType type, Lay lay = Lay::rows, bool full = true) {
   const Array x = laid(a, type, lay);
   const SVDResult found = svd(x, full);
@@ -35,7 +44,7 @@ void check_svd(const Host& a, DType type, Lay lay = Lay::rows, bool full = true)
   EXPECT_LE(distance(vh * vh.H(), Host::identity(right)), tolerance(a, type));
   expect_sorted(s, -1);
   EXPECT_GE(s(0, k - 1, k - 1).real(), 0);
-  EXPECT_EQ(svdvals(x).to_vector<double>(), found.s.to_vector<double>());
+  expect_same_values(svdvals(x), found.s, tolerance(a, type) * largest(s));
 }
 
 /// What is not to be read is NaN.
@@ -49,7 +58,7 @@ void check_eigh(const Host& a, DType type, Lay lay = Lay::rows) {
   EXPECT_LE(distance(a * v, v * values), tolerance(a, type) * largest(values));
   EXPECT_LE(distance(v.H() * v, Host::identity(a.rows)), tolerance(a, type));
   expect_sorted(values, 1);
-  EXPECT_EQ(eigvalsh(x).to_vector<double>(), found.eigenvalues.to_vector<double>());
+  expect_same_values(eigvalsh(x), found.eigenvalues, tolerance(a, type) * largest(values));
 }
 
 struct Case {

@@ -51,7 +51,9 @@ TEST_F(Refusals, ReachEveryRankFromOneThatHasTheWrongArray) {
     PencilArray target = to;
     plan.forward(is_last_rank() ? bad : good, target);
   };
-  EXPECT_THAT([&] { forward_with(plan_with({}).allocate_input()); }, ThrowsWith<ValueError>("another plan"));
+  EXPECT_THAT([&] { forward_with(plan_of({4, 4, 4}).allocate_input()); },
+              ThrowsWith<ValueError>("has shape [4, 4, 4]"));
+  EXPECT_NO_THROW(forward_with(plan_with({}).allocate_input()));
   EXPECT_THAT([&] { forward_with(plan.allocate_output()); }, ThrowsWith<ValueError>("output was given as its input"));
   EXPECT_THAT([&] { forward_with({}); }, ThrowsWith<ValueError>("default-constructed"));
   EXPECT_NO_THROW(forward_with(input.copy()));

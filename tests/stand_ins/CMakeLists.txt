@@ -7,7 +7,7 @@ if(NOT WEFT_CLANG OR NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
   return()
 endif()
 
-add_library(weft_stand_ins MODULE simulator.cpp gpu.cpp metal.cpp)
+add_library(weft_stand_ins MODULE simulator.cpp gpu.cpp metal.cpp solvers.cpp)
 target_include_directories(weft_stand_ins PRIVATE ${PROJECT_SOURCE_DIR}/src)
 add_compile_definitions(STAND_IN_CLANG="${WEFT_CLANG}" STAND_IN_INCLUDE="${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_compile_options(weft_stand_ins PRIVATE -O1)

@@ -12,8 +12,8 @@ struct Counts {
 
   // Of CUDA and HIP. What a graph holds counts once, when it is captured.
   std::int64_t launches = 0;
-  std::int64_t products = 0, transforms = 0;  // by the vendor's libraries
-  std::int64_t waits = 0;                     // of the host, for work that was not yet done
+  std::int64_t products = 0, transforms = 0, factorisations = 0;  // by the vendor's libraries
+  std::int64_t waits = 0;                                         // of the host, for work that was not yet done
   std::int64_t fewest_groups = std::numeric_limits<std::int64_t>::max(), most_groups = 0;  // in one launch
 };
 

@@ -1,5 +1,5 @@
-// Stands in for NVIDIA's driver, NVRTC, cuBLAS and cuFFT. Their own headers declare what is defined here, so a wrong
-// name, argument or number in Weft shows.
+// Stands in for NVIDIA's driver, NVRTC, cuBLAS, cuFFT and cuSOLVER. Their own headers declare what is defined here, so
+// a wrong name, argument or number in Weft shows.
 #include <cuda.h>
 #include <dlfcn.h>
 #include <nvrtc.h>
@@ -8,6 +8,9 @@
 #endif
 #if __has_include(<cufft.h>)
 #include <cufft.h>
+#endif
+#if __has_include(<cusolverDn.h>)
+#include <cusolverDn.h>
 #endif
 
 #include <cstdio>
@@ -390,6 +393,88 @@ cufftResult cufftExecD2Z(cufftHandle plan, cufftDoubleReal* in, cufftDoubleCompl
   return execute(plan, CUFFT_D2Z, Element::f64, in, out, CUFFT_FORWARD);
 }
 // clang-format on
+
+#endif
+
+#if __has_include(<cusolverDn.h>)
+
+struct cusolverDnContext {
+  CUstream stream = nullptr;
+};
+
+namespace {
+
+using Solver = cusolverDnHandle_t;
+constexpr int solver_work = 1000;
+
+cusolverStatus_t solved(Status status) {
+  return status == success ? CUSOLVER_STATUS_SUCCESS : CUSOLVER_STATUS_EXECUTION_FAILED;
+}
+
+cusolverStatus_t asked(int* length) { return solved(give(length, solver_work)); }
+
+Stream& ready(Solver solver, const void* work, int length = solver_work,
+              cublasFillMode_t fill = CUBLAS_FILL_MODE_LOWER) {
+  require(work != nullptr && length == solver_work, "a routine gets the work array that it asked for");
+  require(fill == CUBLAS_FILL_MODE_LOWER, "the lower triangle is read");
+  require(!own(solver->stream).capture, "cuSOLVER is kept out of graphs");
+  return own(solver->stream);
+}
+
+}  // namespace
+
+cusolverStatus_t cusolverGetVersion(int* version) { return solved(give(version, 11600)); }
+cusolverStatus_t cusolverDnCreate(Solver* solver) { return solved(give(solver, new cusolverDnContext)); }
+cusolverStatus_t cusolverDnSetStream(Solver solver, cudaStream_t stream) {
+  return solved(give(&solver->stream, stream));
+}
+
+// NOLINTBEGIN(bugprone-macro-parentheses): they are types
+#define SOLVERS(X, letter, T, Real, forming, spectrum)                                                                \
+  cusolverStatus_t cusolverDn##X##potrf_bufferSize(Solver, cublasFillMode_t, int, T*, int, int* length) {             \
+    return asked(length);                                                                                             \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##getrf_bufferSize(Solver, int, int, T*, int, int* length) { return asked(length); }  \
+  cusolverStatus_t cusolverDn##X##geqrf_bufferSize(Solver, int, int, T*, int, int* length) { return asked(length); }  \
+  cusolverStatus_t cusolverDn##X##forming##_bufferSize(Solver, int, int, int, const T*, int, const T*, int* length) { \
+    return asked(length);                                                                                             \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##gesvd_bufferSize(Solver, int, int, int* length) { return asked(length); }           \
+  cusolverStatus_t cusolverDn##X##spectrum##_bufferSize(Solver, cusolverEigMode_t, cublasFillMode_t, int, const T*,   \
+                                                        int, const Real*, int* length) {                              \
+    return asked(length);                                                                                             \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##potrf(Solver s, cublasFillMode_t fill, int n, T* a, int lda, T* work, int length,   \
+                                        int* info) {                                                                  \
+    return enter(), solved(potrf(ready(s, work, length, fill), letter, n, a, lda, info));                             \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##getrf(Solver s, int m, int n, T* a, int lda, T* work, int* pivots, int* info) {     \
+    return enter(), solved(getrf(ready(s, work), letter, m, n, a, lda, pivots, info));                                \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##geqrf(Solver s, int m, int n, T* a, int lda, T* tau, T* work, int length,           \
+                                        int* info) {                                                                  \
+    return enter(), solved(geqrf(ready(s, work, length), letter, m, n, a, lda, tau, info));                           \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##forming(Solver s, int m, int n, int k, T* a, int lda, const T* tau, T* work,        \
+                                          int length, int* info) {                                                    \
+    return enter(), solved(orgqr(ready(s, work, length), letter, m, n, k, a, lda, tau, info));                        \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##gesvd(Solver s, signed char left, signed char right, int m, int n, T* a, int lda,   \
+                                        Real* values, T* u, int ldu, T* vh, int ldvh, T* work, int length, Real*,     \
+                                        int* info) {                                                                  \
+    return enter(), solved(gesvd(ready(s, work, length), letter, {static_cast<char>(left), static_cast<char>(right)}, \
+                                 m, n, {a, lda, 0}, values, {u, ldu, 0}, {vh, ldvh, 0}, info));                       \
+  }                                                                                                                   \
+  cusolverStatus_t cusolverDn##X##spectrum(Solver s, cusolverEigMode_t job, cublasFillMode_t fill, int n, T* a,       \
+                                           int lda, Real* values, T* work, int length, int* info) {                   \
+    return enter(), solved(syevd(ready(s, work, length, fill), letter, job == CUSOLVER_EIG_MODE_VECTOR, n, a, lda,    \
+                                 values, info));                                                                      \
+  }
+// NOLINTEND(bugprone-macro-parentheses)
+SOLVERS(S, 's', float, float, orgqr, syevd)
+SOLVERS(D, 'd', double, double, orgqr, syevd)
+SOLVERS(C, 'c', cuComplex, float, ungqr, heevd)
+SOLVERS(Z, 'z', cuDoubleComplex, double, ungqr, heevd)
 
 #endif
 // NOLINTEND(performance-no-int-to-ptr)

@@ -1,5 +1,6 @@
 #include "gpu.hpp"
 
+#include <dlfcn.h>
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -283,6 +284,32 @@ Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha
       auto* const place = at(c, result, which, row, column);
       write(place, result, kept == 0.0 ? scale * sum : scale * sum + kept * read(place, result));
     }
+  });
+}
+
+Status lapack(Stream& stream, const std::string& routine, std::vector<Argument> arguments, const int* info) {
+  count(stream, counts().factorisations);
+  if (is_counting()) return stream.push({});
+  arguments.emplace_back(info, sizeof(int));
+  return stream.push([routine, arguments = std::move(arguments), &stream]() mutable {
+    static void* const library = dlopen("libopenblas.so.0", RTLD_NOW);
+    require(library != nullptr, "the machine has OpenBLAS");
+    std::vector<std::vector<std::byte>> work;
+    // The lengths of the letters follow the arguments, and a routine ignores any more.
+    std::array<std::uintptr_t, 18> words{};
+    words.fill(1);
+    for (std::size_t i = 0; i < arguments.size(); ++i) {
+      Argument& each = arguments[i];
+      words.at(i) =
+          reinterpret_cast<std::uintptr_t>(each.bytes <= 0           ? static_cast<void*>(&each.number)
+                                           : each.address == nullptr ? work.emplace_back(each.bytes).data()
+                                                                     : backing(stream.gpu, each.address, each.bytes));
+    }
+    std::apply(
+        [&](auto... word) {
+          reinterpret_cast<void (*)(decltype(word)...)>(dlsym(library, (routine + '_').c_str()))(word...);
+        },
+        words);
   });
 }
 

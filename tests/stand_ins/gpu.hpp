@@ -138,6 +138,34 @@ enum class Element : std::uint8_t { f16, bf16, f32, f64, c64, c128 };
 Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha, Matrix a, Matrix b, const void* beta,
             Matrix c, int batch);
 
+/// An argument of a LAPACK routine.
+struct Argument {
+  Argument(int value) : number(value) {}
+  Argument(char letter) : number(letter) {}
+  /// So many bytes of the device's. With no address, a work array on the host.
+  Argument(const void* at, long long size) : address(at), bytes(size) {}
+
+  int number = 0;
+  const void* address = nullptr;
+  long long bytes = -1;
+};
+
+/// A work array and its length that are enough for any routine here.
+inline constexpr int work_length = 100'000;
+inline const Argument work_array{nullptr, 16LL * work_length};
+
+/// Has the system's LAPACK do the work of a vendor's library. Without `info` a failure goes unreported.
+Status lapack(Stream& stream, const std::string& routine, std::vector<Argument> arguments, const int* info);
+
+// The routines that both vendors have. `letter` is LAPACK's for the type.
+Status potrf(Stream& stream, char letter, int n, void* a, int lda, int* info);
+Status getrf(Stream& stream, char letter, int m, int n, void* a, int lda, int* pivots, int* info);
+Status geqrf(Stream& stream, char letter, int m, int n, void* a, int lda, void* tau, int* info);
+Status orgqr(Stream& stream, char letter, int m, int n, int k, void* a, int lda, const void* tau, int* info);
+Status gesvd(Stream& stream, char letter, std::array<char, 2> jobs, int m, int n, Matrix a, void* s, Matrix u,
+             Matrix vh, int* info);
+Status syevd(Stream& stream, char letter, bool vectors, int n, void* a, int lda, void* values, int* info);
+
 /// The steps count elements.
 struct Lines {
   void* address;

@@ -205,7 +205,7 @@ hiprtcResult hiprtcGetCode(hiprtcProgram program, char* code) {
   return HIPRTC_SUCCESS;
 }
 
-// Debian has no rocBLAS, so these follow its published header.
+// Debian has neither rocBLAS nor rocSOLVER, so these follow their published headers.
 extern "C" {
 
 int rocblas_create_handle(hipStream_t** blas) {
@@ -235,4 +235,35 @@ GEMM(s, f32)
 GEMM(d, f64)
 GEMM(c, c64)
 GEMM(z, c128)
+
+#define SOLVERS(X, forming, spectrum)                                                                                \
+  int rocsolver_##X##potrf(hipStream_t* blas, int fill, int n, void* a, int lda, int* info) {                        \
+    require(fill == 122, "the lower triangle is read");                                                              \
+    return enter(), potrf(own(*blas), *#X, n, a, lda, info);                                                         \
+  }                                                                                                                  \
+  int rocsolver_##X##getrf(hipStream_t* blas, int m, int n, void* a, int lda, int* pivots, int* info) {              \
+    return enter(), getrf(own(*blas), *#X, m, n, a, lda, pivots, info);                                              \
+  }                                                                                                                  \
+  int rocsolver_##X##geqrf(hipStream_t* blas, int m, int n, void* a, int lda, void* tau) {                           \
+    return enter(), geqrf(own(*blas), *#X, m, n, a, lda, tau, nullptr);                                              \
+  }                                                                                                                  \
+  int rocsolver_##X##forming(hipStream_t* blas, int m, int n, int k, void* a, int lda, void* tau) {                  \
+    return enter(), orgqr(own(*blas), *#X, m, n, k, a, lda, tau, nullptr);                                           \
+  }                                                                                                                  \
+  int rocsolver_##X##gesvd(hipStream_t* blas, int left, int right, int m, int n, void* a, int lda, void* s, void* u, \
+                           int ldu, void* vh, int ldvh, void* off_diagonal, int mode, int* info) {                   \
+    require(off_diagonal != nullptr && mode == 201, "it may work out of place");                                     \
+    const std::string jobs = "ASON";                                                                                 \
+    return enter(), gesvd(own(*blas), *#X, {jobs.at(left - 191), jobs.at(right - 191)}, m, n, {a, lda, 0}, s,        \
+                          {u, ldu, 0}, {vh, ldvh, 0}, info);                                                         \
+  }                                                                                                                  \
+  int rocsolver_##X##spectrum(hipStream_t* blas, int job, int fill, int n, void* a, int lda, void* values,           \
+                              void* off_diagonal, int* info) {                                                       \
+    require(off_diagonal != nullptr && fill == 122 && (job == 211 || job == 213), "the options are rocSOLVER's");    \
+    return enter(), syevd(own(*blas), *#X, job == 211, n, a, lda, values, info);                                     \
+  }
+SOLVERS(s, orgqr, syevd)
+SOLVERS(d, orgqr, syevd)
+SOLVERS(c, ungqr, heevd)
+SOLVERS(z, ungqr, heevd)
 }

@@ -15,6 +15,14 @@ weft_test(NAME tiles_on_opencl COMMAND tiles_tests --gtest_brief=1 --gtest_filte
           ENVIRONMENT WEFT_DEVICE=opencl:0)
 set_tests_properties(tiles_on_opencl PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 
+foreach(program with_pencil network_job)
+  add_executable(tiles_${program} ${program}.cpp)
+  target_link_libraries(tiles_${program} PRIVATE Weft::tiles Weft::pencil)
+  target_compile_options(tiles_${program} PRIVATE -O0)
+endforeach()
+weft_test(NAME tiles_with_pencil_alone COMMAND tiles_with_pencil ENVIRONMENT WEFT_DEVICE=reference)
+weft_test(NAME tiles_with_pencil_on_3 RANKS 3 COMMAND tiles_with_pencil ENVIRONMENT WEFT_DEVICE=reference)
+
 # Jobs that must fail, and not hang.
 add_executable(tiles_doomed_job doomed_job.cpp)
 target_link_libraries(tiles_doomed_job PRIVATE Weft::tiles)

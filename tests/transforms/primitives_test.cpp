@@ -130,6 +130,7 @@ std::multimap<std::string_view, Case> cases() {
       {"eigvalsh", CASE(LIST(eigvalsh(in[0])), square)},
       {"eig", CASE(LIST(sum(abs(eig(in[0]).eigenvectors), 1), sum(exp(eig(in[0]).eigenvalues))), complex_square)},
       {"eigvals", CASE(LIST(sum(exp(eigvals(in[0])))), complex_square)},
+      {"expm", CASE(LIST(expm(4 * in[0])), complex_square)},
       {"pinv", CASE(LIST(pinv(in[0], 1e-9 * abs(in[1]))), tall, {{}})},
       {"matrix_rank", CASE(LIST(matrix_rank(in[0], abs(in[1]))), tall, {{}})},
       {"scan", CASE(recurrence(in), {{2, 8}}, {{3, 2, 8}}, {{8, 8}})},

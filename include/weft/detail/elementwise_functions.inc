@@ -82,6 +82,9 @@ WEFT_UNARY(acosh)
 WEFT_UNARY(atanh)
 WEFT_UNARY(erf)
 WEFT_UNARY(erfc)  // 1 - erf, with all its digits
+WEFT_UNARY(erfinv)
+WEFT_UNARY(lgamma)   // the logarithm of the gamma function's magnitude
+WEFT_UNARY(digamma)  // its derivative
 WEFT_BINARY(atan2)
 WEFT_BINARY(hypot)
 WEFT_BINARY(logaddexp)

@@ -198,4 +198,55 @@ TiledArray solve_triangular(const TiledArray& a, const TiledArray& b, const Tria
 /// The same for a positive definite `a`, by its Cholesky factor.
 TiledArray solve_positive_definite(const TiledArray& a, const TiledArray& b);
 
+/// The same for any square `a`, by LU with partial pivoting across tiles. A task fails if a pivot is exactly 0.
+TiledArray solve(const TiledArray& a, const TiledArray& b);
+
+struct LUResult {
+  TiledArray permutation;  ///< i32: row i of `matmul(l, u)` is row `permutation(i)` of the matrix
+  TiledArray l, u;
+};
+/// Of one square matrix, which may be singular. A column of tiles must fit one device.
+LUResult lu(const TiledArray& x);
+
+struct QRResult {
+  TiledArray q, r;  ///< reduced
+};
+/// Of one matrix of any shape and rank.
+QRResult qr(const TiledArray& x);
+
+/// The `x` that makes `matmul(a, x) - b` least, for at least as many rows as columns. A task fails unless `a` has full
+/// rank.
+TiledArray lstsq(const TiledArray& a, const TiledArray& b);
+
+struct SVDResult {
+  TiledArray u, s, vh;  ///< reduced
+};
+/// For a tall or wide matrix whose shorter side, squared, fits one device.
+SVDResult svd(const TiledArray& x);
+
+struct RandomizedOptions {
+  std::int64_t oversampling = 10;  ///< further directions, which are dropped at the end
+  int iterations = 2;              ///< each takes two more products, and helps where the values fall slowly
+};
+/// Nearly the `rank` largest singular values and their vectors, for a matrix of any size.
+SVDResult randomized_svd(Rng& rng, const TiledArray& x, std::int64_t rank, const RandomizedOptions& options = {});
+
+/// The result has the tiles of the largest.
+TiledArray concat(const std::vector<TiledArray>& arrays, int axis = 0);
+
+inline TiledArray reshape(const TiledArray& x, const Shape& shape, const Shape& tile = auto_tiles) {
+  return x.reshape(shape, tile);
+}
+
+/// Lines may be of any length. The order of equal elements, such as 0 and -0, may change.
+TiledArray sort(const TiledArray& x, int axis = -1);
+
+TiledArray cumulative_sum(const TiledArray& x, int axis);
+
+/// As those of `fft`, over all axes or over `axes`. One line along each must fit a device.
+TiledArray fftn(const TiledArray& x);
+TiledArray fftn(const TiledArray& x, const Axes& axes);
+TiledArray ifftn(const TiledArray& x);
+TiledArray ifftn(const TiledArray& x, const Axes& axes);
+
 }  // namespace weft::tiles

@@ -144,4 +144,15 @@ class Future {
 /// meanwhile. If it throws, or its work meets a fault, the task fails, and so does each that depends on it.
 Future spawn(std::string name, std::function<Array(const std::vector<Array>&)> body, std::vector<Future> inputs = {});
 
+/// A task that gives `count` arrays. It fails if the body gives another number.
+std::vector<Future> spawn_many(std::string name, int count,
+                               std::function<std::vector<Array>(const std::vector<Array>&)> body,
+                               std::vector<Future> inputs = {});
+
+/// A task that changes a value: `body` writes into its first argument. Other holders of `target` still see the old
+/// value. If there are none, as after `std::move(target)`, it waits for the tasks that read that, and nothing is
+/// copied.
+Future update(std::string name, std::function<void(const Array& target, const std::vector<Array>&)> body, Future target,
+              std::vector<Future> inputs = {});
+
 }  // namespace weft::tiles

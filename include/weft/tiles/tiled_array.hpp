@@ -10,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 #include <weft/random.hpp>
 #include <weft/tiles/tasks.hpp>
@@ -65,6 +66,9 @@ class TiledArray {
   /// The same elements in other tiles.
   TiledArray retile(const Shape& tile) const;
 
+  /// The same elements in another shape, of which one extent may be -1. As a rule all of them move.
+  TiledArray reshape(const Shape& shape, const Shape& tile = auto_tiles) const;
+
   TiledArray astype(DType type) const;
 
   /// The tile at this position in the grid. Throws IndexError.
@@ -110,11 +114,31 @@ TiledArray uniform(Rng& rng, const Shape& shape, DType type = f32, const Shape& 
 /// Likewise those of `rng.normal(shape, type)`.
 TiledArray normal(Rng& rng, const Shape& shape, DType type = f32, const Shape& tile = auto_tiles);
 
-/// The array in an npy file that every rank can reach. Each has read its own tiles on return. Throws FileError.
+/// The array in an npy file that every rank can reach. Each has read its own tiles on return, unless they would fill
+/// half of a device: those are read at each use, which fails if the file has changed. Throws FileError.
 TiledArray load(const std::filesystem::path& path, const Shape& tile = auto_tiles);
+/// The same for a dataset of an HDF5 file.
+TiledArray load_hdf5(const std::filesystem::path& path, const std::string& dataset, const Shape& tile = auto_tiles);
 
 /// Waits, and has each rank write its own tiles into one npy file. On FileError or TaskFailed, which every rank
 /// throws, the old file stays whole.
 void save(const std::filesystem::path& path, const TiledArray& array);
+/// The same for a dataset of an HDF5 file, whose other datasets stay.
+void save_hdf5(const std::filesystem::path& path, const std::string& dataset, const TiledArray& array);
+
+namespace detail {
+
+/// An array of `shape` as a block for each rank, and which of those this one is.
+struct RankBlocks {
+  Shape shape;
+  std::vector<Block> blocks;
+  int rank;
+};
+
+// For tiles/pencil.hpp.
+Array own_block(const TiledArray& x, const RankBlocks& spread, Device device);
+TiledArray from_blocks(const Array& own, const RankBlocks& spread, const Shape& tile);
+
+}  // namespace detail
 
 }  // namespace weft::tiles

@@ -5,8 +5,10 @@
 
 #include "backends/backends.hpp"
 #include "backends/cpu/compiler.hpp"
+#include "backends/cpu/lapack.hpp"
 #include "backends/cpu/thread_pool.hpp"
 #include "backends/host_driver.hpp"
+#include "backends/optional_solvers.hpp"
 #include "base/settings.hpp"
 #include "base/text.hpp"
 
@@ -51,7 +53,13 @@ class CpuDriver : public HostDriver {
   }
   Target target() const override { return processor_.target(pool_.size()); }
   const runtime::Compiler& compiler() const override { return compiler_; }
-  runtime::Versions versions() const override { return {{"LLVM", cpu::llvm()->version}}; }
+  runtime::Versions versions() const override {
+    solvers();
+    return {{"LLVM", cpu::llvm()->version}, {"spectra", solvers_.name()}};
+  }
+  runtime::SolverLibrary* solvers() const override {
+    return solvers_.get([&] { return cpu::open_lapack(pool_.size()); });
+  }
 
   std::unique_ptr<runtime::Program> load(const ir::Kernel& /*kernel*/, const std::string& binary) override {
     return std::make_unique<CpuProgram>(binary);
@@ -107,6 +115,7 @@ class CpuDriver : public HostDriver {
   cpu::LlvmCompiler compiler_;
   cpu::ThreadPool pool_;
   std::mutex pool_mutex_;
+  mutable OptionalSolvers solvers_;
   /// For each seat's launches on its own thread, and last for the pool's.
   std::array<runtime::Block, seat_count + 1> scratch_;
 };

@@ -6,6 +6,7 @@
 
 #include "backends/cuda/graphs.hpp"
 #include "backends/cuda/vendor.hpp"
+#include "backends/optional_solvers.hpp"
 #include "backends/source/signature.hpp"
 #include "base/scoped_value.hpp"
 #include "base/text.hpp"
@@ -91,11 +92,13 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
   runtime::Versions versions() const override {
     const Current current(vendor_, unit_);
     const std::string identity = compiler_->identity();
+    solvers();
     return {{"architecture", architecture_},
             {"driver", vendor_.version()},
             {"compiler", identity.substr(0, identity.find('\n'))},
             {"fft", fft().name},
-            {"matmul", blas().name}};
+            {"matmul", blas().name},
+            {"factorisations", solvers_.name()}};
   }
 
   void* allocate(std::size_t bytes) override {
@@ -241,6 +244,11 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
     return library.multiply(product);
   }
 
+  runtime::SolverLibrary* solvers() const override {
+    const Current current(vendor_, unit_);
+    return solvers_.get([&] { return vendor_.solvers(stream_.get(), blas()); });
+  }
+
   Sequences sequences() const override {
     if (api_.launch_graph == nullptr) return Sequences::none;
     return vendor_.captures_blas() ? Sequences::launches_and_products : Sequences::launches;
@@ -363,6 +371,7 @@ class GpuDriver : public runtime::Driver, public runtime::FftLibrary {
   Owner handover_{nullptr, nullptr};
   mutable std::optional<Blas> blas_;
   mutable std::optional<FftApi> fft_;
+  mutable OptionalSolvers solvers_;
   std::set<const GpuDriver*> peers_;
   std::map<const std::byte*, std::size_t> pinned_;
   std::byte* staging_ = nullptr;

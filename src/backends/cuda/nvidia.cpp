@@ -1,4 +1,4 @@
-// NVIDIA's names for things: the CUDA driver, NVRTC, cuBLAS and cuFFT.
+// NVIDIA's names for things: the CUDA driver, NVRTC, cuBLAS, cuFFT and cuSOLVER.
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
@@ -61,7 +61,9 @@ std::vector<std::string> toolkit_files(const std::string& library, int driver_ma
   }
   for (int major = std::min(driver_major, newest_toolkit); major >= oldest_toolkit; --major) {
     for (const std::string& folder : folders) {
-      const int own = library == "cufft" ? major - 1 : major;  // its releases lag the toolkit's by one
+      const int own = library == "cufft"      ? major - 1  // these two lag behind the toolkit
+                      : library == "cusolver" ? std::max(major - 1, 11)
+                                              : major;
       files.push_back(cat(folder, "lib", library, ".so.", own, major == 11 && library == "nvrtc" ? ".2" : ""));
     }
   }
@@ -291,6 +293,10 @@ class Nvidia : public Vendor {
     out.name = cat("cuBLAS ", number, settings().tf32 ? " with TF32" : "");
     out.transposed = 1;
     return out;
+  }
+
+  std::unique_ptr<runtime::SolverLibrary> solvers(Handle stream, const Blas& /*blas*/) const override {
+    return open_cusolver({"cuSOLVER", "WEFT_CUSOLVER_LIBRARY", toolkit_files("cusolver", version_ / 1000)}, stream);
   }
 
   bool captures_blas() const override { return true; }

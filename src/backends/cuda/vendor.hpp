@@ -179,6 +179,7 @@ class Vendor {
   /// These throw DeviceError if the library is missing or does not know the device.
   virtual std::unique_ptr<runtime::Compiler> compiler(const std::string& architecture) const = 0;
   virtual Blas blas(Handle stream, const std::string& architecture) const = 0;
+  virtual std::unique_ptr<runtime::SolverLibrary> solvers(Handle stream, const Blas& blas) const = 0;
   /// Whether its maker supports products in a graph.
   virtual bool captures_blas() const { return false; }
   virtual FftApi fft() const { return {.name = "Weft's own kernels"}; }
@@ -205,6 +206,10 @@ class Current {
 };
 
 std::unique_ptr<runtime::Backend> create_backend(std::unique_ptr<Vendor> vendor);
+
+/// They throw DeviceError if the library does not start.
+std::unique_ptr<runtime::SolverLibrary> open_cusolver(VendorLibrary library, Handle stream);
+std::unique_ptr<runtime::SolverLibrary> open_rocsolver(VendorLibrary library, Handle blas);
 
 /// What the GPUs of both makers have.
 Target common_target(std::int64_t subgroup, std::int64_t local_bytes, std::int64_t cores);

@@ -1,4 +1,4 @@
-// AMD's names for things: the HIP runtime, hiprtc and rocBLAS. The driver that uses them is CUDA's.
+// AMD's names for things: the HIP runtime, hiprtc, rocBLAS and rocSOLVER. The driver that uses them is CUDA's.
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -257,6 +257,11 @@ class Amd : public Vendor {
     out.plain = 111;
     out.transposed = 112;
     return out;
+  }
+
+  std::unique_ptr<runtime::SolverLibrary> solvers(Handle /*stream*/, const Blas& blas) const override {
+    if (!blas.handle) fail<DeviceError>("rocSOLVER needs rocBLAS");
+    return open_rocsolver({"rocSOLVER", "WEFT_ROCSOLVER_LIBRARY", rocm_files("rocsolver", {0})}, blas.handle.get());
   }
 
  private:

@@ -2,50 +2,14 @@
 // Computing 7(3), 856-869. A complex vector counts as a real one of twice the length, since `f` need not be analytic.
 #include "ode/integrate/krylov.hpp"
 
+#include <weft/detail/hessenberg.hpp>
+
 #include "ode/refuse.hpp"
 
 namespace weft::ode::large {
 namespace {
 
 constexpr int restart = 40;
-
-/// The least squares problem of one cycle, which Givens rotations keep triangular.
-class Hessenberg {
- public:
-  explicit Hessenberg(double length) : right_{length} {}
-
-  void add(std::vector<double> column) {
-    const std::size_t last = columns_.size();
-    for (std::size_t i = 0; i < last; ++i) rotate(rotations_[i], column[i], column[i + 1]);
-    const double length = std::hypot(column[last], column[last + 1]);
-    rotations_.emplace_back(column[last] / length, column[last + 1] / length);
-    column[last] = length;
-    right_.push_back(0);
-    rotate(rotations_[last], right_[last], right_[last + 1]);
-    columns_.push_back(std::move(column));
-  }
-
-  int size() const { return static_cast<int>(columns_.size()); }
-  double residual() const { return std::abs(right_.back()); }
-
-  std::vector<double> solution() const {
-    std::vector<double> y(right_.begin(), right_.end() - 1);
-    for (std::size_t j = y.size(); j-- > 0;) {
-      y[j] /= columns_[j][j];
-      for (std::size_t i = 0; i < j; ++i) y[i] -= columns_[j][i] * y[j];
-    }
-    return y;
-  }
-
- private:
-  static void rotate(const std::pair<double, double>& by, double& a, double& b) {
-    std::tie(a, b) = std::pair(by.first * a + by.second * b, by.first * b - by.second * a);
-  }
-
-  std::vector<std::vector<double>> columns_;
-  std::vector<std::pair<double, double>> rotations_;
-  std::vector<double> right_;
-};
 
 /// Orthonormal states, as the rows of a real matrix.
 class Basis {
@@ -119,7 +83,7 @@ std::optional<Array> Linearization::gmres(const Array& b, const Task& task) cons
   Array x = zeros_like(b);
   double left = first;
   for (int iterations = 0; left > goal && iterations < task.most_iterations;) {
-    Hessenberg problem(left);
+    weft::detail::Hessenberg<double> problem(left);
     while (problem.size() < restart && problem.residual() > goal) {
       const Array direction = precondition((basis[problem.size()] * task.unit).eval(), task.is_transposed);
       problem.add(basis.set(problem.size() + 1, times(direction) / task.unit));

@@ -102,6 +102,17 @@ Array linalg::diagonal(const Array& x, std::int64_t offset) {
   return array::with_layout(view_of(corner), std::move(layout));
 }
 
+Array linalg::diag(const Array& x, std::int64_t offset) {
+  if (view_of(x, "diag").layout.rank() == 2) return diagonal(x, offset).copy();
+  if (x.ndim() != 1) fail<ShapeError>("diag: shape ", x.shape(), " is neither a vector nor a matrix");
+  const std::int64_t order = x.size() + std::abs(std::clamp(offset, -max_array_bytes, max_array_bytes));
+  check_shape("diag", {order, order}, x.dtype());
+  Array matrix = zeros({order, order}, x.dtype(), x.device());
+  const Array place = diagonal(matrix, offset);
+  place.assign(x);
+  return matrix;
+}
+
 Array linalg::trace(const Array& x, std::int64_t offset, std::optional<DType> type) {
   checked_matrices("trace", x);
   return type ? sum(diagonal(x, offset), -1, *type) : sum(diagonal(x, offset), -1);
@@ -156,6 +167,24 @@ Array linalg::outer(const Array& a, const Array& b) {
   if (a.ndim() != 1 || b.ndim() != 1)
     fail<ShapeError>("outer: shapes ", a.shape(), " and ", b.shape(), " are not both vectors");
   return a(all(), newaxis) * b;
+}
+
+Array linalg::kron(const Array& a, const Array& b) {
+  array::check_device("kron", view_of(a, "kron").device(), view_of(b, "kron"));
+  const int rank = std::max(a.ndim(), b.ndim());
+  const auto extent = [](const Array& x, int from_end) {
+    return from_end <= x.ndim() ? x.shape()[x.ndim() - from_end] : 1;
+  };
+  Shape blocks, within, shape;
+  for (int from_end = rank; from_end > 0; --from_end) {
+    const std::int64_t count = extent(a, from_end), each = extent(b, from_end);
+    blocks = ops::with_matrix(blocks, count, 1);
+    within = ops::with_matrix(within, 1, each);
+    shape.push_back(check_shape("kron", {count, each}, u8));
+  }
+  check_shape("kron", blocks, a.dtype());
+  check_shape("kron", shape, result_type(a, b));
+  return (a.reshape(blocks) * b.reshape(within)).reshape(shape);
 }
 
 // By squaring: Knuth, "The Art of Computer Programming", section 4.6.3.

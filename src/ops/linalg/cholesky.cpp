@@ -1,5 +1,5 @@
 // Gustavson, "Recursion leads to automatic variable blocking for dense linear-algebra algorithms" (1997).
-#include "ops/linalg/factor.hpp"
+#include "ops/linalg/by_library.hpp"
 #include "ops/linalg/team_launch.hpp"
 #include "ops/matmul/gemm.hpp"
 
@@ -10,11 +10,9 @@ constexpr std::int64_t block_width = 32;
 
 /// A square on the diagonal, from row `first` of the whole: each column in turn, from those to its left.
 void factor_block(const Matrices& a, std::int64_t first) {
-  static const std::uint32_t site =
-      check_site("cholesky: the matrix is not positive definite: no positive pivot is left in row ");
   TeamLaunch launch("cholesky", {&a}, block_width);
   const NumberSlot n = launch.extent(a.rows()), origin = launch.extent(first);
-  const Check check(launch, site);
+  const Check check(launch, indefinite_site());
   launch.run_teams(1, a.rows() * a.rows() * 8, [&](const TeamLaunch::Work& work) {
     const Team& team = work.team;
     const Matrix& given = work.operands[0];
@@ -68,8 +66,14 @@ void clear_above_diagonal(const Matrices& a) {
 
 }  // namespace
 
+std::uint32_t indefinite_site() {
+  static const std::uint32_t site =
+      check_site("cholesky: the matrix is not positive definite: no positive pivot is left in row ");
+  return site;
+}
+
 void factor_cholesky(Matrices a) {
-  if (a.view.layout.size() == 0) return;
+  if (a.view.layout.size() == 0 || cholesky_by_library(a)) return;
   merge_batches({&a});
   factor_columns(a, 0);
   if (a.rows() > block_width) clear_above_diagonal(a);

@@ -45,6 +45,9 @@ void substitute(Triangle t, Matrices x);
 /// The most rows that one kernel substitutes.
 std::int64_t substitution_width(const Matrices& x);
 
+/// The `check_site` of a matrix that is not positive definite.
+std::uint32_t indefinite_site();
+
 /// Replaces `a` by its lower Cholesky factor, reading its lower triangle alone.
 void factor_cholesky(Matrices a);
 

@@ -119,8 +119,11 @@ class Sweeps {
   void run() const {
     // Only the smallest matrices get several sweeps in a launch, since some drivers cut a long kernel short.
     const std::int64_t at_once = blocks_ == 1 && height_ <= 16 ? 4 : 1;
-    for (std::int64_t sweep = 0; sweep < most_sweeps() && may_be_due(sweep); sweep += at_once) {
-      for (std::int64_t round = 0; round < blocks_; ++round) launch_round(sweep, sweep + at_once, round);
+    Poll poll;
+    for (std::int64_t sweep = 0; sweep < most_sweeps(); sweep += at_once) {
+      if (!poll.may_equal(due_.columns(sweep % 2, sweep % 2 + 1), sweep)) break;
+      for (std::int64_t round = 0; round < blocks_; ++round, poll.count_launch())
+        launch_round(sweep, sweep + at_once, round);
     }
   }
 
@@ -143,8 +146,6 @@ class Sweeps {
 
   /// An item takes several elements of a row, since each pair ends in a fold.
   std::int64_t items() const { return ceil_div(rows_.columns(), 4) + 1; }
-
-  bool may_be_due(std::int64_t sweep) const { return may_equal(due_.columns(sweep % 2, sweep % 2 + 1), sweep); }
 
   void launch_round(std::int64_t first_sweep, std::int64_t end_sweep, std::int64_t round) const {
     const DType type = real_type(rows_.view.type);

@@ -2,7 +2,7 @@
 #include <limits>
 #include <weft/creation.hpp>
 
-#include "ops/linalg/factor.hpp"
+#include "ops/linalg/by_library.hpp"
 #include "ops/linalg/team_launch.hpp"
 #include "ops/matmul/gemm.hpp"
 
@@ -132,7 +132,7 @@ Pivots factor_lu(const Workspace& space, Matrices a) {
   const Pivots pivots{space.allocate(1, k, i32), space.allocate(1, m, i32)};
   const Array order = pivots.permutation.array();
   order.assign(arange(m, i32, order.device()));
-  if (a.view.layout.size() == 0) return pivots;
+  if (a.view.layout.size() == 0 || lu_by_library(a, pivots)) return pivots;
   Pivots merged = pivots;
   Matrices scratch = space.interleaves() ? a : space.allocate(std::min(k, panel_width), (ceil_div(m, 16) | 1) * 16).T();
   merge_batches({&a, &merged.swaps, &merged.permutation, &scratch});

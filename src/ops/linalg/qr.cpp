@@ -3,7 +3,7 @@
 // of v' v with its own diagonal: Joffrain et al., "Accumulating Householder transformations, revisited" (2006).
 #include <weft/elementwise.hpp>
 
-#include "ops/linalg/factor.hpp"
+#include "ops/linalg/by_library.hpp"
 #include "ops/linalg/operands.hpp"
 #include "ops/linalg/squares.hpp"
 #include "ops/linalg/team_launch.hpp"
@@ -143,6 +143,7 @@ class Reflections {
 }  // namespace
 
 QRFactors factor_qr(const Workspace& space, const Array& x, std::int64_t q_columns) {
+  if (std::optional<QRFactors> found = qr_by_library(widened(x), q_columns)) return *std::move(found);
   Matrices a = space.copy(x.T()).T();
   const std::int64_t m = a.rows(), n = a.columns();
   const QRFactors factors{space.allocate(m, q_columns), space.allocate(n, std::max(std::min(m, n), q_columns)).T()};

@@ -129,8 +129,9 @@ class Schur {
     const std::int64_t n = h_.rows(), most_steps = 30 * std::max<std::int64_t>(n, 10);
     repeat("balance", 16, [](const Similar& similar, const Value&) { similar.balance(); });
     repeat("hessenberg", n - 2, [](const Similar& similar, const Value& j) { similar.reduce(j); });
-    for (std::int64_t step = 0; step < most_steps && may_equal(progress_.columns(is_done, is_done + 1), 0);
-         step += at_once_)
+    const Matrices done = progress_.columns(is_done, is_done + 1);
+    Poll poll;
+    for (std::int64_t step = 0; step < most_steps && poll.may_equal(done, 0); step += at_once_, poll.count_launch())
       iterate(operation, step + at_once_ >= most_steps);
   }
 

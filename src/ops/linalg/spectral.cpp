@@ -11,6 +11,7 @@
 #include <weft/type_info.hpp>
 
 #include "base/text.hpp"
+#include "ops/linalg/by_library.hpp"
 #include "ops/linalg/derivatives.hpp"
 #include "ops/linalg/operands.hpp"
 #include "ops/linalg/spectrum.hpp"
@@ -53,11 +54,13 @@ Spectrum sorted(const Spectrum& found, bool descending) {
   return {take_along_axis(found.values, order, -1), take_along_axis(found.vectors, expand_dims(order, -1), -2)};
 }
 
-/// The Hermitian matrices that have the lower triangles of `x`.
-Array mirrored(const Array& x) {
-  const Array depth = ops::depth_below_diagonal(x);
-  return where(depth > 0, x, where(depth == 0, real(x), ops::adjoint(x)));
+/// What is read of Hermitian matrices, with zeros in place of the rest.
+Array lower_triangle(const Array& x) {
+  return tril(is_complex(x.dtype()) ? where(ops::depth_below_diagonal(x) == 0, real(x), x) : x);
 }
+
+/// The whole matrices from that.
+Array mirrored(const Array& lower) { return where(ops::depth_below_diagonal(lower) >= 0, lower, ops::adjoint(lower)); }
 
 bool is_wide(std::string_view operation, const Array& x) {
   const Matrices given = ops::checked_matrices(operation, x);
@@ -96,19 +99,57 @@ Spectrum singular_rows(std::string_view operation, const Array& tall) {
   return {found.values, take_along_axis(found.vectors, argsort(order, -1, i32), -1)};
 }
 
+/// From the largest down.
+Array singular_values(std::string_view operation, const Array& tall) {
+  if (const auto found = ops::svd_by_library(operation, tall, 0)) return found->s;
+  return sort(singular_rows(operation, tall).values, -1, true);
+}
+
 /// The columns of v s, and then those of `tall` v = u s, are orthogonal but for rounding and grow shorter. Reflections
 /// give their directions, and make up others where a length is 0 or the basis is to be complete.
 SVDResult decompose(std::string_view operation, const Array& tall, bool complete) {
   const Matrices given = Matrices::of(tall);
+  const std::int64_t u_columns = complete ? given.rows() : given.columns();
+  if (auto found = ops::svd_by_library(operation, tall, u_columns)) return *std::move(found);
   const Spectrum rows = sorted(singular_rows(operation, tall), true);
   const Array vh = reflected(operation, rows.vectors.T(), given.columns()).q.array().T();
-  const auto [u, r] = reflected(operation, matmul(tall, ops::adjoint(vh)), complete ? given.rows() : given.columns());
+  const auto [u, r] = reflected(operation, matmul(tall, ops::adjoint(vh)), u_columns);
   return {u.array(), rows.values, where(expand_dims(real(diagonal(r.array())), -1) < 0, -vh, vh)};
 }
 
-Array complexified(std::string_view operation, const Array& x) {
-  ops::checked_squares(operation, x);
-  return astype(x, complex_type(ops::computed_type(x.dtype())), false);
+/// Real matrices are iterated on in complex numbers, which leaves rounding errors in the imaginary parts. An eigenvalue
+/// is real if no other is nearer to its conjugate, or if it is a repeated one whose part is no more than such an error.
+Spectrum with_real_ones_real(const Spectrum& found) {
+  const Array &values = found.values, off = abs(imag(values));
+  if (values.size() == 0) return found;
+  const double eps = finfo(values.dtype()).eps;
+  const Array gaps = abs(expand_dims(values, -2) - expand_dims(conj(values), -1));
+  const Array is_single =
+      (count_nonzero(gaps <= 3 * expand_dims(off, -1), -1, false, i32) == 1 && off <= std::sqrt(eps)).eval();
+  const Array is_real = is_single || off <= 8 * eps * std::sqrt(values.shape().back()) * abs(values);
+  Spectrum made{where(is_real, real(values), values), found.vectors};
+  if (!found.vectors.has_value()) return made;
+  const Array largest = take_along_axis(found.vectors, argmax(abs(found.vectors), -1, true, i32), -1);
+  made.vectors = where(expand_dims(is_single, -1), real(found.vectors * conj(sign(largest))), found.vectors);
+  return made;
+}
+
+/// Of the complex matrices of a call whose number says whether they are real.
+EigResult eigensystem(const Call& call, bool wants_vectors) {
+  const bool is_real = call.attributes.numbers[0] != 0;
+  const Scaled scaled(is_real ? real(call.inputs[0]) : call.inputs[0]);
+  if (const auto found = ops::eig_by_library(call.name(), scaled.matrices, wants_vectors))
+    return {scaled.unscaled(found->eigenvalues), found->eigenvectors};
+  Spectrum found = ops::triangularise(call.name(), astype(scaled.matrices, call.view(0).type, false), wants_vectors);
+  if (is_real) found = with_real_ones_real(found);
+  const Array& rows = found.vectors;
+  return {scaled.unscaled(found.values), wants_vectors ? (rows / vector_norm(rows, -1, true)).T().copy() : Array()};
+}
+
+Arrays apply_to_complex(const graph::Primitive& primitive, const Array& x) {
+  ops::checked_squares(primitive.name, x);
+  const DType type = complex_type(ops::computed_type(x.dtype()));
+  return graph::apply(primitive, {{!is_complex(x.dtype())}}, {astype(x, type, false)});
 }
 
 /// `rtol` for each matrix of `x`, with a further axis.
@@ -130,7 +171,7 @@ Array tolerance_array(std::string_view operation, const Array& x, std::optional<
 }
 
 // The primitives take matrices of the type that they are computed in, and those of singular values upright ones. None
-// replays, since on the host an iteration looks whether it has converged.
+// replays, since an iteration looks whether it has converged.
 
 Forms infer_real_values(const Call& call) {
   const Matrices x = Matrices::of(call.inputs[0]);
@@ -170,7 +211,7 @@ const graph::Primitive svdvals_primitive({
     .run =
         [](Call& call) {
           const Scaled scaled(call.inputs[0]);
-          return graph::only(scaled.unscaled(sort(singular_rows("svdvals", scaled.matrices).values, -1, true)));
+          return graph::only(scaled.unscaled(singular_values("svdvals", scaled.matrices)));
         },
     .batch = graph::over_leading_axes,
     .expand = [](const Call& call) { return graph::only(svd(call.inputs[0], false).s); },
@@ -182,8 +223,10 @@ const graph::Primitive eigh_primitive({
     .infer = [](const Call& call) { return Forms{infer_real_values(call)[0], graph::like_input(call)[0]}; },
     .run =
         [](Call& call) {
-          const Scaled scaled(mirrored(call.inputs[0]));
-          const auto [values, vectors] = sorted(ops::diagonalise("eigh", scaled.matrices), false);
+          const Scaled scaled(lower_triangle(call.inputs[0]));
+          if (const auto found = ops::eigh_by_library("eigh", scaled.matrices, true))
+            return Arrays{scaled.unscaled(found->eigenvalues), found->eigenvectors};
+          const auto [values, vectors] = sorted(ops::diagonalise("eigh", mirrored(scaled.matrices)), false);
           return Arrays{scaled.unscaled(values), where(isnan(expand_dims(values, -2)), NAN, vectors.T())};
         },
     .vjp = ops::pull_eigh,
@@ -197,8 +240,10 @@ const graph::Primitive eigvalsh_primitive({
     .infer = infer_real_values,
     .run =
         [](Call& call) {
-          const Scaled scaled(mirrored(call.inputs[0]));
-          return graph::only(scaled.unscaled(sort(ops::diagonalise("eigvalsh", scaled.matrices).values)));
+          const Scaled scaled(lower_triangle(call.inputs[0]));
+          const auto found = ops::eigh_by_library("eigvalsh", scaled.matrices, false);
+          return graph::only(scaled.unscaled(
+              found ? found->eigenvalues : sort(ops::diagonalise("eigvalsh", mirrored(scaled.matrices)).values)));
         },
     .batch = graph::over_leading_axes,
     .expand = [](const Call& call) { return graph::only(eigh(call.inputs[0]).eigenvalues); },
@@ -210,9 +255,8 @@ const graph::Primitive eig_primitive({
     .infer = [](const Call& call) { return Forms{infer_complex_values(call)[0], graph::like_input(call)[0]}; },
     .run =
         [](Call& call) {
-          const Scaled scaled(call.inputs[0]);
-          const auto [values, vectors] = ops::triangularise("eig", scaled.matrices, true);
-          return Arrays{scaled.unscaled(values), (vectors / vector_norm(vectors, -1, true)).T().copy()};
+          const auto [values, vectors] = eigensystem(call, true);
+          return Arrays{values, vectors};
         },
     .vjp = ops::pull_eig,
     .keep = Keep::outputs,
@@ -223,13 +267,10 @@ const graph::Primitive eig_primitive({
 const graph::Primitive eigvals_primitive({
     .name = "eigvals",
     .infer = infer_complex_values,
-    .run =
-        [](Call& call) {
-          const Scaled scaled(call.inputs[0]);
-          return graph::only(scaled.unscaled(ops::triangularise("eigvals", scaled.matrices, false).values));
-        },
+    .run = [](Call& call) { return graph::only(eigensystem(call, false).eigenvalues); },
     .batch = graph::over_leading_axes,
-    .expand = [](const Call& call) { return graph::only(eig(call.inputs[0]).eigenvalues); },
+    .expand =
+        [](const Call& call) { return graph::only(graph::apply_one(eig_primitive, call.attributes, call.inputs)); },
     .traits = {.checks = true},
 });
 
@@ -249,7 +290,7 @@ const graph::Primitive pinv_primitive({
     .run =
         [](Call& call) {
           const Scaled scaled(call.inputs[0]);
-          const auto [u, s, vh] = decompose("pinv", scaled.matrices, false);
+          const auto [u, s, vh] = decompose(call.name(), scaled.matrices, false);
           const Array inverses = ops::inverses_above(s, call.inputs[1]);
           return graph::only(matmul(ops::adjoint(vh) * expand_dims(inverses, -2), ops::adjoint(u)) * scaled.factor);
         },
@@ -264,7 +305,7 @@ const graph::Primitive rank_primitive({
     .infer = [](const Call& call) { return Forms{form_over(Matrices::of(call.inputs[0]), {}, call.attributes.type)}; },
     .run =
         [](Call& call) {
-          const Array s = singular_rows("matrix_rank", Scaled(call.inputs[0]).matrices).values;
+          const Array s = singular_values("matrix_rank", Scaled(call.inputs[0]).matrices);
           return graph::only(count_nonzero(ops::inverses_above(s, call.inputs[1]), -1, false, call.attributes.type));
         },
     .batch = batch_with_tolerance,
@@ -298,17 +339,37 @@ Array eigvalsh(const Array& x) {
 }
 
 EigResult eig(const Array& x) {
-  const Arrays made = graph::apply(eig_primitive, {}, {complexified("eig", x)});
+  const Arrays made = apply_to_complex(eig_primitive, x);
   return {made[0], made[1]};
 }
 
-Array eigvals(const Array& x) { return graph::apply_one(eigvals_primitive, {}, {complexified("eigvals", x)}); }
+Array eigvals(const Array& x) { return apply_to_complex(eigvals_primitive, x)[0]; }
 
 Array pinv(const Array& x, std::optional<double> rtol) { return pinv(x, tolerance_array("pinv", x, rtol)); }
 
 Array pinv(const Array& x, const Array& rtol) {
   const Array inverse = graph::apply_one(pinv_primitive, {}, {upright("pinv", x), checked_tolerance("pinv", x, rtol)});
   return as_result(is_wide("pinv", x) ? inverse.T() : inverse, x.dtype());
+}
+
+Array lstsq(const Array& a, const Array& b) { return lstsq(a, b, none); }
+
+// Multiplying by an inverse leaves a residual that grows with the condition, which one more step takes away.
+Array lstsq(const Array& a, const Array& b, std::optional<double> rtol) {
+  const Matrices given = ops::checked_matrices("lstsq", a);
+  array::check_device("lstsq", given.device(), array::view_of(b, "lstsq"));
+  if (b.ndim() == 0 || b.shape()[std::max(b.ndim() - 2, 0)] != given.rows()) {
+    fail<ShapeError>("lstsq: shapes ", a.shape(), " and ", b.shape(), " do not fit: the right-hand side needs ",
+                     given.rows(), " rows");
+  }
+  const DType type = result_type(a, b), wide = ops::computed_type(type);
+  const Array matrix = astype(a, wide, false), right = astype(b.ndim() == 1 ? expand_dims(b, 1) : b, wide, false);
+  broadcast_together("lstsq", given.batch(), Matrices::of(right).batch());
+  const Array tolerance = checked_tolerance("lstsq", matrix, tolerance_array("lstsq", a, rtol));
+  Array inverse = graph::apply_one(pinv_primitive, {.name = "lstsq"}, {upright("lstsq", matrix), tolerance});
+  if (is_wide("lstsq", a)) inverse = inverse.T();
+  const Array first = matmul(inverse, right), x = first + matmul(inverse, right - matmul(matrix, first));
+  return as_result(b.ndim() == 1 ? squeeze(x, -1) : x, type);
 }
 
 Array matrix_rank(const Array& x, std::optional<double> rtol, DType type) {

@@ -4,12 +4,18 @@
 
 namespace weft::ops {
 
-bool may_equal(const Matrices& numbers, std::int64_t value) {
-  if (!numbers.device().driver().is_host()) return true;
+bool Poll::may_equal(const Matrices& numbers, std::int64_t value) {
+  constexpr std::int64_t worth_a_wait = 32;
+  runtime::Driver& driver = numbers.device().driver();
+  if (!driver.is_host() && launches_ < worth_a_wait) return true;
+  launches_ = 0;
   const array::Layout& layout = numbers.view.layout;
-  const auto* const first = static_cast<const std::int32_t*>(numbers.view.storage->buffer.block().handle);
-  for (std::int64_t i = 0, count = numbers.count(); i < count; ++i) {
-    if (first[layout.offset + i * layout.strides[0]] == value) return true;
+  const auto step = static_cast<std::size_t>(layout.strides[0]), count = static_cast<std::size_t>(numbers.count());
+  std::vector<std::int32_t> seen((count - 1) * step + 1);
+  driver.copy_out(seen.data(), numbers.view.storage->buffer.block(), sizeof(std::int32_t) * layout.offset,
+                  sizeof(std::int32_t) * seen.size());
+  for (std::size_t i = 0; i < seen.size(); i += step) {
+    if (seen[i] == value) return true;
   }
   return false;
 }

@@ -1,8 +1,8 @@
 // The iterations that find singular values and eigenvalues of square matrices, and what they share.
 //
 // Each takes f32, f64, c64 or c128, scaled so that the largest element is near 1. A matrix that is all NaN gives NaN
-// and a LinAlgError, and so does one on which the iteration does not converge. A GPU is not asked whether it is done:
-// it gets the launches of the longest iteration allowed, and the spare ones do nothing.
+// and a LinAlgError, and so does one on which the iteration does not converge. A GPU is asked only now and then whether
+// it is done, and the spare launches do nothing.
 #pragma once
 
 #include "ops/linalg/team_launch.hpp"
@@ -23,8 +23,16 @@ Spectrum diagonalise(std::string_view operation, const Array& x);
 /// The eigenvalues of any complex `x` and, if they are wanted, eigenvectors of any length.
 Spectrum triangularise(std::string_view operation, const Array& x, bool wants_vectors);
 
-/// Of matrices of one i32, with one batch axis at most. False if the host can see, with no wait, that none is `value`.
-bool may_equal(const Matrices& numbers, std::int64_t value);
+/// Looks at the progress of an iteration: always on the host, and on a GPU once enough launches are worth the wait.
+class Poll {
+ public:
+  /// Of matrices of one i32, with one batch axis at most. False if it has seen that none is `value`.
+  bool may_equal(const Matrices& numbers, std::int64_t value);
+  void count_launch() { ++launches_; }
+
+ private:
+  std::int64_t launches_ = 0;  // since it last looked
+};
 
 /// The two ways in which an iteration fails.
 class SpectrumChecks {

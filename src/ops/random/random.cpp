@@ -1,9 +1,9 @@
-// Philox 4x32-10: Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3" (2011).
-// docs/arrays.md says which words make which element. That must never change.
+// Random arrays. docs/arrays.md says which words make which element. That must never change.
 #include <cmath>
 #include <numbers>
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
+#include <weft/gradient.hpp>
 #include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
 #include <weft/random.hpp>
@@ -15,34 +15,21 @@
 #include "base/text.hpp"
 #include "base/types.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/random/philox.hpp"
 
 namespace weft {
 namespace {
 
 using array::Input;
 using array::Layout;
+using ops::fraction;
 
 /// The block of four words that holds the element. `in` is its position, then the draw's and the seed's halves.
 Values philox(const Values& in, int elements_shift) {
   const Value block = in[0] >> elements_shift;
-  Values x{block.astype(u32), block.dtype() == i64 ? (block >> 32).astype(u32) : Value(0, u32), in[1], in[2]};
-  Value key0 = in[3], key1 = in[4];
-  const Value m0(0xD2511F53U, u32), m1(0xCD9E8D57U, u32);
-  for (int round = 0; round < 10; ++round) {
-    x = Values{multiply_high(x[2], m1) ^ x[1] ^ key0, x[2] * m1, multiply_high(x[0], m0) ^ x[3] ^ key1, x[0] * m0};
-    key0 += 0x9E3779B9U;
-    key1 += 0xBB67AE85U;
-  }
-  return x;
-}
-
-/// The word's top `bits` as a fraction in [0, 1), exactly.
-Value fraction(const Value& word, int bits) {
-  return (word >> (32 - bits)).astype(i32).astype(f32) * std::ldexp(1.0, -bits);
-}
-
-Value fraction(const Value& high, const Value& low) {
-  return (high >> 5).astype(i32).astype(f64) * 0x1p-27 + (low >> 6).astype(i32).astype(f64) * 0x1p-53;
+  return ops::philox(
+      {block.astype(u32), block.dtype() == i64 ? (block >> 32).astype(u32) : Value(0, u32), in[1], in[2]}, in[3],
+      in[4]);
 }
 
 Value uniform_element(const void* /*context*/, const Values& in, DType type) {
@@ -79,6 +66,25 @@ Value integer_element(const void* /*context*/, const Values& in, DType type) {
   }
   return in[7] + (itemsize(type) == 8 ? high.astype(u64) << 32 | low.astype(u64) : low).astype(type);
 }
+
+/// Each element has a stream of its own. `in` ends with the distribution's parameter, if it has one.
+KernelRng stream_of(const Values& in) { return {Values{in[1], in[2], in[3], in[4]}, in[0]}; }
+
+Value exponential_element(const void* /*context*/, const Values& in, DType type) {
+  return stream_of(in).exponential(accumulator_type(type));
+}
+
+Value gamma_element(const void* /*context*/, const Values& in, DType /*type*/) { return stream_of(in).gamma(in[5]); }
+
+/// -1 for a bad rate, or a count that the type cannot hold.
+Value poisson_element(const void* /*context*/, const Values& in, DType type) {
+  const Value count = stream_of(in).poisson(in[5]);
+  return where(count < (type == i32 ? 0x1p31 - 1 : 0x1p60), count, -1).astype(type);
+}
+
+constexpr array::Formula exponential_formula{exponential_element, nullptr, array::Formula::Cost::large},
+    gamma_formula{gamma_element, nullptr, array::Formula::Cost::large},
+    poisson_formula{poisson_element, nullptr, array::Formula::Cost::large};
 
 constexpr array::Formula uniform_formula{uniform_element, nullptr, array::Formula::Cost::large},
     normal_formula{normal_element, nullptr, array::Formula::Cost::large},
@@ -200,6 +206,52 @@ Array Rng::permutation(std::int64_t count, DType type, Device device) {
 Array Rng::categorical(const Array& logits, DType type) {
   check_logits("categorical", logits, type);
   return most_likely("categorical", logits, uniform(logits.shape(), f32, logits.device()), type);
+}
+
+Array Rng::exponential(const Shape& shape, DType type, Device device) {
+  check_floats("exponential", shape, type);
+  return draw("exponential", exponential_formula, next_words(draws_, seed_, birth_.get()), Layout::row_major(shape),
+              type, device);
+}
+
+Array Rng::gamma(double concentration, const Shape& shape, DType type, Device device) {
+  check_floats("gamma", shape, type);
+  if (!(concentration > 0) || std::isinf(concentration))
+    fail<ValueError>("gamma: the concentration must be positive and finite, not ", concentration);
+  return gamma(full(shape, concentration, accumulator_type(type), device)).astype(type);
+}
+
+Array Rng::gamma(const Array& concentrations) {
+  const DType given = array::view_of(concentrations, "gamma").type, type = is_inexact(given) ? given : f32;
+  check_floats("gamma", concentrations.shape(), type);
+  check_no_gradient(concentrations, "gamma");
+  const Array wide = stop_gradient(concentrations).astype(accumulator_type(type));
+  Inputs inputs = next_words(draws_, seed_, birth_.get());
+  inputs.push_back(Input::of(wide));
+  return draw("gamma", gamma_formula, inputs, Layout::row_major(wide.shape()), type, wide.device());
+}
+
+Array Rng::poisson(double rate, const Shape& shape, DType type, Device device) {
+  check_shape("poisson", shape, f64);
+  if (!(rate >= 0 && rate <= 0x1p52)) fail<ValueError>("poisson: the rate must be from 0 to 2^52, not ", rate);
+  return poisson(full(shape, rate, f64, device), type);
+}
+
+Array Rng::poisson(const Array& rates, DType type) {
+  if (is_complex(array::view_of(rates, "poisson").type)) fail<TypeError>("poisson: the rates are ", rates.dtype());
+  if (type != i32 && type != i64) fail<TypeError>("poisson: the type must be i32 or i64, not ", type);
+  const Array wide = stop_gradient(rates).astype(f64);
+  Inputs inputs = next_words(draws_, seed_, birth_.get());
+  inputs.push_back(Input::of(wide));
+  const Array counts = draw("poisson", poisson_formula, inputs, Layout::row_major(wide.shape()), type, wide.device());
+  const std::string what = cat("poisson: a rate is negative, NaN, or too large for ", type);
+  return checked_indices(counts, type == i32 ? 0x7FFFFFFF : std::int64_t{1} << 60, what).astype(type);
+}
+
+Array Rng::draw_key(Device device) {
+  Array now = key(device);
+  next_words(draws_, seed_, birth_.get());
+  return now;
 }
 
 Array Rng::key(Device device) const {
