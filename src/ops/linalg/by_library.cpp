@@ -153,7 +153,8 @@ void reflect(const Array& a, const Array& factors, const Array& z) {
     const Array v = tril(where(depth_below_diagonal(part) == 0, tau != 0, part)).eval();
     const Array products = matmul(adjoint(v), v), x = z(ellipsis, rows, all());
     const Array s = where(depth_below_diagonal(products) == 0, reciprocal(where(tau == 0, 1, tau)), products);
-    matmul_into(x, v, solve_triangular(s, matmul(adjoint(v), x), {.upper = true}), -1, 1);
+    const Array t = solve_triangular(s, eye(s.shape().back(), s.dtype(), s.device()), {.upper = true});
+    matmul_into(x, v, matmul(t, matmul(adjoint(v), x)), -1, 1);
   }
 }
 

@@ -54,9 +54,9 @@ Spectrum sorted(const Spectrum& found, bool descending) {
   return {take_along_axis(found.values, order, -1), take_along_axis(found.vectors, expand_dims(order, -1), -2)};
 }
 
-/// What is read of Hermitian matrices, with zeros in place of the rest.
+/// What is read of Hermitian matrices, with zeros in place of the rest. Its columns are dense, as a library wants.
 Array lower_triangle(const Array& x) {
-  return tril(is_complex(x.dtype()) ? where(ops::depth_below_diagonal(x) == 0, real(x), x) : x);
+  return triu(is_complex(x.dtype()) ? where(ops::depth_below_diagonal(x) == 0, real(x.T()), x.T()) : x.T()).T();
 }
 
 /// The whole matrices from that.
