@@ -33,6 +33,7 @@ def compiler(scratch: Path) -> list[str]:
         (scratch / name).symlink_to(Path("/usr/include", name))
     undone = "".join(f"#undef STARPU_{name}\n" for name in NOT_ON_MACOS)
     (scratch / "starpu_config.h").write_text(f"#include_next <starpu_config.h>\n{undone}")
+    (scratch / "features.h").touch()  # HDF5 was configured for Linux too
     command = [str(zig / "zig"), "clang", "--driver-mode=g++", "-target", f"arm64-apple-macos{OLDEST_MACOS}"]
     command += ["-std=c++20", "-nostdinc", "-nostdinc++", "-Wall", "-Wextra", "-Werror", "-Wno-deprecated-declarations"]
     for folder in ("libcxx/include", "libcxxabi/include", "include", "libc/include/any-macos-any"):

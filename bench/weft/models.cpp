@@ -59,7 +59,7 @@ void time_decoding() {
 
 }  // namespace
 
-int main(int argc, char** argv) {
+int main(int argc, char** argv) try {
   const std::string workload = argc > 1 ? argv[1] : "";
   if (workload == "resnet18") {
     time_resnet();
@@ -70,4 +70,7 @@ int main(int argc, char** argv) {
   } else {
     return 2;
   }
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }

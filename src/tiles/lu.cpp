@@ -74,6 +74,7 @@ Array new_top(const Array& permutation, const Arrays& groups, const std::vector<
               std::int64_t edge) {
   const Rows pivots = pivots_of(permutation, edge);
   std::vector<std::tuple<std::size_t, std::int32_t, std::size_t>> arrivals;
+  arrivals.reserve(pivots.size());
   for (std::size_t i = 0; i < pivots.size(); ++i) arrivals.emplace_back(group_of[pivots[i] / edge], pivots[i], i);
   std::ranges::sort(arrivals);
   Rows order(pivots.size());

@@ -18,7 +18,6 @@
 namespace weft::ops {
 namespace {
 
-using array::view_of;
 using graph::Arrays;
 using graph::Attributes;
 

@@ -7,8 +7,8 @@ namespace weft::ops {
 
 std::int64_t Attention::work(std::int64_t lanes) const {
   const double scores = static_cast<double>(q.count() * q.rows()) * static_cast<double>(k.rows());
-  return static_cast<std::int64_t>(
-      std::min(scores * static_cast<double>((q.columns() + v.columns()) / lanes + 1), 1e17));
+  const std::int64_t vectors = (q.columns() + v.columns()) / lanes + 1;
+  return static_cast<std::int64_t>(std::min(scores * static_cast<double>(vectors), 1e17));
 }
 
 AttentionCode::AttentionCode(Launch& launch, const Attention& a, DType least_index)

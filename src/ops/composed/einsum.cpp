@@ -221,6 +221,7 @@ Array linalg::einsum(std::string_view subscripts, const std::vector<Array>& oper
       operands.size() == 2 && std::ranges::all_of(notation.inputs[0] + notation.inputs[1], is_plain);
   const DType working = is_one_product ? type : accumulator_type(type);
   std::vector<Term> terms;
+  terms.reserve(operands.size());
   for (std::size_t i = 0; i < operands.size(); ++i)
     terms.push_back(
         Term::of(operands[i].dtype() == working ? operands[i] : operands[i].astype(working), notation.inputs[i]));

@@ -77,6 +77,7 @@ class Pixels {
 
     loop(0, packets, packing_.vectors, [&](const Value& leading) {
       std::vector<Packet> tile;
+      tile.reserve(packing_.vectors);
       for (std::int64_t v = 0; v < packing_.vectors; ++v) tile.push_back(locate(leading + v));
       const Values sums = sum_tile(in, weight_rows, tile);
       for (std::size_t r = 0; r < weight_rows.size(); ++r) {

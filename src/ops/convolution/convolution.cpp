@@ -138,6 +138,7 @@ void compute(array::Storage& storage, Epilogue* epilogue) {
   for (const array::Operand& operand : node.operands()) recurse([&] { operand.view().storage->compute(); });
   const Array &first = node.operands()[0].array, &second = node.operands()[1].array;
   std::vector<PadWidth> widths;
+  widths.reserve(c.windows.axes.size());
   for (const WindowAxis& axis : c.windows.axes)
     widths.push_back(c.result == Role::input ? reach_back(axis) : PadWidth{axis.before, axis.after()});
   const std::int64_t summed = std::array{c.outputs, c.images, c.inputs}[c.result];

@@ -47,6 +47,7 @@ class Boxes {
 
   std::vector<NumberSlot> numbers(std::int64_t WindowAxis::* number) {
     std::vector<NumberSlot> slots;
+    slots.reserve(windows_.axes.size());
     for (const WindowAxis& axis : windows_.axes) slots.push_back(launch.stride(axis.*number, index_));
     return slots;
   }

@@ -106,7 +106,10 @@ def models(folder):
     resnet = timm.create_model("resnet18").eval()
     resnet.load_state_dict(load_file(folder / "resnet18/model.safetensors"))
     image = ((torch.arange(3 * 224 * 224) % 1009) ** 2 % 1009 / 504.5 - 1).reshape(1, 3, 224, 224)
-    return {"gpt2": {"tokens": tokens, "logits": gpt2(tokens).logits[..., ::251]}, "resnet18": {"logits": resnet(image)}}
+    return {
+        "gpt2": {"tokens": tokens, "logits": gpt2(tokens).logits[..., ::251]},
+        "resnet18": {"logits": resnet(image)},
+    }
 
 
 def write(file, cases):
