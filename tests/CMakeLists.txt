@@ -79,7 +79,10 @@ weft_test(NAME races_in_factorisations COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under
 weft_test(NAME races_in_transforms COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests> --gtest_brief=1
                                           --gtest_filter=On/FftLengths.*OfAGpu*:On/FftLengths.Long*:On/ScanLoop.Attention*:On/Convolutions.*:On/Attention.*
           ENVIRONMENT WEFT_TEST_EFFORT=2)
-set_tests_properties(races races_in_factorisations races_in_transforms PROPERTIES SKIP_RETURN_CODE 77 LABELS plain)
+weft_test(NAME races_in_gpu_schedules COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests>
+                                              --gtest_brief=1 --gtest_filter=On/GpuSchedules.*:On/AttentionSchedules.RunOn*
+          ENVIRONMENT WEFT_TEST_EFFORT=2)
+set_tests_properties(races races_in_gpu_schedules races_in_factorisations races_in_transforms PROPERTIES SKIP_RETURN_CODE 77 LABELS plain)
 
 # Weft as a user gets it. The label `plain` marks a test that cannot take a library with a sanitizer.
 foreach(way install deb fetch)

@@ -11,6 +11,13 @@ namespace {
 
 void add_transfers(Cases& cases) {
   cases.push_back({"transfer, odd bytes", 0, [] { return sample({1001}, u8)(slice(3, -3)); }});
+  cases.push_back({"transfer, from pinned memory", 0, [] {
+                     const Array pinned = empty_pinned({100'003}, i32, default_device());
+                     pinned.assign(sample({100'003}, i32).to(cpu()));
+                     Array copy = pinned.to(default_device());
+                     pinned.assign(0);
+                     return copy;
+                   }});
   cases.push_back({"transfer, large", 0, [] { return sample({(17 << 18) + 5}, u32); }});
 }
 
@@ -34,6 +41,7 @@ void add_elementwise(Cases& cases) {
                        return (x + y) * round(x * 9) * floor(y * 5) * 0.1;
                      }});
   }
+  cases.push_back({"rsqrt", 1e-6, [] { return rsqrt(exp2(60 * sample({500}))) * exp2(30 * sample({500})); }});
   cases.push_back({"a product and a sum, rounded twice and once", 0, [] {
                      const Array x = sample({1000}), y = sample({1000}, f32, 2);
                      return stack({x * y + x, fma(x, y, x)});
@@ -103,9 +111,9 @@ void add_reductions(Cases& cases) {
                      const Array x = sample({40, 500}), weights = exp(x - max(x, 1, true));
                      return weights / sum(weights, 1, true);
                    }});
-  cases.push_back({"cumulative sum, long", 0, [] { return cumulative_sum(sample({70001}, i32), 0, i32); }});
+  cases.push_back({"cumulative sum, long", 0, [] { return cumulative_sum(sample({130001}, i32), 0, i32); }});
   cases.push_back({"cumulative sum, columns", 2e-5, [] { return cumulative_sum(sample({100, 300}), 0); }});
-  cases.push_back({"sort, long", 0, [] { return sort(sample({10007})); }});
+  cases.push_back({"sort, long", 0, [] { return sort(sample({40007})); }});
   cases.push_back({"sort, short rows", 0, [] { return sort(sample({50, 40}, i64)); }});
   cases.push_back({"argsort, with ties", 0, [] { return argsort(sample({2, 5000}, u8), -1, i32); }});
 }
@@ -153,6 +161,23 @@ void add_kernels(Cases& cases) {
                      Kernel("highest", [](Ref out, Ref x) { atomic_max(out(global_id() % 3), x(global_id())); })(
                          {{5000}}, highest, sample({5000}, i64));
                      return highest;
+                   }});
+  cases.push_back({"kernel, atomic sums of f64", 0, [] {
+                     const Array total = zeros({3}, f64);
+                     Kernel("add", [](const Ref& x) { atomic_add(x(global_id() % 3), global_id()); })({{1000}}, total);
+                     return total;
+                   }});
+  cases.push_back({"kernel, large local memory", 0, [] {
+                     const std::int64_t words =
+                         std::min<std::int64_t>(default_device().capabilities().local_bytes - 1024, 200 << 10) / 4;
+                     const Array out = zeros({64}, i32);
+                     Kernel("roomy", [words](const Ref& x) {
+                       const Ref near = local_array({words}, i32);
+                       for_(local_id(), words, 64, [&](const Value& i) { near(i) = words - i; });
+                       barrier();
+                       x(local_id()) = near(words - 1 - 7 * local_id());
+                     })({{64}, {64}}, out);
+                     return out;
                    }});
   cases.push_back({"kernel, 20 KB of private memory", 0, [] {
                      const Array out = zeros({70}, i32);

@@ -7,9 +7,11 @@
 namespace weft::cli {
 namespace {
 
-/// No vendor's library takes this layout.
-Array stepped(std::int64_t rows, std::int64_t columns, DType type) {
-  return sample({rows, 2 * columns}, type)(all(), slice(none, none, 2));
+/// No vendor's library takes the layout of this result.
+Array own_product(const Array& a, const Array& b) {
+  const Array c = empty({a.shape()[0], 2 * b.shape()[1]}, a.dtype() == f64 ? f64 : f32)(all(), slice(none, none, 2));
+  matmul_into(c, a, b);
+  return c;
 }
 
 void add_products(Cases& cases) {
@@ -17,8 +19,18 @@ void add_products(Cases& cases) {
     cases.push_back({cat("matmul, ", type), tolerance_of(type),
                      [type] { return matmul(sample({2, 37, 21}, type), sample({2, 45, 21}, type, 2).T()); }});
   }
-  cases.push_back({"matmul, stepped f64", 1e-13, [] { return matmul(stepped(70, 75, f64), sample({75, 65}, f64)); }});
-  cases.push_back({"matmul, stepped and large", 2e-5, [] { return matmul(stepped(1030, 5, f32), sample({5, 1025})); }});
+  cases.push_back(
+      {"matmul, stepped f64", 1e-13, [] { return own_product(sample({70, 75}, f64, 2), sample({75, 65}, f64)); }});
+  cases.push_back(
+      {"matmul, stepped and large", 2e-5, [] { return own_product(sample({1030, 5}, f32, 2), sample({5, 1025})); }});
+  cases.push_back({"matmul, tiles of f16", 2e-5,
+                   [] { return own_product(sample({75, 70}, f16).T(), sample({65, 75}, f16, 2).T()); }});
+  cases.push_back({"matmul, large tiles of bf16", 2e-5,
+                   [] { return own_product(sample({1030, 16}, bf16), sample({16, 1025}, bf16, 2)); }});
+  cases.push_back({"matmul, halves of attention's layout", tolerance_of(bf16), [] {
+                     const Array heads = sample({2, 33, 3, 16}, bf16).permute({0, 2, 1, 3});
+                     return matmul(heads, heads.T());
+                   }});
   cases.push_back({"matmul, by a vector", 2e-5, [] { return matmul(sample({70, 300}), sample({300})); }});
   cases.push_back({"matmul, in place", 2e-5, [] {
                      const Array c = sample({50, 40}, f32, 3);

@@ -9,16 +9,20 @@
 namespace weft {
 
 /// Runs `then` in the work items whose `condition` is not zero, and `otherwise` in the rest.
-void if_(const Value& condition, const std::function<void()>& then, const std::function<void()>& otherwise = {});
+void if_(const Value& condition, const std::function<void()>& then, const std::function<void()>& otherwise = {},
+         detail::SourceLine where = detail::SourceLine());
 
 /// Repeats `body` as long as `condition` is not zero.
-void while_(const std::function<Value()>& condition, const std::function<void()>& body);
+void while_(const std::function<Value()>& condition, const std::function<void()>& body,
+            detail::SourceLine where = detail::SourceLine());
 
 /// Runs `body` for begin, begin + 1, ... up to but without `end`. The counter has its bounds' type, else i32.
-void for_(const Value& begin, const Value& end, const std::function<void(Value)>& body);
+void for_(const Value& begin, const Value& end, const std::function<void(Value)>& body,
+          detail::SourceLine where = detail::SourceLine());
 
 /// The same in steps of `step`, which may be negative. A step of 0 runs nothing.
-void for_(const Value& begin, const Value& end, const Value& step, const std::function<void(Value)>& body);
+void for_(const Value& begin, const Value& end, const Value& step, const std::function<void(Value)>& body,
+          detail::SourceLine where = detail::SourceLine());
 
 /// Leaves the innermost `while_` or `for_`.
 void break_();

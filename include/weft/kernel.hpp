@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 #include <vector>
+#include <weft/analysis.hpp>
 #include <weft/control.hpp>
 #include <weft/detail/kernel_body.hpp>
 #include <weft/group.hpp>
@@ -62,6 +63,13 @@ class Kernel {
     return report(target, grid, {detail::KernelArgument(arguments)...});
   }
 
+  /// Interprets that launch as `target` would run it, on copies of the arrays, and counts for each line the memory that
+  /// it wastes, its bank conflicts and its divergence. The target is a GPU's, named as for `inspect`.
+  template <class... Args>
+  KernelAnalysis analyze(std::string_view target, const Grid& grid, const Args&... arguments) const {
+    return count_costs(target, grid, {detail::KernelArgument(arguments)...});
+  }
+
   const std::string& name() const;
 
  private:
@@ -70,6 +78,7 @@ class Kernel {
   static std::shared_ptr<detail::KernelState> make_state(std::string name, detail::KernelBody body);
   void launch(const Grid& grid, Arguments arguments) const;
   KernelReport report(std::string_view target, const Grid& grid, Arguments arguments) const;
+  KernelAnalysis count_costs(std::string_view target, const Grid& grid, Arguments arguments) const;
 
   std::shared_ptr<detail::KernelState> state_;
 };

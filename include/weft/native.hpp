@@ -42,6 +42,9 @@ Array wrap(T* host, const Shape& shape, WrapOptions options = {}) {
 
 /// An array on `cpu()` in page-locked memory, which copies to and from `gpu` reach at full speed. Where that device
 /// has no such memory to give, it is an ordinary array.
+///
+/// Its `to(gpu)` returns at once and runs beside earlier kernels, and the next write to it waits for that copy. Once
+/// `native_buffer` or `to_dlpack` has given its address away, `to` waits instead.
 Array empty_pinned(const Shape& shape, DType type, Device gpu);
 
 /// Copies the host's memory over the elements of `out`, in row-major order, as `to_bytes` does the other way. For a
@@ -80,6 +83,24 @@ namespace detail {
 
 /// Whether no other handle, view or pending result has the array's memory, so that a write to it cannot be seen.
 bool is_unshared(const Array& array);
+
+/// A point in a device's work, for which the host can wait without waiting for what is queued later.
+class Fence {
+ public:
+  Fence() = default;
+
+  static Fence after_work_on(Device device);
+  /// Each queues a copy of a dense array, which may use memory of `empty_pinned` until the fence.
+  static Fence after_download(const Array& source, void* host);
+  static Fence after_upload(const Array& out, const void* host);
+
+  void wait() const;
+
+ private:
+  explicit Fence(std::shared_ptr<const void> end) : end_(std::move(end)) {}
+
+  std::shared_ptr<const void> end_;
+};
 
 class HostMapping {
  public:

@@ -1,6 +1,7 @@
 // Arrays, devices, kernels and files: all of Weft's core.
 #pragma once
 
+#include <weft/analysis.hpp>
 #include <weft/array.hpp>
 #include <weft/control.hpp>
 #include <weft/creation.hpp>

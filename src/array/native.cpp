@@ -89,10 +89,12 @@ Array empty_pinned(const Shape& shape, DType type, Device gpu) {
   }
   if (memory == nullptr) return empty(shape, type, cpu());
   const runtime::Lock lock = host.lock();
-  return with_foreign_memory(host, {memory, bytes}, Layout::row_major(shape), type, [&owner, memory] {
+  Array pinned = with_foreign_memory(host, {memory, bytes}, Layout::row_major(shape), type, [&owner, memory] {
     const runtime::Lock owner_lock = owner.lock();
     owner.driver().release_pinned(memory);
   });
+  view_of(pinned).storage->upload = std::make_unique<runtime::FencePtr>();
+  return pinned;
 }
 
 bool detail::is_unshared(const Array& array) { return array::is_sole_handle(array); }
@@ -103,6 +105,7 @@ NativeBuffer native_buffer(const Array& array) {
   if (array::is_watched(array)) array::note_overwrite("native_buffer", array);
   view.storage->prepare_write();
   view.storage->expose();
+  view.storage->upload.reset();
   return {view.storage->buffer.block().handle, view.layout.offset * itemsize(view.type)};
 }
 

@@ -106,6 +106,7 @@ bool Storage::prepare_write(const Holds* own) {
   };
   compute();
   if (!settle(*this)) return false;
+  if (upload && *upload) std::exchange(*upload, nullptr)->wait();
   if (!exposed) return true;
   std::vector<std::shared_ptr<Storage>> aliases;  // held, since computing a reader may drop the last handle to one
   for (Storage* other : exposed_storages(device)) {

@@ -74,6 +74,9 @@ class Storage : public std::enable_shared_from_this<Storage> {
   std::forward_list<Array> companions;
   /// If it has room to grow: the view of all that is in use. No view reaches the rest.
   std::unique_ptr<Layout> filled;
+  /// Set for pinned memory that only Weft can write, so that an upload may go on reading it. It holds the end of the
+  /// last such upload, which a write waits for.
+  std::unique_ptr<runtime::FencePtr> upload;
 
  private:
   friend class Holds;

@@ -51,7 +51,12 @@ bool copy_directly(const View& to, const View& from) {
   const runtime::Buffer &source = from.storage->buffer, &target = to.storage->buffer;
   // Between two devices in the host's memory, the counters take the one called "cpu" for the host.
   if (from.device().driver().is_host() && to.device().spec() != "cpu") {
-    target.write(0, static_cast<const std::byte*>(source.block().handle) + offset, byte_count(from));
+    const std::byte* const host = static_cast<const std::byte*>(source.block().handle) + offset;
+    if (!from.storage->upload || from.storage->outside_writers > 0) {
+      target.write(0, host, byte_count(from));
+    } else if (runtime::FencePtr end = target.queue_write(0, host, byte_count(from))) {
+      *from.storage->upload = std::move(end);  // only one driver knows the memory, and its uploads end in order
+    }
     return true;
   }
   if (to.device().driver().is_host()) {
@@ -105,6 +110,31 @@ void to_bytes(const Array& array, void* host, std::size_t bytes) {
   const array::Pause pause;
   if (bytes > 0) read_bytes(dense(array), 0, host, static_cast<std::int64_t>(bytes));
   runtime::throw_pending_faults();
+}
+
+void detail::Fence::wait() const {
+  if (end_) static_cast<const runtime::Fence*>(end_.get())->wait();
+  runtime::throw_pending_faults();
+}
+
+detail::Fence detail::Fence::after_work_on(Device device) {
+  runtime::DeviceState& state = runtime::state_of(device);
+  const runtime::Lock lock = state.lock();
+  return Fence(state.driver().mark());
+}
+
+detail::Fence detail::Fence::after_download(const Array& source, void* host) {
+  const View& view = view_of(source);
+  const runtime::Lock lock = view.device().lock();
+  array::for_reading(source);
+  return Fence(view.storage->buffer.queue_read(host, view.layout.offset * itemsize(view.type), byte_count(view)));
+}
+
+detail::Fence detail::Fence::after_upload(const Array& out, const void* host) {
+  const View& view = view_of(out);
+  const runtime::Lock lock = view.device().lock();
+  array::for_writing("upload", out);
+  return Fence(view.storage->buffer.queue_write(view.layout.offset * itemsize(view.type), host, byte_count(view)));
 }
 
 Array Array::eval() const& {

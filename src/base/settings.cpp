@@ -1,6 +1,7 @@
 #include "base/settings.hpp"
 
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <cstdlib>
 #include <limits>
@@ -38,6 +39,28 @@ void read_dump(Settings& out) {
   }
 }
 
+std::uint32_t disabled_features() {
+  constexpr auto names = std::to_array<std::string_view>(
+      {"matrix-tiles", "large-local-memory", "f64-atomics", "rsqrt", "opencl-subgroups", "single-pass-scans",
+       "counted-sorts", "recurrence-bands", "half-results", "cublaslt", "fft-axes", "rocfft", "overlap"});
+  static_assert(names.size() == static_cast<std::size_t>(Feature::count));
+  std::uint32_t bits = 0;
+  std::istringstream words(environment("WEFT_DISABLE"));
+  for (std::string part; std::getline(words, part, ',');) {
+    std::istringstream spaced(part);
+    for (std::string word; spaced >> word;) {
+      const auto* const found = std::ranges::find(names, word);
+      if (found == names.end() && word != "all") {
+        std::string known;
+        for (const std::string_view name : names) known += cat(name, ", ");
+        fail<ValueError>("WEFT_DISABLE holds ", quote(word), ", but takes ", known, "and all, joined by commas");
+      }
+      bits |= word == "all" ? ~0U : 1U << (found - names.begin());
+    }
+  }
+  return bits;
+}
+
 std::string cache_folder() {
   if (std::string chosen = environment("WEFT_CACHE_DIR"); !chosen.empty()) return chosen;
   if (const std::string shared = environment("XDG_CACHE_HOME"); !shared.empty()) return shared + "/weft";
@@ -61,6 +84,7 @@ Settings read_settings() {
   out.cache_kernels = static_cast<std::size_t>(std::max<std::int64_t>(kernels, 1));
   out.retrace = number("WEFT_RETRACE", 0, 1) != 0;
   out.cpu_model = environment("WEFT_CPU");
+  out.disabled = disabled_features();
   return out;
 }
 

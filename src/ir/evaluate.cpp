@@ -35,6 +35,7 @@ T math(Op op, T x, T y) {
     case Op::atanh: return std::atanh(x);
     case Op::pow: return std::pow(x, y);
     case Op::cbrt: return std::cbrt(x);
+    case Op::rsqrt: return static_cast<T>(1 / std::sqrt(static_cast<long double>(x)));
     case Op::erf: return std::erf(x);
     case Op::erfc: return std::erfc(x);
     case Op::atan2: return std::atan2(x, y);

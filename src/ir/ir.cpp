@@ -29,7 +29,7 @@ std::size_t number_bytes(const Kernel& kernel) {
 std::vector<bool> written_memories(const Kernel& kernel) {
   std::vector<bool> written(kernel.memories.size());
   for (const Inst& inst : kernel.main.body) {
-    if (inst.op == Op::store || inst.op == Op::atomic) written[inst.memory] = true;
+    if (writes_memory(inst.op)) written[inst.memory] = true;
   }
   return written;
 }

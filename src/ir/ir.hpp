@@ -6,6 +6,7 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cstdint>
 #include <map>
 #include <optional>
@@ -79,6 +80,40 @@ struct Collective {
   }
 };
 
+/// What an instruction on a tile says of it and of the matrices in memory. Each of those starts on a multiple of
+/// `alignment` bytes, and its lines lie a multiple of 16 bytes apart.
+struct Tile {
+  static constexpr std::int64_t lanes = 32, alignment = 32;
+  /// The extents are multiples of this. It is also the depth of one product, and the height of a strip.
+  static constexpr std::int64_t side = 16;
+
+  std::uint8_t number;  // tells a kernel's tiles apart
+  std::uint8_t rows, columns;
+  DType factors;
+  /// For a product, bit 0 is set if the left factor is stored by columns, and bit 1 if the right one is. For a store,
+  /// the strip.
+  std::uint8_t detail = 0;
+  std::uint8_t unused = 0;
+  /// From one line to the next, in units of `pitch_unit` elements. A store has the first alone.
+  std::array<std::uint8_t, 2> pitches{};
+
+  static constexpr std::int64_t pitch_unit = 4;
+  std::int64_t pitch(std::size_t operand) const { return pitches[operand] * pitch_unit; }
+  bool is_by_columns(std::size_t operand) const { return (detail >> operand & 1) != 0; }
+
+  std::uint64_t encode() const { return std::bit_cast<std::uint64_t>(*this); }
+  static Tile decode(std::uint64_t imm) { return std::bit_cast<Tile>(imm); }
+};
+
+constexpr bool is_on_tile(Op op) { return op >= Op::tile_clear && op <= Op::tile_store; }
+constexpr bool writes_memory(Op op) { return op == Op::store || op == Op::atomic || op == Op::tile_store; }
+
+/// A line of a user's source, as the tracer numbers them.
+using Site = std::uint32_t;
+inline constexpr Site no_site = 0;
+/// Of the accesses that stand for a matrix unit's own.
+inline constexpr Site hidden_site = ~Site{0};
+
 using Id = std::uint32_t;
 inline constexpr Id no_id = ~Id{0};
 using Operands = SmallVector<Id, 4>;
@@ -89,6 +124,7 @@ struct Inst {
   Operands args = {};
   std::uint64_t imm = 0;
   std::uint32_t memory = 0;
+  Site site = no_site;  // for reports only
 
   /// The condition of a load or a store, or no_id.
   Id condition() const {
@@ -100,7 +136,7 @@ struct Inst {
 /// Whether other instructions may use this one as an operand.
 constexpr bool has_value(Op op) {
   return class_of(op) != OpClass::control && op != Op::write && op != Op::store && op != Op::prefetch &&
-         op != Op::barrier && op != Op::ret;
+         op != Op::barrier && op != Op::ret && !is_on_tile(op);
 }
 
 /// The kernel's body, or a function that it calls. Those touch no memory, ids, numbers or other work items.

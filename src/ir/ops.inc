@@ -76,6 +76,7 @@ WEFT_OP(acosh, math, 1)
 WEFT_OP(atanh, math, 1)
 WEFT_OP(pow, math, 2)
 WEFT_OP(cbrt, math, 1)
+WEFT_OP(rsqrt, math, 1)
 WEFT_OP(erf, math, 1)
 WEFT_OP(erfc, math, 1)
 WEFT_OP(atan2, math, 2)
@@ -109,6 +110,12 @@ WEFT_OP(prefetch, memory, 1)  // index, which may be out of range; imm: the cach
 WEFT_OP(barrier, group, 0)     // orders the group's accesses to local and global memory
 WEFT_OP(shuffle, group, 2)     // value, and the i32 lane, below the subgroup's size, whose value is wanted
 WEFT_OP(collective, group, 1)  // imm: a Collective; lower_collectives replaces it
+
+// A tile is a matrix of f32 sums that a run of `Tile::lanes` items holds, in a layout that only the device knows. The
+// items reach these together, with the same operands, which are i32 indices into local memory. imm: a Tile.
+WEFT_OP(tile_clear, group, 0)
+WEFT_OP(tile_multiply, memory, 2)  // adds the product of the two factors that start there
+WEFT_OP(tile_store, memory, 1)     // stores one strip of the sums
 
 WEFT_OP(if_, control, 1)  // if_ ... [else_ ...] end
 WEFT_OP(else_, control, 0)

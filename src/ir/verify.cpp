@@ -106,6 +106,8 @@ class Verifier {
 
   bool memory_well_typed() const {
     if (inst().memory >= kernel_.memories.size() || inst().args.empty()) return false;
+    if (is_on_tile(inst().op))
+      return kernel_.memories[inst().memory].space == Space::local && args_are(std::vector(inst().args.size(), i32));
     std::vector<DType> types{arg_type(0) == i64 ? i64 : i32};
     if (inst().op == Op::store || inst().op == Op::atomic) types.push_back(inst().type);
     if (inst().op == Op::atomic && Atomic(inst().imm) == Atomic::compare_exchange) types.push_back(inst().type);

@@ -1,8 +1,12 @@
 // Launching and inspecting a user's kernel.
 #include <algorithm>
+#include <deque>
 #include <iostream>
+#include <map>
 #include <weft/kernel.hpp>
 
+#include "array/transfer.hpp"
+#include "backends/reference/costs.hpp"
 #include "base/text.hpp"
 #include "graph/primitive.hpp"
 #include "kernel/binding.hpp"
@@ -211,6 +215,30 @@ void Kernel::launch(const Grid& grid, Arguments arguments) const {
     graph::apply(kernel_primitive, std::move(attributes), std::move(used));
   }
   binding.write_back();
+}
+
+KernelAnalysis Kernel::count_costs(std::string_view target, const Grid& grid, Arguments arguments) const {
+  constexpr std::int64_t most_items = 1 << 16;
+  runtime::DeviceState& device = runtime::simulated_device(target);
+  Call call = state_->accept(grid, arguments);
+  for (const Array* each : call.arrays) array::note_host_read(*each);
+  const array::Pause pause;
+  // Whole storages are copied, so that each view keeps its strides, its alignment and what it overlaps.
+  std::map<const array::Storage*, Array> storages;
+  std::deque<Array> copies;
+  for (const Array*& each : call.arrays) {
+    array::View view = view_of(*each);
+    Array& whole = storages[view.storage.get()];
+    if (!whole.has_value()) whole = array::copy_to(array::whole_storage({view.storage, {}, u8, true}), device);
+    view.storage = view_of(whole).storage;
+    each = &copies.emplace_back(array::make_array(std::move(view)));
+  }
+  call.checks = false;
+  const Binding binding(*state_, std::move(call), device.target, true);
+  const backends::CostCounter counter(device.target, most_items);
+  run(device, {binding, kernel::extent_of(grid, binding.variant(), device.target)},
+      [&](std::size_t i) -> const Array& { return *binding.call().arrays[i]; });
+  return counter.analysis();
 }
 
 KernelReport Kernel::report(std::string_view target_name, const Grid& grid, Arguments arguments) const {

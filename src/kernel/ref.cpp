@@ -144,6 +144,7 @@ Ref::Element Ref::at(const Values& index, SourceLine where) const {
     tracer.fail<IndexError>(array.name, " has rank ", array.rank(), ", but was given ", index.size(),
                             index.size() == 1 ? " index" : " indices");
   }
+  tracer.note_line(where);
   tracer.note_origin(array.form.type, where);
   tracer.note_origin(array.form.index, where);
   kernel::BodyScope* const scope = kernel::BodyScope::current();

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <weft/creation.hpp>
+#include <weft/detail/networks.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/linalg.hpp>
 
@@ -70,14 +71,20 @@ void check_floating_input(const Context& context, const Array& x) {
                     "; convert the input with astype");
 }
 
-Array affine(const Array& x, const Array& weight, const Array& bias) {
+Array affine(const Array& x, const Array& weight, const Array& bias, const Activation& function) {
   // All rows as one matrix, so that the weight's gradient is one product.
   Shape shape = x.shape();
-  Array y = matmul(x.ndim() == 2 ? x : x.reshape({x.size() / shape.back(), shape.back()}), weight.T());
-  if (bias.has_value()) y = std::move(y) + bias;
-  if (x.ndim() == 2) return y;
+  const Array rows = x.ndim() == 2 ? x : x.reshape({x.size() / shape.back(), shape.back()});
+  const bool rectifies = function.name() == "relu";
+  Array y = bias.has_value() ? weft::detail::affine_in_one_call(rows, weight, bias, rectifies) : Array();
+  const bool is_activated = rectifies && y.has_value();
+  if (!y.has_value()) {
+    y = matmul(rows, weight.T());
+    if (bias.has_value()) y = std::move(y) + bias;
+  }
   shape.back() = weight.shape()[0];
-  return std::move(y).reshape(shape);
+  if (x.ndim() != 2) y = std::move(y).reshape(shape);
+  return is_activated ? std::move(y) : function(std::move(y));
 }
 
 Array for_channels(const Array& vector, const Array& images) {

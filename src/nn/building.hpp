@@ -1,6 +1,7 @@
 // What the definitions of the built-in layers and cells share.
 #pragma once
 
+#include <weft/nn/activations.hpp>
 #include <weft/nn/layer.hpp>
 
 namespace weft::nn {
@@ -26,8 +27,8 @@ Array naming_layer(const Context& context, const std::function<Array()>& work);
 /// Throws a TypeError that names the layer unless `x` is of a real floating type.
 void check_floating_input(const Context& context, const Array& x);
 
-/// `matmul(x, weight.T()) + bias`, where the bias may be `Array()`.
-Array affine(const Array& x, const Array& weight, const Array& bias);
+/// `function(matmul(x, weight.T()) + bias)`, where the bias may be `Array()`.
+Array affine(const Array& x, const Array& weight, const Array& bias, const Activation& function = {});
 
 /// A vector as it broadcasts along axis 1 of `images`.
 Array for_channels(const Array& vector, const Array& images);

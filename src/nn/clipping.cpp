@@ -1,8 +1,7 @@
 // The norm of all the gradients together.
-#include <weft/creation.hpp>
+#include <weft/detail/networks.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/nn/optimizers.hpp>
-#include <weft/reduction.hpp>
 
 #include "nn/checks.hpp"
 
@@ -13,18 +12,16 @@ namespace {
 struct Norm {
   explicit Norm(const Tree& gradients) {
     if (gradients.empty()) fail<ValueError>("nn::global_norm: the tree holds no arrays");
-    Array largest;
+    std::vector<Array> arrays;
     for (const auto& [name, gradient] : gradients) {
       check_real_floating("nn::global_norm", named("the gradient", name), gradient);
-      if (!largest.has_value()) largest = zeros({}, f32, gradient.device());
+      arrays.push_back(gradient);
       check_array("nn::global_norm", named("the gradient", name), gradient, gradient.shape(), gradient.dtype(),
-                  largest.device());
-      if (gradient.size() > 0) largest = maximum(largest, max(abs(gradient.eval()))).eval();
+                  arrays[0].device());
     }
-    unit = where(largest > 0 && isfinite(largest), largest, 1).eval();
-    Array squares = zeros_like(unit);
-    for (const auto& [name, gradient] : gradients) squares = (squares + sum(square(gradient / unit))).eval();
-    units = sqrt(squares);
+    const std::vector<Array> factors = weft::detail::joint_norm(arrays);
+    unit = factors[0];
+    units = factors[1];
   }
 
   Array unit, units;  // the largest element, and the norm over that
@@ -42,8 +39,8 @@ Tree clip_by_norm(const Tree& gradients, double max_norm) {
   if (gradients.empty()) return {};
   const Norm norm(gradients);
   const Array is_within = norm.units * norm.unit <= max_norm;
-  const Array divisor = where(is_within, 1, norm.unit).eval(),
-              scale = where(is_within, 1, max_norm / norm.units).eval();
+  const Array divisor = where(is_within, 1, norm.unit), scale = where(is_within, 1, max_norm / norm.units);
+  eval_together({divisor, scale});
   Tree clipped;
   for (const auto& [name, gradient] : gradients)
     clipped[name] = converted(gradient / divisor * scale, gradient.dtype());

@@ -16,7 +16,7 @@ Layer dense(std::int64_t in, std::int64_t out, Activation function, const DenseO
   std::string description = describe("dense", in, out, function.name(), options.bias);
 
   auto forward = [function = std::move(function), bias = options.bias](Context& context, const Array& x) {
-    return function(affine(x, context.parameter("weight"), bias ? context.parameter("bias") : Array()));
+    return affine(x, context.parameter("weight"), bias ? context.parameter("bias") : Array(), function);
   };
   return Layer({.description = std::move(description),
                 .features = in,

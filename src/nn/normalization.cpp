@@ -20,7 +20,7 @@ Array over_root_mean_square(const Array& half, const Array& rough, double epsilo
   const Array size = stop_gradient(mean(abs(rough), -1, true));
   const Array factor = 1 / maximum(size, std::max(floor, finfo(half.dtype()).smallest_normal)), scaled = half * factor;
   const Array mean_square = sum(square(scaled), -1, true) / static_cast<double>(half.shape().back());
-  return scaled * (1 / sqrt(mean_square + square(floor * factor)));
+  return scaled * rsqrt(mean_square + square(floor * factor));
 }
 
 /// Each row less its mean, over the root of its variance and `epsilon`. It takes only sums, so `scan` can fuse it.

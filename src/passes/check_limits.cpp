@@ -19,10 +19,12 @@ bool takes(const Target& target, const ir::Kernel& kernel, const ir::Inst& inst)
       return target.half_conversion;
     case ir::Op::dot_bf16:
       return target.bf16_dots;
+    case ir::Op::tile_multiply:
+      return target.has_tiles(ir::Tile::decode(inst.imm).factors);
     case ir::Op::collective:
       return false;
     default:
-      return ir::class_of(inst.op) != ir::OpClass::math || target.math;
+      return ir::class_of(inst.op) != ir::OpClass::math || has_math(target, inst.op);
   }
 }
 

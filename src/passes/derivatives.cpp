@@ -17,6 +17,7 @@ Value slope(Op op, const Value& x, const Value& y) {
       // clang-format off
     case Op::abs: return sign(x);
     case Op::sqrt: return 0.5 / y;
+    case Op::rsqrt: return -0.5 * y * y * y;
     case Op::cbrt: return 1 / (3 * y * y);
     case Op::exp: return y;
     case Op::exp2: return y * ln2;
@@ -73,7 +74,8 @@ bool has_derivative(const ir::Inst& inst) {
 }
 
 bool has_slope_in_result(Op op) {
-  return op == Op::sqrt || op == Op::cbrt || op == Op::exp || op == Op::exp2 || op == Op::tan || op == Op::tanh;
+  return op == Op::sqrt || op == Op::rsqrt || op == Op::cbrt || op == Op::exp || op == Op::exp2 || op == Op::tan ||
+         op == Op::tanh;
 }
 
 Value derivative(const ir::Inst& inst, const Value& y, const Values& x, const std::array<Tangent, 3>& dx) {

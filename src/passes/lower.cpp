@@ -40,6 +40,7 @@ Lowered lower(ir::Kernel kernel, const Target& target, const Geometry& geometry)
   std::vector<DType> emulated = missing_types(kernel, target);
   if (kernel.contracts) kernel = contract(std::move(kernel), target);
   kernel = bind_grid(std::move(kernel), target, geometry);
+  kernel = lower_tiles(std::move(kernel), target);
   kernel = lower_collectives(std::move(kernel), target);
   const auto lock_slot = static_cast<std::uint32_t>(ir::buffer_count(kernel));
   kernel = lower_atomics(std::move(kernel), target, lock_slot);

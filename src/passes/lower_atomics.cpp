@@ -195,7 +195,8 @@ class AtomicLowerer {
 bool has_atomic(const Target& target, Atomic operation, DType type, ir::Space space) {
   if (space == ir::Space::private_) return false;
   if (is_integer(type)) return itemsize(type) == 4 || (itemsize(type) == 8 && target.atomics_64);
-  return type == f32 && operation == Atomic::add && space == ir::Space::global && target.atomic_float_add;
+  const bool has_sum = type == f32 ? target.atomic_float_add : type == f64 && target.atomic_double_add;
+  return has_sum && operation == Atomic::add && space == ir::Space::global;
 }
 
 ir::Kernel lower_atomics(ir::Kernel kernel, const Target& target, std::uint32_t lock_slot) {

@@ -42,6 +42,7 @@ constexpr std::array definitions{
     Definition{Op::atanh, long_copies, math::atanh},
     Definition{Op::pow, 1, nullptr, math::pow},
     Definition{Op::cbrt, long_copies, math::cbrt},
+    Definition{Op::rsqrt, short_copies, [](const math::Format&, const Value& x) { return 1 / sqrt(x); }},
     Definition{Op::erf, long_copies, math::erf},
     Definition{Op::erfc, long_copies, math::erfc},
     Definition{Op::atan2, long_copies, nullptr, math::atan2},
@@ -55,7 +56,7 @@ static_assert(std::ranges::count(ir::op_table, ir::OpClass::math, &ir::OpInfo::o
 ir::Kernel lower_math(const ir::Kernel& kernel, const Target& target) {
   const auto is_emulated = [&](DType type) { return type == f64 && !target.f64; };
   const auto goes = [&](const ir::Inst& inst) {
-    return ir::class_of(inst.op) == ir::OpClass::math && (!target.math || is_emulated(inst.type));
+    return ir::class_of(inst.op) == ir::OpClass::math && (!has_math(target, inst.op) || is_emulated(inst.type));
   };
   std::map<std::pair<Op, DType>, int> uses;
   ir::for_each_inst(kernel, [&](const ir::Inst& inst) {

@@ -119,7 +119,8 @@ std::vector<Piece> choose_pieces(const ir::Kernel& kernel) {
   std::vector<Id> last_result(function.size());
   for (Id id = 0; id < function.size(); ++id) {
     size.push_back(size.back() + int{function[id].op != Op::constant});
-    meetings.push_back(meetings.back() + int{ir::class_of(function[id].op) == ir::OpClass::group});
+    meetings.push_back(meetings.back() +
+                       int{ir::class_of(function[id].op) == ir::OpClass::group || ir::is_on_tile(function[id].op)});
     if (function[id].op == Op::result) last_result[function[id].args[0]] = id;
   }
   std::vector<Piece> pieces;

@@ -84,8 +84,13 @@ ir::Kernel lower_collectives(ir::Kernel kernel, const Target& target);
 /// What a collective's operator leaves as it is.
 Scalar neutral_element(ir::Collective::Operator combine, DType type);
 
-/// Writes out the mathematical functions that the target lacks: all of them, or with `math` those of an emulated f64.
+inline bool has_math(const Target& target, ir::Op op) { return target.math || (op == ir::Op::rsqrt && target.rsqrt); }
+
+/// Writes out the mathematical functions that the target lacks, and those of an emulated f64.
 ir::Kernel lower_math(const ir::Kernel& kernel, const Target& target);
+
+/// Replaces tiles by plain arithmetic, unless the target has matrix units for their factors. It runs after bind_grid.
+ir::Kernel lower_tiles(ir::Kernel kernel, const Target& target);
 
 /// Passes values through local memory where the target has no shuffles.
 ir::Kernel lower_shuffles(const ir::Kernel& kernel);
@@ -118,7 +123,7 @@ ir::Kernel lower_private_memory(ir::Kernel kernel, const Target& target);
 /// The most 32-bit words that a work item holds at once, with those of the functions that it is in at the time.
 int live_values(const ir::Kernel& kernel);
 
-/// A run of whole statements of a kernel's body, with no barrier or shuffle.
+/// A run of whole statements of a kernel's body, with no barrier, shuffle or tile.
 struct Piece {
   ir::Id first;
   ir::Id end;

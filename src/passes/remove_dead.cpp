@@ -34,7 +34,7 @@ ir::Function remove_dead(ir::Function function) {
     if (op == Op::write || op == Op::test || op == Op::else_ || op == Op::end) {
       next_part[id] = std::exchange(first_part[op == Op::write ? function[id].args[0] : structure.parent[id]], id);
     }
-    if (op == Op::store || op == Op::atomic || op == Op::prefetch || op == Op::barrier || op == Op::ret)
+    if (ir::writes_memory(op) || ir::is_on_tile(op) || op == Op::prefetch || op == Op::barrier || op == Op::ret)
       stack.push_back(id);
   }
   std::vector<bool> live(function.size());

@@ -57,7 +57,7 @@ class TypeReplacer {
 
   static bool only_moves(Op op) {
     return op == Op::constant || op == Op::number || op == Op::argument || op == Op::result || op == Op::select ||
-           op == Op::load || op == Op::store || op == Op::prefetch || op == Op::shuffle ||
+           op == Op::load || op == Op::store || op == Op::prefetch || op == Op::shuffle || op == Op::tile_multiply ||
            ir::class_of(op) == ir::OpClass::state;
   }
 

@@ -38,6 +38,7 @@ ir::Kernel rewrite_main(const ir::Kernel& kernel, FunctionRef<void(Rewriter&)> b
 ir::Kernel rewrite(const ir::Kernel& kernel, FunctionRef<bool(Rewriter&, ir::Id)> replace) {
   return rewrite_functions(kernel, [&](Rewriter& rewriter) {
     for (ir::Id id = 0; id < rewriter.source().size(); ++id) {
+      rewriter.tracer().site = rewriter.source()[id].site;
       if (!replace(rewriter, id)) rewriter.copy(id);
     }
   });

@@ -1,6 +1,7 @@
 // What the passes and the schedules need to know of a device.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <weft/dtype.hpp>
@@ -27,6 +28,18 @@ struct Target {
   bool shuffles = false;
   bool atomics_64 = false;  // on 64-bit integers; all have those on 32-bit ones
   bool atomic_float_add = false;
+  bool atomic_double_add = false;
+  bool rsqrt = false;
+  /// Matrix units, by the type of their factors. All of them sum in f32.
+  bool f16_tiles = false;
+  bool bf16_tiles = false;
+  bool f32_tiles = false;
+
+  /// A group that has started goes on running while others wait for it.
+  bool groups_progress = false;
+
+  /// The interpreter runs its kernels, to count what they would cost on the device that it describes.
+  bool is_simulated = false;
 
   /// Its compiler runs a group as loops over the items, and does harm to a loop whose length it knows.
   bool loops_over_items = false;
@@ -53,6 +66,10 @@ struct Target {
   /// Threads of a CPU, or compute units of a GPU.
   std::int64_t cores = 1;
 
+  // Of a GPU.
+  std::int64_t core_local_bytes = 0;  // what the groups on one core share, if that is known
+  std::int64_t sector_bytes = 32;     // the least that global memory delivers
+
   // Of a CPU.
   std::int64_t vector_bytes = 16;
   std::int64_t vector_registers = 16;
@@ -62,6 +79,18 @@ struct Target {
 
   /// Whether an fma of this type costs no more than a product and a sum.
   bool fuses(DType type) const { return fast_fma && (type == f32 || (type == weft::f64 && f64)); }
+
+  bool has_tiles(DType factors) const {
+    return factors == f16 ? f16_tiles : factors == bf16 ? bf16_tiles : factors == f32 && f32_tiles;
+  }
+
+  /// On a GPU: the local memory that a group may take and still leave room for three others on its core, or on a small
+  /// core for one. They hide its waits.
+  std::int64_t usual_local_bytes() const {
+    constexpr std::int64_t least = 32 << 10, most = 48 << 10;
+    const std::int64_t core = core_local_bytes > 0 ? core_local_bytes : 4 * most;
+    return std::min(local_bytes, std::clamp(core / 4, std::min(least, core / 2), most));
+  }
 };
 
 }  // namespace weft

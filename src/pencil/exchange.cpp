@@ -23,7 +23,7 @@ class Exchange::Run {
       if (round > 0) finish(round - 1);
     }
     for (InFlight& flight : flights_) wait(flight.sends);
-    synchronize();
+    packing([&] { target_.array.device().synchronize(); });
   }
 
  private:
@@ -68,10 +68,6 @@ class Exchange::Run {
     clock_.add_to(report_.packing_seconds);
   }
 
-  void synchronize() {
-    packing([&] { target_.array.device().synchronize(); });
-  }
-
   void wait(std::vector<MPI_Request>& requests) {
     MPI_Waitall(static_cast<int>(requests.size()), requests.data(), MPI_STATUSES_IGNORE);
     requests.clear();
@@ -85,24 +81,38 @@ class Exchange::Run {
     trouble_.attempt([&] { made = source(round); });
     clock_.add_to(report_.transform_seconds);
 
-    // Only now: the source of a plan in place may have lain where messages land, and kernels may still be reading
-    // there.
-    synchronize();
-    if (one_by_one) post_receives(round);
+    // Receives come only after that: the source of a plan in place may have lain where messages land. The host's
+    // kernels have ended when their calls return, so there each message leaves as soon as it is packed. A GPU packs
+    // them all, and is waited for once.
+    const Device device = target_.array.device();
+    const bool is_eager = one_by_one && is_host(device);
+    if (is_eager) post_receives(round);
 
     wait(flight.sends);
     std::int64_t packed = 0;
     for_parcels(exchange_.outgoing_, round, [&](const Parcel& parcel) {
       packing([&] { copy_block(view(mail_.outgoing, round, parcel), made[parcel.box]); });
-      if (one_by_one) send(round, parcel);
+      if (is_eager) send(round, parcel);
       packed += parcel.box.size();
       ++report_.messages_sent;
     });
     report_.bytes_sent += bytes(packed);
-    if (!one_by_one) send_to_all(round, packed);
+    weft::detail::Fence published;
+    packing([&] { published = mail_.outgoing.publish(round, packed, device); });
 
-    const Box kept = exchange_.kept_.part(exchange_.cuts_, round);
-    if (kept.size() > 0) packing([&] { copy_block(target_[kept], made[kept]); });
+    const auto keep = [&] {
+      const Box kept = exchange_.kept_.part(exchange_.cuts_, round);
+      if (kept.size() > 0) packing([&] { copy_block(target_[kept], made[kept]); });
+    };
+    if (!is_host(device)) keep();
+    packing([&] { published.wait(); });
+    if (!one_by_one) {
+      send_to_all(round);
+    } else if (!is_eager) {
+      post_receives(round);
+      for_parcels(exchange_.outgoing_, round, [&](const Parcel& parcel) { send(round, parcel); });
+    }
+    if (is_host(device)) keep();
   }
 
   void post_receives(std::int64_t round) {
@@ -116,14 +126,12 @@ class Exchange::Run {
   }
 
   void send(std::int64_t round, const Parcel& parcel) {
-    packing([&] { mail_.outgoing.publish(round, parcel.offset, parcel.box.size()); });
     MPI_Isend(mail_.outgoing.address(round) + bytes(parcel.offset), bytes(parcel.box.size()), MPI_BYTE, parcel.peer, 0,
               exchange_.group_, &flights_[round % 2].sends.emplace_back());
     clock_.add_to(report_.mpi_seconds);
   }
 
-  void send_to_all(std::int64_t round, std::int64_t packed) {
-    packing([&] { mail_.outgoing.publish(round, 0, packed); });
+  void send_to_all(std::int64_t round) {
     InFlight& flight = flights_[round % 2];
     const int peers = exchange_.group_size_;
     flight.tables.assign(4 * peers, 0);

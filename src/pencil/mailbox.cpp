@@ -57,18 +57,16 @@ Mailbox::Mailbox(std::int64_t size, std::int64_t rounds, DType type, Device devi
   }
 }
 
-void Mailbox::publish(std::int64_t round, std::int64_t first, std::int64_t count) const {
-  if (count == 0) return;
+weft::detail::Fence Mailbox::publish(std::int64_t round, std::int64_t count, Device device) const {
   const Slot& slot = slots_[round % 2];
-  if (!slot.on_host.has_value()) return slot.on_device.device().synchronize();
-  const std::int64_t each = itemsize(slot.on_device.dtype());
-  to_bytes(slot.on_device(slice(first, first + count)), slot.address + first * each, count * each);
+  if (count == 0 || !slot.on_host.has_value()) return weft::detail::Fence::after_work_on(device);
+  return weft::detail::Fence::after_download(slot.on_device(slice(0, count)), slot.address);
 }
 
 void Mailbox::collect(std::int64_t round, std::int64_t count) const {
   const Slot& slot = slots_[round % 2];
-  if (count == 0 || !slot.on_host.has_value()) return;
-  from_bytes_into(slot.on_device(slice(0, count)), slot.address, count * itemsize(slot.on_device.dtype()));
+  if (count > 0 && slot.on_host.has_value())
+    weft::detail::Fence::after_upload(slot.on_device(slice(0, count)), slot.address);
 }
 
 }  // namespace weft::pencil

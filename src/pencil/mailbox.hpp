@@ -4,7 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <weft/array.hpp>
+#include <weft/native.hpp>
 
 namespace weft::pencil {
 
@@ -32,9 +32,10 @@ class Mailbox {
   /// Where MPI finds or leaves them.
   std::byte* address(std::int64_t round) const { return slots_[round % 2].address; }
 
-  /// Makes elements that kernels have written ready for MPI.
-  void publish(std::int64_t round, std::int64_t first, std::int64_t count) const;
-  /// Makes the first elements that MPI has written ready for kernels.
+  /// Starts to make the first elements, which kernels write, ready for MPI. They are ready at the fence, and all
+  /// earlier work on `device` has ended by then.
+  weft::detail::Fence publish(std::int64_t round, std::int64_t count, Device device) const;
+  /// Makes the first elements that MPI has written ready for kernels. MPI may write there again once those have run.
   void collect(std::int64_t round, std::int64_t count) const;
 
  private:

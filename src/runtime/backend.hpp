@@ -60,11 +60,24 @@ struct Gemm {
     Block block;
     std::int64_t offset, batch_stride, row_stride, column_stride;
   };
-  DType type;  // of a and b; c has that too, or f32 if they are f16 or bf16
+  DType type;    // of a and b
+  DType result;  // of c: the same, or f32 if they are f16 or bf16
   std::int64_t batch, m, n, k;
   Matrices a, b, c;
   std::array<double, 2> alpha, beta;  // real and imaginary parts
+  /// For a driver that `has_gemm_epilogue`, and one matrix: a dense row of c's type that is added to each of c's.
+  std::optional<Matrices> bias = {};
+  bool rectifies = false;  // after the bias, as `nn::relu` does
 };
+
+/// A point in a device's work. Any thread may use it, with no lock.
+class Fence {
+ public:
+  virtual ~Fence() = default;
+  virtual void wait() const = 0;
+};
+/// Null stands for work that has ended.
+using FencePtr = std::shared_ptr<const Fence>;
 
 /// Names and versions of the software behind a device, for people to read.
 using Versions = std::vector<std::pair<std::string, std::string>>;
@@ -145,6 +158,21 @@ class Driver {
   virtual void* allocate_pinned(std::size_t /*bytes*/) { return nullptr; }
   virtual void release_pinned(void* /*memory*/) noexcept {}
 
+  /// The end of the work that has been queued.
+  virtual FencePtr mark() {
+    wait();
+    return nullptr;
+  }
+  /// As `copy_in` and `copy_out`, but pinned memory of this driver's may be in use until the fence.
+  virtual FencePtr queue_copy_in(const Block& block, std::size_t offset, const void* host, std::size_t bytes) {
+    copy_in(block, offset, host, bytes);
+    return nullptr;
+  }
+  virtual FencePtr queue_copy_out(void* host, const Block& block, std::size_t offset, std::size_t bytes) {
+    copy_out(host, block, offset, bytes);
+    return nullptr;
+  }
+
   /// Queues a copy from a block of this driver's or of another's, in order with both queues, unless it must go through
   /// the host. The caller holds both locks.
   virtual bool copy_from_peer(const Block& /*to*/, std::size_t /*to_offset*/, Driver& /*peer*/, const Block& /*from*/,
@@ -154,6 +182,7 @@ class Driver {
 
   /// Whether a vendor's library of products is at hand.
   virtual bool has_gemm() const { return false; }
+  virtual bool has_gemm_epilogue() const { return false; }
   /// Queues the product on it, unless it does not take the type or the layout.
   virtual bool gemm(const Gemm& /*product*/) { return false; }
 

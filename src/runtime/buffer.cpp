@@ -94,4 +94,25 @@ void Buffer::read(void* host, std::int64_t offset, std::int64_t bytes) const {
   counters.bytes_to_host.add(bytes);
 }
 
+// A profile times each copy, and so waits for it.
+FencePtr Buffer::queue_write(std::int64_t offset, const void* host, std::int64_t bytes) const {
+  if (bytes == 0 || is_profiling() || Recording::on(*device_) != nullptr) {
+    write(offset, host, bytes);
+    return nullptr;
+  }
+  counters.bytes_to_device.add(bytes);
+  return device_->driver().queue_copy_in(block_, static_cast<std::size_t>(offset), host,
+                                         static_cast<std::size_t>(bytes));
+}
+
+FencePtr Buffer::queue_read(void* host, std::int64_t offset, std::int64_t bytes) const {
+  if (bytes == 0 || is_profiling() || !has_memory_) {
+    read(host, offset, bytes);
+    return nullptr;
+  }
+  counters.bytes_to_host.add(bytes);
+  return device_->driver().queue_copy_out(host, block_, static_cast<std::size_t>(offset),
+                                          static_cast<std::size_t>(bytes));
+}
+
 }  // namespace weft::runtime

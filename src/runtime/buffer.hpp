@@ -37,6 +37,9 @@ class Buffer {
 
   void write(std::int64_t offset, const void* host, std::int64_t bytes) const;
   void read(void* host, std::int64_t offset, std::int64_t bytes) const;
+  /// The same, where the host's memory may be in use until the fence.
+  FencePtr queue_write(std::int64_t offset, const void* host, std::int64_t bytes) const;
+  FencePtr queue_read(void* host, std::int64_t offset, std::int64_t bytes) const;
 
  private:
   DeviceState* device_ = nullptr;

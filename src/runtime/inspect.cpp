@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/text.hpp"
 #include "runtime/compiler_call.hpp"
 
 namespace weft::runtime {
@@ -33,6 +34,20 @@ FoundTarget find_target(std::string_view spec) {
   Target target = parts.restrictions.applied_to(architecture.target);
   target.name = name + parts.restrictions.text();
   return {target, architecture.compiler.get(), nullptr};
+}
+
+DeviceState& simulated_device(std::string_view spec) {
+  Target target = find_target(spec).target;
+  if (target.is_cpu)
+    fail<DeviceError>(quote(spec), " has no warps or banks to count for; name a GPU, such as cuda:sm_90");
+  target.is_simulated = true;
+  target.stack_bytes = Target().stack_bytes;
+  const DeviceState& interpreter = state_of(device("reference"));
+
+  static auto* const mutex = new Mutex();
+  static auto* const known = new std::map<std::string, DeviceState>();
+  const Lock lock(*mutex);
+  return known->try_emplace(target.name, interpreter, target).first->second;
 }
 
 }  // namespace weft::runtime

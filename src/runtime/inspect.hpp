@@ -22,4 +22,7 @@ struct FoundTarget {
 /// "metal:apple7". Throws DeviceError.
 FoundTarget find_target(std::string_view spec);
 
+/// A device that interprets the kernels of that target. Throws DeviceError unless it is a GPU.
+DeviceState& simulated_device(std::string_view spec);
+
 }  // namespace weft::runtime

@@ -122,11 +122,14 @@ void Recording::write(const Block& block, std::int64_t offset, const void* host,
 // Only the library knows what it takes, so it is tried on memory that nobody reads.
 bool Recording::multiply(const Gemm& product, const Event& event) {
   Gemm trial = product;
-  const std::array blocks{product.a.block, product.b.block, product.c.block};
+  std::vector blocks{product.a.block, product.b.block, product.c.block};
+  if (product.bias) blocks.push_back(product.bias->block);
   CachingAllocator& allocator = device_.hardware.allocator;
-  const Block scratch = allocator.take(std::max({blocks[0].bytes, blocks[1].bytes}) + 1);
+  const Block scratch =
+      allocator.take(std::max({blocks[0].bytes, blocks[1].bytes, product.bias ? blocks[3].bytes : 0}) + 1);
   const Block result = allocator.take(blocks[2].bytes + 1);
   trial.a.block = trial.b.block = scratch;
+  if (trial.bias) trial.bias->block = scratch;
   trial.c.block = result;
   const bool has_memory = scratch.handle != nullptr && result.handle != nullptr;
   const bool is_taken = has_memory && device_.driver().gemm(trial);
@@ -279,6 +282,7 @@ void Recording::run(const Command& command, std::span<const Block> blocks) const
     case Command::Form::product: {
       Gemm product = command.product;
       std::tie(product.a.block, product.b.block, product.c.block) = std::tie(used[0], used[1], used[2]);
+      if (product.bias) product.bias->block = used[3];
       if (profiled_attempt(device_, event, [&] { return device_.driver().gemm(product); })) return;
       fail<DeviceError>("matmul: the vendor's library on ", device_.spec(), " refuses a product that it took before");
     }

@@ -4,6 +4,7 @@
 #include <array>
 #include <charconv>
 
+#include "base/settings.hpp"
 #include "base/text.hpp"
 
 namespace weft::runtime {
@@ -86,6 +87,13 @@ Target Restrictions::applied_to(Target target) const {
   cap(target.max_group, max_group);
   cap(target.max_buffers, max_buffers);
   cap(target.max_registers, max_registers);
+
+  target.atomic_double_add = target.atomic_double_add && target.f64 && is_enabled(Feature::f64_atomics);
+  target.rsqrt = target.rsqrt && is_enabled(Feature::rsqrt);
+  target.groups_progress = target.groups_progress && is_enabled(Feature::single_pass_scans);
+  // A tile's sums take registers that Weft can neither count nor spill.
+  if (max_registers || !is_enabled(Feature::matrix_tiles))
+    target.f16_tiles = target.bf16_tiles = target.f32_tiles = false;
   return target;
 }
 

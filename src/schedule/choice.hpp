@@ -32,6 +32,11 @@ enum class Schedule : std::uint8_t {
   tile_sort,
   rank_sort,
   radix_sort,
+  counted_sort,
+  // Running totals.
+  single_pass_scan,
+  // Products, convolutions and attention on a GPU's matrix units.
+  matrix_tiles,
   // Convolutions and pooling.
   convolution_as_product,
   convolution_by_winograd,
@@ -44,6 +49,10 @@ enum class Schedule : std::uint8_t {
   attention_in_tiles,
   attention_in_one_pass,
   attention_in_two_passes,
+  // The loops of `scan` on a GPU.
+  loop_in_bands,
+  loop_by_products,
+  loop_by_stages,
   count
 };
 

@@ -263,7 +263,9 @@ class MapKernel {
     const bool far = target_.is_cpu && size_ * staged_bytes > target_.cores * target_.cache_bytes[1];
     std::int64_t side = target_.is_cpu ? 64 : lanes;
     while (far && 4 * side * side * staged_bytes <= target_.cache_bytes[1] / 4) side *= 2;
-    while (side > 1 && side * (side + (far ? lanes : 1)) * staged_bytes > target_.local_bytes - 1024) side /= 2;
+    while (side > 1 && side * (side + (far ? lanes : 1)) * staged_bytes >
+                           (target_.is_cpu ? target_.local_bytes : target_.usual_local_bytes()) - 1024)
+      side /= 2;
     return {side, std::min(lanes, side), far};
   }
 

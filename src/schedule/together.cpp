@@ -18,9 +18,11 @@ using array::view_of;
 /// More outputs than this gain little, and leave too few buffers for the operands.
 constexpr std::size_t most_outputs = 4;
 /// So many share a launch. Equal groups then make one kernel, which is compiled once.
-constexpr std::size_t most_members = 8;
-/// A larger array hides the cost of a launch, and gains from a schedule of its own.
-constexpr std::int64_t most_member_elements = 1 << 18;
+std::size_t most_members(const Target& target) { return target.is_cpu || target.loops_over_items ? 8 : 32; }
+
+/// On a CPU a larger array hides the cost of a launch, and gains from a schedule of its own. On a GPU each launch also
+/// ends with most of the cores idle.
+constexpr std::int64_t most_small_elements = 1 << 18, most_gpu_elements = 1 << 28;
 
 /// Stores that share a fusion.
 struct Member {
@@ -32,11 +34,16 @@ struct Member {
 
   std::int64_t size() const { return element_count(fusion.shape()); }
 
-  bool is_small_and_flat() const {
+  bool is_large() const { return size() > most_small_elements; }
+
+  bool may_share_launch(const Target& target) const {
+    constexpr std::size_t most_steps = 48;  // a large member's code is unrolled
+    const bool takes_large = !target.is_cpu && !target.loops_over_items && fusion.steps().size() <= most_steps;
     const auto is_plain = [](const Fusion::Stream& each) {
       return each.walk.strides[0] == 0 || each.walk.strides[0] == 1;
     };
-    return fusion.rank() == 1 && !fusion.has_rows() && size() <= most_member_elements &&
+    return fusion.rank() == 1 && !fusion.has_rows() &&
+           size() <= (takes_large ? most_gpu_elements : most_small_elements) &&
            std::ranges::all_of(fusion.streams(), is_plain);
   }
 };
@@ -111,6 +118,21 @@ std::unordered_set<const Storage*> read_elsewhere(const std::deque<Member>& memb
   return found;
 }
 
+/// A GPU's item takes so many elements of a chunk.
+constexpr std::int64_t gpu_run = 4;
+
+/// In a GPU's kernel. All the loads come first, since none may pass a store.
+void compute_chunk(const FusedCode& code, std::span<const Fusion::Output> outputs, const Value& start,
+                   std::int64_t lanes) {
+  std::deque<FusedCode::Point> points;
+  for (std::int64_t k = 0; k < gpu_run; ++k) {
+    FusedCode::Point& point = points.emplace_back(code);
+    point.coordinates[0] = (start + local_id() + k * lanes).astype(code.index());
+    for (const Fusion::Output& output : outputs) point[output.step];
+  }
+  for (FusedCode::Point& point : points) point.store(outputs);
+}
+
 /// Each group takes a chunk of one member.
 void run_side_by_side(DeviceState& device, std::span<Member* const> members) {
   const Target& target = device.target;
@@ -118,7 +140,7 @@ void run_side_by_side(DeviceState& device, std::span<Member* const> members) {
   std::int64_t lanes = group_size(target, 256), groups = 0, work = 0;
   for (const Member* each : members)
     lanes = target.is_cpu ? std::min(lanes, fusion_lanes(target, each->fusion)) : lanes;
-  const std::int64_t chunk = target.is_cpu ? 2048 : 4 * lanes;
+  const std::int64_t chunk = target.is_cpu ? 2048 : gpu_run * lanes;
 
   struct Slots {
     FusedCode code;
@@ -130,6 +152,7 @@ void run_side_by_side(DeviceState& device, std::span<Member* const> members) {
     slots.push_back({FusedCode(launch, each->fusion), launch.integer(each->size(), i32), launch.integer(groups, i32)});
     for (const Fusion::Output& output : each->outputs)
       launch.depends_on(output.step, static_cast<std::uint16_t>(output.stream));
+    if (!target.is_cpu) launch.depends_on(each->is_large());
     groups += ceil_div(each->size(), chunk);
     work += fusion_work(each->fusion);
   }
@@ -143,7 +166,12 @@ void run_side_by_side(DeviceState& device, std::span<Member* const> members) {
         point.store(members[i]->outputs);
       };
       if_(start >= 0 && start < end, [&] {
-        if (!target.is_cpu) return loop(start + local_id(), end, lanes, compute);
+        const auto one_by_one = [&] { loop(start + local_id(), end, lanes, compute); };
+        if (!target.is_cpu && !members[i]->is_large()) return one_by_one();
+        if (!target.is_cpu)
+          return if_(
+              end - start == chunk, [&] { compute_chunk(slots[i].code, members[i]->outputs, start, lanes); },
+              one_by_one);
         const Value whole = end & -lanes;
         loop(start, whole, lanes, [&](const Value& first) { compute(first + local_id()); });
         if_(whole + local_id() < end, [&] { compute(whole + local_id()); });
@@ -166,11 +194,12 @@ void run(DeviceState& device, std::deque<Member>& members) {
   for (Member& member : members) {
     if (member.fusion.host() != nullptr) continue;
     member.fusion.simplify_axes(member.outputs[0].stream);
-    if (!member.is_small_and_flat()) {
+    if (!member.may_share_launch(device.target)) {
       run_fusion(device, member.fusion, member.outputs);
       continue;
     }
-    if (waiting.size() == most_members || buffers + member.fusion.buffer_count() > device.target.max_buffers ||
+    if (waiting.size() == most_members(device.target) ||
+        buffers + member.fusion.buffer_count() > device.target.max_buffers ||
         number_bytes + member.fusion.number_bytes() > device.target.number_bytes) {
       flush();
     }

@@ -1,5 +1,5 @@
 // Several elementwise results from few launches. Those of one shape that share pending work get one kernel with several
-// outputs, and small dense ones of any shapes share a launch.
+// outputs, and dense ones of any shapes share a launch, on a CPU if they are small.
 #pragma once
 
 #include <vector>

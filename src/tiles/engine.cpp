@@ -35,6 +35,7 @@ Engine& Engine::current(const char* operation) {
 Engine::Engine(std::vector<Device> devices)
     : world_(std::move(devices)),
       serial_(++engines),
+      pinned_(world_.ranks() > 1 ? PinnedPool::for_devices(world_.devices) : nullptr),
       graph_(std::make_unique<Graph>(world_.ranks() > 1)),
       workshop_(std::make_unique<Workshop>(world_)),
       peers_(std::make_unique<Peers>(world_, *graph_, workshop_->monitor, workshop_->backlog)),

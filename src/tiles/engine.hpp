@@ -11,6 +11,7 @@
 #include <mutex>
 #include <vector>
 
+#include "tiles/pinned_pool.hpp"
 #include "tiles/task.hpp"
 
 namespace weft::tiles::detail {
@@ -82,6 +83,7 @@ class Engine {
 
   World world_;
   std::uint64_t serial_;
+  std::unique_ptr<PinnedPool> pinned_;
   std::unique_ptr<Graph> graph_;
   std::unique_ptr<Workshop> workshop_;
   std::unique_ptr<Peers> peers_;

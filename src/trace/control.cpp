@@ -7,6 +7,7 @@ namespace weft {
 namespace {
 
 using detail::JumpFrame;
+using detail::SourceLine;
 using detail::Tracer;
 using ir::Op;
 
@@ -35,9 +36,13 @@ void block(Tracer& tracer, ir::Inst marker, FunctionRef<void()> body) {
   tracer.close();
 }
 
-void loop(FunctionRef<Value()> condition, FunctionRef<void()> body, FunctionRef<void()> advance) {
+void loop(FunctionRef<Value()> condition, FunctionRef<void()> body, FunctionRef<void()> advance,
+          const SourceLine& line) {
   Tracer& tracer = Tracer::current();
-  const auto test = [&](const Value& holds) { tracer.add({Op::test, boolean, {tracer.as(holds, boolean)}}); };
+  const auto test = [&](const Value& holds) {
+    tracer.note_line(line);
+    tracer.add({Op::test, boolean, {tracer.as(holds, boolean)}});
+  };
   statement(tracer, [&] {
     block(tracer, {Op::loop}, [&] {
       const JumpFrame& frame = tracer.frames().emplace_back();
@@ -96,8 +101,10 @@ void trace::trace_body(Tracer& tracer, FunctionRef<void()> body) {
   tracer.close_guards();
 }
 
-void if_(const Value& condition, const std::function<void()>& then, const std::function<void()>& otherwise) {
+void if_(const Value& condition, const std::function<void()>& then, const std::function<void()>& otherwise,
+         SourceLine where) {
   Tracer& tracer = Tracer::current();
+  tracer.note_line(where);
   statement(tracer, [&] {
     block(tracer, {Op::if_, boolean, {tracer.as(condition, boolean)}}, [&] {
       if (then) then();
@@ -108,14 +115,17 @@ void if_(const Value& condition, const std::function<void()>& then, const std::f
   });
 }
 
-void while_(const std::function<Value()>& condition, const std::function<void()>& body) {
+void while_(const std::function<Value()>& condition, const std::function<void()>& body, SourceLine where) {
   if (!condition || !body) Tracer::current().fail<ValueError>("while_: the condition or the body is empty");
-  loop(condition, body, [] {});
+  loop(condition, body, [] {}, where);
 }
 
-void for_(const Value& begin, const Value& end, const std::function<void(Value)>& body) { for_(begin, end, 1, body); }
+void for_(const Value& begin, const Value& end, const std::function<void(Value)>& body, SourceLine where) {
+  for_(begin, end, 1, body, where);
+}
 
-void for_(const Value& begin, const Value& end, const Value& step, const std::function<void(Value)>& body) {
+void for_(const Value& begin, const Value& end, const Value& step, const std::function<void(Value)>& body,
+          SourceLine where) {
   Tracer& tracer = Tracer::current();
   if (!body) tracer.fail<ValueError>("for_: the body is empty");
   const std::array terms{tracer.read(begin), tracer.read(end), tracer.read(step)};
@@ -127,17 +137,18 @@ void for_(const Value& begin, const Value& end, const Value& step, const std::fu
 
   Value counter = at(first);
   if (unit) {
-    loop([&] { return counter < at(last); }, [&] { body(counter); }, [&] { counter += 1; });
+    loop([&] { return counter < at(last); }, [&] { body(counter); }, [&] { counter += 1; }, where);
     return;
   }
   // The distance left decides whether to go on, since a counter near its type's limit would wrap past the end.
   Value going = (at(stride) > 0 && counter < at(last)) || (at(stride) < 0 && counter > at(last));
   loop([&] { return going; }, [&] { body(counter); },
        [&] {
-         const Value left = where(at(stride) > 0, at(last) - counter, counter - at(last)).astype(distance);
+         const Value left = weft::where(at(stride) > 0, at(last) - counter, counter - at(last)).astype(distance);
          going = left > abs(at(stride)).astype(distance);
          counter += at(stride);
-       });
+       },
+       where);
 }
 
 void break_() { jump_in_loop("break_", true); }

@@ -269,6 +269,7 @@ WEFT_PRIMITIVE(make_complex, 2, (Rule{Kind::real, Kind::real, Gives::complex}),
                WEFT_EXPRESSION(emit(Op::complex, complex_type(x.dtype()), {x, y})));
 
 WEFT_MATH(sqrt, inexact);
+WEFT_MATH(rsqrt, real_inexact);
 WEFT_MATH(cbrt, real_inexact);
 WEFT_MATH(exp, inexact);
 WEFT_MATH(exp2, inexact);

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "base/mutex.hpp"
+
 namespace weft::detail {
 namespace {
 
@@ -12,6 +14,23 @@ using State = Term::State;
 
 thread_local Tracer* innermost = nullptr;
 std::atomic<std::uint64_t> last_serial{0};
+
+/// The users' lines that kernels have met.
+struct Sites {
+  Mutex mutex;
+  std::vector<std::string> lines{""};
+  std::map<std::string, ir::Site> numbers;
+};
+
+Sites& sites() {
+  static auto* const once = new Sites();
+  return *once;
+}
+
+bool is_own_source(const SourceLine& where) {
+  constexpr std::string_view here = __FILE__, own_sources = here.substr(0, here.rfind("trace/"));
+  return std::string_view(where.file).starts_with(own_sources);
+}
 
 [[noreturn]] void fail_outside() {
   fail<ValueError>(
@@ -51,12 +70,22 @@ void Tracer::note_origin(DType type, const SourceLine& where) {
   if (std::string line = trace::describe(where); !line.empty()) context_.kernel.origins[type] = std::move(line);
 }
 
+void Tracer::note_line(const SourceLine& where) {
+  if (is_own_source(where)) return;
+  Sites& all = sites();
+  const Lock lock(all.mutex);
+  const auto [entry, is_new] = all.numbers.try_emplace(trace::describe(where), all.lines.size());
+  if (is_new) all.lines.push_back(entry->first);
+  site = entry->second;
+}
+
 Id Tracer::add(ir::Inst inst) {
   constexpr Id most_instructions = 1 << 22;
   if (builder_.size() == most_instructions) {
     fail<Unsupported>("it has more than ", most_instructions, " instructions; a C++ loop is unrolled, and for_ is not");
   }
   scope_of_.push_back(scope());
+  if (inst.site == ir::no_site) inst.site = site;
   return builder_.add(std::move(inst));
 }
 
@@ -263,6 +292,11 @@ DType Tracer::dtype(const Value& value) {
 
 std::string weft::trace::describe(const detail::SourceLine& where) {
   const std::string_view path = where.file;
-  constexpr std::string_view here = __FILE__, own_sources = here.substr(0, here.rfind("trace/"));
-  return path.starts_with(own_sources) ? "" : cat(path.substr(path.find_last_of('/') + 1), ':', where.line);
+  return detail::is_own_source(where) ? "" : cat(path.substr(path.find_last_of('/') + 1), ':', where.line);
+}
+
+std::string weft::trace::describe(ir::Site site) {
+  detail::Sites& all = detail::sites();
+  const Lock lock(all.mutex);
+  return all.lines.at(site);
 }

@@ -69,6 +69,11 @@ class Tracer {
   void require_kernel(std::string_view what) const;
 
   void note_origin(DType type, const SourceLine& where);
+  /// Sets `site`, if the line is a user's.
+  void note_line(const SourceLine& where);
+
+  /// What the instructions that are added get, unless they have one.
+  ir::Site site = ir::no_site;
 
   ir::Id add(ir::Inst inst);
   DType type_of(ir::Id id) const { return builder_[id].type; }
@@ -172,6 +177,9 @@ using detail::Tracer;
 
 /// "model.cpp:14", or "" for a line of Weft's own, which would not help its user.
 std::string describe(const detail::SourceLine& where);
+
+/// The same of an instruction's site.
+std::string describe(ir::Site site);
 
 /// Converts a typed value as `astype` does.
 ir::Id convert_typed(Tracer& tracer, ir::Id id, DType type);

@@ -211,6 +211,7 @@ Array through_cholesky(const Array& x) {
 
 Operations rounding_operations() {
   return {WEFT_AS_IN_C(sqrt),
+          WEFT_OF_ONE(rsqrt, 1 / std::sqrt(x)),
           WEFT_AS_IN_C(cbrt),
           WEFT_AS_IN_C(exp),
           WEFT_AS_IN_C(exp2),

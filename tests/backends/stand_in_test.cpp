@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 #include <thread>
+#include <weft/nn.hpp>
 #include <weft/ode.hpp>
 #include <weft/transforms.hpp>
 
@@ -26,6 +27,7 @@ namespace weft {
 namespace {
 
 using Arrays = std::vector<Array>;
+using test::array_of;
 using test::counting;
 using test::HasElements;
 using test::IsIdenticalTo;
@@ -147,15 +149,63 @@ TEST_P(StandIn, KeepsCopiesAndKernelsInOrder) {
   EXPECT_THAT(moved, HasElements(700, -245350));
 }
 
-// The stand-ins read pinned memory only when a copy's turn comes. The larger size bypasses the staging buffers.
-TEST_P(StandIn, HasReadAPinnedArrayOnceItIsCopied) {
-  for (const std::int64_t count : {100, 1 << 20}) {
+// The stand-ins read pinned memory only when a copy's turn comes. The larger sizes bypass the staging buffers, and the
+// largest goes round the ring on the device.
+TEST_P(StandIn, HasReadAPinnedArrayBeforeItIsWrittenAgain) {
+  for (const std::int64_t count : {100, 1 << 18, 17 << 20}) {
     const Array pinned = empty_pinned({count}, i32, default_device());
     pinned.assign(1);
-    const Array copied = pinned.to(default_device());
+    const Array first = pinned.to(default_device());
     pinned.assign(2);
-    EXPECT_EQ(std::ranges::count(copied.to_vector<int>(), 1), count);
+    const Array second = pinned.to(default_device());
+    {
+      const HostAccess<int> access(pinned);
+      std::ranges::fill(access.span(), 3);
+    }
+    int* const lent = static_cast<int*>(native_buffer(pinned).handle);
+    const Array third = pinned.to(default_device());
+    lent[count - 1] = 4;
+    for (const auto& [copy, value] : {std::pair(first, 1), {second, 2}, {third, 3}})
+      EXPECT_THAT(all(copy.to(cpu()) == value), HasElements(1)) << count << " times " << value;
   }
+}
+
+TEST_P(StandIn, UploadsBesideAKernelThatStillReadsTheSameBlock) {
+  const Array pinned = empty_pinned({1 << 15}, i32, default_device());
+  pinned.assign(5);
+  const Array doubled = (counting({1 << 15}, i32) * 2).eval();  // whose operand is free at once
+  const Array uploaded = pinned.to(default_device());
+  pinned.assign(6);  // which waits for the upload alone
+  EXPECT_THAT(doubled(-1), HasElements(65534));
+  EXPECT_THAT(uploaded(-1), HasElements(5));
+}
+
+TEST_P(StandIn, GivesAKernelAllTheLocalMemoryOfItsGpu) {
+  const std::int64_t words = default_device().capabilities().local_bytes / 4 - 8;
+  EXPECT_GT(words, vendor() == "cuda" ? 160 << 8 : 31 << 8);
+  const Kernel kernel("roomy", [&](Ref out) {
+    const Ref few = local_array({3}, i32), many = local_array({words}, i32);
+    for_(local_id(), words, 3, [&](const Value& i) { many(i) = i; });
+    few(local_id()) = 1;
+    barrier();
+    out(local_id()) = many(words - 1 - local_id()) + few(2 - local_id());
+  });
+  const Array out = zeros({3}, i32);
+  kernel({{3}, {3}}, out);
+  EXPECT_THAT(out, HasElements(words, words - 1, words - 2));
+}
+
+TEST_P(StandIn, TurnsEachNewPathOffWhenItIsAsked) {
+  if (GetParam() != "cuda:0" && GetParam() != "hip:0") GTEST_SKIP() << "the first GPUs of CUDA and HIP have every path";
+  const test::Outcome listed = command("WEFT_DISABLE='cublaslt, rocfft'", "devices");
+  EXPECT_THAT(listed.output,
+              HasSubstr(vendor() == "cuda" ? "WEFT_DISABLE names cublaslt" : "WEFT_DISABLE names rocfft"));
+  for (const char* const cases : {"', long'", "pinned", "dense", "'two axes'", "rsqrt", "atomic", "local", "padded"}) {
+    const test::Outcome checked = command("WEFT_DISABLE=all", cat("check --only ", cases, ' ', GetParam()));
+    EXPECT_EQ(checked.status, 0) << checked.output;
+  }
+  EXPECT_THAT(command("WEFT_DISABLE=tiles", "check").output,
+              HasSubstr("WEFT_DISABLE holds \"tiles\", but takes matrix-tiles"));
 }
 
 TEST_P(StandIn, CopiesToAPeerWithoutTheHost) {
@@ -318,7 +368,7 @@ TEST_P(StandIn, GivesTheVendorsLibraryTheProductsThatItTakes) {
   if (const auto lock = state.lock(); !state.driver().has_gemm())
     GTEST_SKIP() << "this stand-in has no library for products";
   const Device host = device("reference");
-  for (const DType type : {f32, f64, c64, c128}) {
+  for (const DType type : {f32, f64, c64, c128, f16, bf16}) {
     const Array a = counting({2, 9, 9}, type), b = counting({2, 9, 12}, type);
     const auto products = [](const Array& x, const Array& y) {
       return std::vector{matmul(x, y), matmul(x.T(), y(all(), all(), slice(2, 9))), matmul(y.T(), x.T()),
@@ -330,6 +380,33 @@ TEST_P(StandIn, GivesTheVendorsLibraryTheProductsThatItTakes) {
     const std::vector<Array> expected = products(a.to(host), b.to(host));
     for (std::size_t i = 0; i < got.size(); ++i) EXPECT_THAT(got[i].to(host), IsIdenticalTo(expected[i])) << type << i;
   }
+}
+
+TEST_P(StandIn, HasCublasLtAddTheBiasAndRectify) {
+  runtime::DeviceState& state = runtime::state_of(default_device());
+  if (const auto lock = state.lock(); !state.driver().has_gemm_epilogue())
+    GTEST_SKIP() << "this stand-in has no cuBLASLt";
+  const nn::Layer layer = nn::dense(5, 4, nn::relu);
+  const auto run = [&](Device on, DType type) {
+    const DeviceScope scope(on);
+    const Array x = array_of({1, -2, 3, 0, 1, 2, 2, -1, 1, 0, -3, 1, 0, 0, 2}, {3, 5}, type);
+    const Tree parameters{{"weight", (counting({4, 5}, type) % 5 - counting({4, 1}, type)).eval()},
+                          {"bias", counting({5}, type)(slice(1, none))}};
+    const auto loss = [&](const Tree& p) { return sum(square(nn::apply(layer, x, p, {}).y)); };
+    const auto [value, gradients] = value_and_grad(loss, parameters);
+    return concat({value, gradients.at("weight"), gradients.at("bias")}, none).to(cpu());
+  };
+  for (const DType type : {f32, f16}) EXPECT_THAT(run(default_device(), type), IsIdenticalTo(run(cpu(), type))) << type;
+
+  const Tree parameters{{"weight", ones({4, 5}).eval()}, {"bias", ones({4}).eval()}};
+  const Array x = full({3, 5}, NAN).eval();
+  Array y;
+  EXPECT_EQ(submissions_of([&] { y = nn::apply(layer, x, parameters, {}).y.eval(); }), 1);
+  EXPECT_THAT(y(2, 3), HasElements(NAN));
+  inject("plan");
+  EXPECT_THAT(nn::apply(layer, ones({7, 5}), parameters, {}).y(6, 3), HasElements(6));
+  lift();
+  EXPECT_EQ(command("WEFT_STAND_IN_FAULT=drop_nans", "check --only dense " + GetParam()).status, 0);
 }
 
 TEST_P(StandIn, GivesTheVendorsLibraryLargeFactorisations) {
@@ -439,6 +516,28 @@ TEST_P(StandIn, GivesTheVendorsLibraryTheTransformsThatItTakes) {
   EXPECT_TRUE(test::is_transform(fft::rfft(odd), {"rfft"}, odd, 6));
   inject("plan");
   EXPECT_TRUE(test::is_transform(fft::fft(x, 5), {"fft"}, x, 5));
+}
+
+TEST_P(StandIn, GivesTheVendorsLibrarySeveralAxesInOnePlanAndKeepsTheInput) {
+  if (vendor() == "metal") GTEST_SKIP() << "this stand-in has no library for transforms";
+  const auto expect_as_on_cpu = [](const Array& x, const std::function<Array(const Array&)>& transform) {
+    const Array given = x.to(default_device());
+    Array got;
+    EXPECT_EQ(test::counts_of([&] { got = transform(given).eval(); }).transforms, 1) << x.shape();
+    EXPECT_LT(max(abs(got.to(cpu()) - transform(x))).item<double>(), 1e-3) << x.shape();
+    EXPECT_THAT(given.to(cpu()), IsIdenticalTo(x));
+  };
+  Rng rng(1);
+  const auto noise = [&](const Shape& shape, DType type) { return rng.normal(shape, f32, cpu()).astype(type); };
+  expect_as_on_cpu(noise({3, 4, 66}, c64), [](const Array& x) { return fft::fftn(x); });
+  expect_as_on_cpu(noise({2, 3, 5}, f64), [](const Array& x) { return fft::rfftn(x); });
+  expect_as_on_cpu(noise({2, 5, 6}, f32), [](const Array& x) { return fft::rfftn(x, {1, 2}); });
+  expect_as_on_cpu(noise({2, 3, 4}, c128), [](const Array& x) { return fft::ifftn(x); });  // and a kernel that scales
+  expect_as_on_cpu(noise({4, 6}, c64), [](const Array& x) {
+    const Array y = x.copy();
+    fft::fftn_into(y, y, {0, 1});
+    return y;
+  });
 }
 
 TEST_P(StandIn, StartsWithoutADriverThatIsBrokenOldOrIncomplete) {

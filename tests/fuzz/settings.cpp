@@ -8,9 +8,19 @@
 #include "fuzz.hpp"
 
 void weft::test::fuzz(const std::string& input) {
-  constexpr std::array names{"WEFT_THREADS",    "WEFT_CHECK",       "WEFT_PROFILE",   "WEFT_TF32",
-                             "WEFT_DUMP",       "WEFT_CACHE_BYTES", "WEFT_CACHE_DIR", "MPI_LOCALRANKID",
-                             "MPI_LOCALNRANKS", "SLURM_LOCALID",    "SLURM_NODEID",   "SLURM_STEP_TASKS_PER_NODE"};
+  constexpr std::array names{"WEFT_THREADS",
+                             "WEFT_CHECK",
+                             "WEFT_PROFILE",
+                             "WEFT_TF32",
+                             "WEFT_DISABLE",
+                             "WEFT_DUMP",
+                             "WEFT_CACHE_BYTES",
+                             "WEFT_CACHE_DIR",
+                             "MPI_LOCALRANKID",
+                             "MPI_LOCALNRANKS",
+                             "SLURM_LOCALID",
+                             "SLURM_NODEID",
+                             "SLURM_STEP_TASKS_PER_NODE"};
   // NOLINTBEGIN(concurrency-mt-unsafe): there is one thread
   std::array<std::string, names.size()> entries;  // putenv, since setenv never frees
   std::istringstream lines(input);

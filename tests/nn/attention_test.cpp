@@ -1,5 +1,6 @@
 // Attention against the plain formula in f64, and decoding from a cache against a whole pass.
 #include "nn/support.hpp"
+#include "runtime/device.hpp"
 #include "schedule/choice.hpp"
 
 namespace weft::test {
@@ -59,6 +60,18 @@ TEST_P(AttentionSchedules, TakeMasksAndQueriesThatSeeNoKey) {
       EXPECT_GT(forced.uses(), 0);
     }
   }
+}
+
+TEST_P(AttentionSchedules, RunOnMatrixUnits) {
+  if (runtime::state_of(default_device()).target.is_cpu) GTEST_SKIP() << "this is no GPU";
+  const ops::ForcedSchedule forced(Schedule::matrix_tiles);
+  check({1, 2, 70, 5}, 1, 67, 18, {.causal = true});
+  check({2, 1, 9, 4}, 1, 37, 3, {.mask = noise({2, 1, 9, 37}) > 1, .scale = -2}, f16, 2e-3);
+  check({1, 1, 6, 16}, 1, 7, 16, {}, bf16, 1e-2);
+  const Array huge = 1e6 * noise({5, 4}), v = noise({5, 3}, f32, 2);  // each query sees one key alone
+  const auto loss = [&](const Array& values) { return sum(nn::attention(huge, huge, values, {.scale = 0.3})); };
+  EXPECT_THAT(sum(value_and_grad(loss, v).second), IsNear(full({}, 15)));
+  EXPECT_GE(forced.uses(), 8);
 }
 
 TEST_P(AttentionSchedules, GiveTheSameBitsInOnePassAndInTwo) {

@@ -25,6 +25,9 @@ foreach(vendor cuda hip)
     message(STATUS "Left out: the tests on a stand-in for ${vendor}, which need its headers")
   endif()
 endforeach()
+if(WEFT_CUDA_INCLUDE)
+  target_sources(weft_stand_ins PRIVATE cuda_libraries.cpp)
+endif()
 
 # The stand-in for rocBLAS has kernels for the first of its GPUs alone.
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/rocblas/TensileLibrary_lazy_gfx90a.dat "")
@@ -59,18 +62,34 @@ if(WEFT_OPENCL_INCLUDE AND WEFT_OPENCL_LOADER)
   weft_test(NAME lazy_allocation COMMAND weft_tests --gtest_brief=1 --gtest_filter=LazyDriver.*
             ENVIRONMENT WEFT_OPENCL_LIBRARY=$<TARGET_FILE:weft_opencl_as_gpu>)
   set_tests_properties(lazy_allocation PROPERTIES LABELS plain)
+  weft_test(NAME opencl_subgroups COMMAND weft_tests --gtest_brief=1 --gtest_filter=IntelSubgroups.*
+            ENVIRONMENT WEFT_OPENCL_LIBRARY=$<TARGET_FILE:weft_opencl_as_gpu> WEFT_STAND_IN_SUBGROUPS=1)
+  set_tests_properties(opencl_subgroups PROPERTIES LABELS plain)
 endif()
 
 if(TARGET Weft::pencil)
   add_executable(mpi_on_stand_ins mpi/main.cpp)
   target_link_libraries(mpi_on_stand_ins PRIVATE Weft::pencil ${CMAKE_DL_LIBS})
   target_compile_options(mpi_on_stand_ins PRIVATE -O0)
-  set(libraries CUDA NVRTC CUFFT HIP HIPRTC)
+  set(libraries CUDA NVRTC CUFFT HIP HIPRTC ROCFFT)
   list(TRANSFORM libraries REPLACE ".+" "WEFT_\\0_LIBRARY=$<TARGET_FILE:weft_stand_ins>")
   foreach(vendor IN LISTS vendors)
     weft_test(NAME mpi_on_${vendor} RANKS 2 COMMAND mpi_on_stand_ins $<TARGET_FILE:weft_stand_ins> ${vendor}
               ENVIRONMENT ${libraries} WEFT_GPU_AWARE_MPI=1 WEFT_CACHE_BYTES=0)
   endforeach()
+
+  # What messages cost a GPU. See mpi/messages.cpp.
+  if(WEFT_CUDA_INCLUDE AND TARGET Weft::tiles)
+    add_executable(messages_on_stand_ins mpi/messages.cpp)
+    target_link_libraries(messages_on_stand_ins PRIVATE Weft::pencil Weft::tiles ${CMAKE_DL_LIBS})
+    target_compile_options(messages_on_stand_ins PRIVATE -O0)
+    set(messages messages_on_stand_ins $<TARGET_FILE:weft_stand_ins>)
+    weft_test(NAME messages_on_cuda RANKS 2 COMMAND ${messages} results
+              ENVIRONMENT ${libraries} WEFT_GPU_AWARE_MPI=0 WEFT_CACHE_BYTES=0)
+    list(FILTER libraries EXCLUDE REGEX NVRTC)
+    weft_test(NAME budgets_of_messages RANKS 4 COMMAND ${messages} waits
+              ENVIRONMENT ${libraries} WEFT_GPU_AWARE_MPI=0 WEFT_STAND_IN_COUNTS=sm_90)
+  endif()
 endif()
 
 set(type_check ${WEFT_CLANG} -std=c++20 -fobjc-runtime=macosx -fobjc-arc -fsyntax-only -Wall -Wextra -Werror

@@ -1,26 +1,16 @@
-// Stands in for NVIDIA's driver, NVRTC, cuBLAS, cuFFT and cuSOLVER. Their own headers declare what is defined here, so
+// Stands in for NVIDIA's driver and NVRTC. Their own headers declare what is defined here, so
 // a wrong name, argument or number in Weft shows.
-#include <cuda.h>
+#include "cuda.hpp"
+
 #include <dlfcn.h>
 #include <nvrtc.h>
-#if __has_include(<cublas_api.h>)
-#include <cublas_v2.h>
-#endif
-#if __has_include(<cufft.h>)
-#include <cufft.h>
-#endif
-#if __has_include(<cusolverDn.h>)
-#include <cusolverDn.h>
-#endif
 
 #include <cstdio>
 #include <cstring>
-#include <map>
-
-#include "gpu.hpp"
 
 // NOLINTBEGIN(performance-no-int-to-ptr): CUDA's addresses are integers
 using namespace stand_in;
+using namespace stand_in::cuda;
 
 static_assert(+invalid_value == CUDA_ERROR_INVALID_VALUE && +out_of_memory == CUDA_ERROR_OUT_OF_MEMORY &&
               +invalid_image == CUDA_ERROR_INVALID_IMAGE && +not_found == CUDA_ERROR_NOT_FOUND &&
@@ -43,18 +33,6 @@ Gpu& gpu_of(CUdevice device) {
 
 Gpu& gpu_of(CUcontext context) { return *reinterpret_cast<Gpu*>(context); }
 
-Gpu& current() {
-  require(context_count > 0, "a context is current");
-  return *contexts.at(context_count - 1);
-}
-
-Stream& own(CUstream handle) {
-  require(handle != nullptr, "the default stream is left to the user");
-  Stream& stream = *reinterpret_cast<Stream*>(handle);
-  require(&stream.gpu == &current(), "a stream is used in its own context");
-  return stream;
-}
-
 Event& event_of(CUevent handle) { return *reinterpret_cast<Event*>(handle); }
 Module& module_of(CUfunction handle) { return *reinterpret_cast<Module*>(handle); }
 Compilation& job(nvrtcProgram handle) { return *reinterpret_cast<Compilation*>(handle); }
@@ -67,6 +45,22 @@ bool has_dropped_old_gpus() {
 }
 
 }  // namespace
+
+namespace stand_in::cuda {
+
+Gpu& current() {
+  require(context_count > 0, "a context is current");
+  return *contexts.at(context_count - 1);
+}
+
+Stream& own(CUstream handle) {
+  require(handle != nullptr, "the default stream is left to the user");
+  Stream& stream = *reinterpret_cast<Stream*>(handle);
+  require(&stream.gpu == &current(), "a stream is used in its own context");
+  return stream;
+}
+
+}  // namespace stand_in::cuda
 
 extern "C" int stand_in_current_cuda() { return context_count > 0 ? current().ordinal : -1; }
 
@@ -100,6 +94,8 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   switch (attribute) {
     case CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK: return LOCKED(give(value, Gpu::max_group));
     case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK: return LOCKED(give(value, gpu.local_bytes));
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR: return LOCKED(give(value, gpu.core_local_bytes()));
+    case CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: return LOCKED(give(value, gpu.core_local_bytes() - 1024));
     case CU_DEVICE_ATTRIBUTE_WARP_SIZE: return LOCKED(give(value, gpu.lanes));
     case CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT: return LOCKED(give(value, Gpu::cores()));
     case CU_DEVICE_ATTRIBUTE_KERNEL_EXEC_TIMEOUT: return LOCKED(give(value, gpu.ordinal == 1));
@@ -153,7 +149,7 @@ CUresult cuStreamCreate(CUstream* stream, unsigned flags) {
   return LOCKED(give(stream, reinterpret_cast<CUstream>(new Stream{current()})));
 }
 CUresult cuStreamDestroy(CUstream stream) { delete reinterpret_cast<Stream*>(stream); return CUDA_SUCCESS; }
-CUresult cuStreamSynchronize(CUstream stream) { return LOCKED(own(stream).run_until(own(stream).pushed())); }
+CUresult cuStreamSynchronize(CUstream stream) { return LOCKED(own(stream).synchronize()); }
 CUresult cuCtxSynchronize() { return LOCKED(wait(current())); }
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned) {
   return LOCKED(own(stream).push([now = event_of(event)] { now.wait(); }));
@@ -185,15 +181,19 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
     default: return CUDA_ERROR_INVALID_VALUE;
   }
 }
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute attribute, int value) {
+  if (attribute != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES || value > current().core_local_bytes() - 1024) return CUDA_ERROR_INVALID_VALUE;
+  return LOCKED(give(&module_of(function).most_pool_bytes, value));
+}
 CUresult cuOccupancyMaxActiveBlocksPerMultiprocessor(int* groups, CUfunction function, int items, size_t) {
   return LOCKED(give(groups, module_of(function).resident_groups(items)));
 }
 CUresult cuLaunchKernel(CUfunction function, unsigned groups_x, unsigned groups_y, unsigned groups_z, unsigned x,
-                        unsigned y, unsigned z, unsigned, CUstream stream, void** parameters, void** extra) {
+                        unsigned y, unsigned z, unsigned pool_bytes, CUstream stream, void** parameters, void** extra) {
   require(parameters == nullptr && extra[0] == CU_LAUNCH_PARAM_BUFFER_POINTER &&
           extra[2] == CU_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == CU_LAUNCH_PARAM_END, "`extra` is well formed");
   return LOCKED(launch(own(stream), module_of(function), {groups_x, groups_y, groups_z}, {x, y, z}, extra[1],
-                       *static_cast<size_t*>(extra[3])));
+                       *static_cast<size_t*>(extra[3]), pool_bytes));
 }
 
 CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
@@ -240,241 +240,4 @@ nvrtcResult nvrtcGetPTXSize(nvrtcProgram program, size_t* size) { return nvrtcGe
 nvrtcResult nvrtcGetPTX(nvrtcProgram program, char* code) { return nvrtcGetCUBIN(program, code); }
 // clang-format on
 
-#if __has_include(<cublas_api.h>)
-
-struct cublasContext {
-  CUstream stream = nullptr;
-};
-
-namespace {
-
-Matrix matrix(const void* address, int leading, long long stride, cublasOperation_t operation = CUBLAS_OP_N) {
-  require(operation == CUBLAS_OP_N || operation == CUBLAS_OP_T, "a matrix is plain or transposed");
-  return {address, leading, stride, operation == CUBLAS_OP_T};
-}
-
-cublasStatus_t blas_status(Status status) {
-  return status == success ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
-}
-
-}  // namespace
-
-cublasStatus_t cublasCreate(cublasHandle_t* blas) {
-  return blas_status(current().health() != success ? illegal_address : give(blas, new cublasContext()));
-}
-cublasStatus_t cublasDestroy(cublasHandle_t blas) {
-  delete blas;
-  return CUBLAS_STATUS_SUCCESS;
-}
-cublasStatus_t cublasSetStream(cublasHandle_t blas, cudaStream_t stream) {
-  return blas_status(give(&blas->stream, stream));
-}
-cublasStatus_t cublasGetVersion(cublasHandle_t, int* version) { return blas_status(give(version, 120400)); }
-cublasStatus_t cublasSetMathMode(cublasHandle_t, cublasMath_t mode) {
-  const char* const asked = getenv("WEFT_TF32");  // NOLINT(concurrency-mt-unsafe)
-  require(mode == (asked != nullptr && asked[0] == '1' ? CUBLAS_TF32_TENSOR_OP_MATH : CUBLAS_DEFAULT_MATH),
-          "TF32 is used just when it is asked for");
-  return CUBLAS_STATUS_SUCCESS;
-}
-
-#define GEMM(letter, T, element)                                                                                      \
-  cublasStatus_t cublas##letter##gemmStridedBatched(                                                                  \
-      cublasHandle_t blas, cublasOperation_t a_op, cublasOperation_t b_op, int m, int n, int k, const T* alpha,       \
-      const T* a, int lda, long long a_stride, const T* b, int ldb, long long b_stride, const T* beta, T* c, int ldc, \
-      long long c_stride, int batch) {                                                                                \
-    const auto lock = enter();                                                                                        \
-    return blas_status(gemm(own(blas->stream), Element::element, m, n, k, alpha, matrix(a, lda, a_stride, a_op),      \
-                            matrix(b, ldb, b_stride, b_op), beta, matrix(c, ldc, c_stride), batch));                  \
-  }
-GEMM(S, float, f32)
-GEMM(D, double, f64)
-GEMM(C, cuComplex, c64)
-GEMM(Z, cuDoubleComplex, c128)
-
-cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t blas, cublasOperation_t a_op, cublasOperation_t b_op, int m,
-                                          int n, int k, const void* alpha, const void* a, cudaDataType a_type, int lda,
-                                          long long a_stride, const void* b, cudaDataType b_type, int ldb,
-                                          long long b_stride, const void* beta, void* c, cudaDataType c_type, int ldc,
-                                          long long c_stride, int batch, cublasComputeType_t sums,
-                                          cublasGemmAlgo_t algorithm) {
-  const auto lock = enter();
-  require(a_type == b_type && (a_type == CUDA_R_16F || a_type == CUDA_R_16BF) && c_type == CUDA_R_32F &&
-              sums == CUBLAS_COMPUTE_32F && algorithm == CUBLAS_GEMM_DEFAULT,
-          "16-bit factors are summed in f32");
-  return blas_status(gemm(own(blas->stream), a_type == CUDA_R_16F ? Element::f16 : Element::bf16, m, n, k, alpha,
-                          matrix(a, lda, a_stride, a_op), matrix(b, ldb, b_stride, b_op), beta,
-                          matrix(c, ldc, c_stride), batch));
-}
-
-#endif
-
-#if __has_include(<cufft.h>)
-
-namespace {
-
-struct FftPlan {
-  Gpu* gpu;
-  bool allocates = true;
-  CUstream stream = nullptr;
-  void* work_area = nullptr;
-  cufftType type = {};
-  long long n = 0, batch = 0;
-  Lines in = {}, out = {};
-
-  std::size_t work_bytes() const { return n > 64 ? static_cast<std::size_t>(8 * n * batch) : 0; }
-};
-
-auto& fft_plans = *new std::map<cufftHandle, FftPlan>();
-
-FftPlan& fft_plan(cufftHandle handle) {
-  require(fft_plans.contains(handle) && fft_plans.at(handle).gpu == &current(), "a plan is used in its own context");
-  return fft_plans.at(handle);
-}
-
-cufftResult fft_status(Status status) { return status == success ? CUFFT_SUCCESS : CUFFT_EXEC_FAILED; }
-
-cufftResult execute(cufftHandle handle, cufftType type, Element element, void* in, void* out, int direction) {
-  const auto lock = enter();
-  FftPlan& plan = fft_plan(handle);
-  require(plan.type == type, "a plan is run on its own type");
-  require(direction == CUFFT_FORWARD || direction == CUFFT_INVERSE, "a transform has a direction");
-  plan.in.address = in;
-  plan.out.address = out;
-  return fft_status(fft(own(plan.stream), element, plan.n, plan.batch, plan.in, plan.out,
-                        direction == CUFFT_FORWARD ? -1 : 1, plan.work_area, plan.work_bytes()));
-}
-
-}  // namespace
-
-cufftResult cufftCreate(cufftHandle* handle) {
-  static cufftHandle last = 0;
-  const auto lock = enter();
-  require(fft_plans.size() < 100, "plans do not pile up");
-  fft_plans.emplace(++last, FftPlan{&current()});
-  return fft_status(give(handle, last));
-}
-
-cufftResult cufftDestroy(cufftHandle handle) {
-  const auto lock = enter();
-  const FftPlan& plan = fft_plan(handle);
-  require(plan.stream == nullptr || own(plan.stream).work.empty(), "a plan outlives its queued work");
-  fft_plans.erase(handle);
-  return CUFFT_SUCCESS;
-}
-
-cufftResult cufftMakePlanMany64(cufftHandle handle, int rank, long long* n, long long* inembed, long long istride,
-                                long long idist, long long* onembed, long long ostride, long long odist, cufftType type,
-                                long long batch, size_t* workSize) {
-  const auto lock = enter();
-  FftPlan& plan = fft_plan(handle);
-  require(!plan.allocates, "work areas are Weft's");
-  require(rank == 1 && inembed != nullptr && onembed != nullptr, "the steps of lines count");
-  require(std::min({*n, istride, idist, ostride, odist, batch}) > 0, "sizes and steps are positive");
-  if (fault("plan", plan.gpu->ordinal)) return CUFFT_ALLOC_FAILED;
-  plan = {plan.gpu, false, plan.stream, nullptr, type, *n, batch, {nullptr, istride, idist}, {nullptr, ostride, odist}};
-  return fft_status(give(workSize, plan.work_bytes()));
-}
-
-// clang-format off
-cufftResult cufftGetVersion(int* version) { return fft_status(give(version, 11200)); }
-cufftResult cufftSetAutoAllocation(cufftHandle plan, int on) { return enter(), fft_status(give(&fft_plan(plan).allocates, on)); }
-cufftResult cufftSetStream(cufftHandle plan, cudaStream_t stream) { return enter(), fft_status(give(&fft_plan(plan).stream, stream)); }
-cufftResult cufftSetWorkArea(cufftHandle plan, void* area) { return enter(), fft_status(give(&fft_plan(plan).work_area, area)); }
-cufftResult cufftExecC2C(cufftHandle plan, cufftComplex* in, cufftComplex* out, int direction) {
-  return execute(plan, CUFFT_C2C, Element::c64, in, out, direction);
-}
-cufftResult cufftExecZ2Z(cufftHandle plan, cufftDoubleComplex* in, cufftDoubleComplex* out, int direction) {
-  return execute(plan, CUFFT_Z2Z, Element::c128, in, out, direction);
-}
-cufftResult cufftExecR2C(cufftHandle plan, cufftReal* in, cufftComplex* out) {
-  return execute(plan, CUFFT_R2C, Element::f32, in, out, CUFFT_FORWARD);
-}
-cufftResult cufftExecD2Z(cufftHandle plan, cufftDoubleReal* in, cufftDoubleComplex* out) {
-  return execute(plan, CUFFT_D2Z, Element::f64, in, out, CUFFT_FORWARD);
-}
-// clang-format on
-
-#endif
-
-#if __has_include(<cusolverDn.h>)
-
-struct cusolverDnContext {
-  CUstream stream = nullptr;
-};
-
-namespace {
-
-using Solver = cusolverDnHandle_t;
-constexpr int solver_work = 1000;
-
-cusolverStatus_t solved(Status status) {
-  return status == success ? CUSOLVER_STATUS_SUCCESS : CUSOLVER_STATUS_EXECUTION_FAILED;
-}
-
-cusolverStatus_t asked(int* length) { return solved(give(length, solver_work)); }
-
-Stream& ready(Solver solver, const void* work, int length = solver_work,
-              cublasFillMode_t fill = CUBLAS_FILL_MODE_LOWER) {
-  require(work != nullptr && length == solver_work, "a routine gets the work array that it asked for");
-  require(fill == CUBLAS_FILL_MODE_LOWER, "the lower triangle is read");
-  require(!own(solver->stream).capture, "cuSOLVER is kept out of graphs");
-  return own(solver->stream);
-}
-
-}  // namespace
-
-cusolverStatus_t cusolverGetVersion(int* version) { return solved(give(version, 11600)); }
-cusolverStatus_t cusolverDnCreate(Solver* solver) { return solved(give(solver, new cusolverDnContext)); }
-cusolverStatus_t cusolverDnSetStream(Solver solver, cudaStream_t stream) {
-  return solved(give(&solver->stream, stream));
-}
-
-// NOLINTBEGIN(bugprone-macro-parentheses): they are types
-#define SOLVERS(X, letter, T, Real, forming, spectrum)                                                                \
-  cusolverStatus_t cusolverDn##X##potrf_bufferSize(Solver, cublasFillMode_t, int, T*, int, int* length) {             \
-    return asked(length);                                                                                             \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##getrf_bufferSize(Solver, int, int, T*, int, int* length) { return asked(length); }  \
-  cusolverStatus_t cusolverDn##X##geqrf_bufferSize(Solver, int, int, T*, int, int* length) { return asked(length); }  \
-  cusolverStatus_t cusolverDn##X##forming##_bufferSize(Solver, int, int, int, const T*, int, const T*, int* length) { \
-    return asked(length);                                                                                             \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##gesvd_bufferSize(Solver, int, int, int* length) { return asked(length); }           \
-  cusolverStatus_t cusolverDn##X##spectrum##_bufferSize(Solver, cusolverEigMode_t, cublasFillMode_t, int, const T*,   \
-                                                        int, const Real*, int* length) {                              \
-    return asked(length);                                                                                             \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##potrf(Solver s, cublasFillMode_t fill, int n, T* a, int lda, T* work, int length,   \
-                                        int* info) {                                                                  \
-    return enter(), solved(potrf(ready(s, work, length, fill), letter, n, a, lda, info));                             \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##getrf(Solver s, int m, int n, T* a, int lda, T* work, int* pivots, int* info) {     \
-    return enter(), solved(getrf(ready(s, work), letter, m, n, a, lda, pivots, info));                                \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##geqrf(Solver s, int m, int n, T* a, int lda, T* tau, T* work, int length,           \
-                                        int* info) {                                                                  \
-    return enter(), solved(geqrf(ready(s, work, length), letter, m, n, a, lda, tau, info));                           \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##forming(Solver s, int m, int n, int k, T* a, int lda, const T* tau, T* work,        \
-                                          int length, int* info) {                                                    \
-    return enter(), solved(orgqr(ready(s, work, length), letter, m, n, k, a, lda, tau, info));                        \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##gesvd(Solver s, signed char left, signed char right, int m, int n, T* a, int lda,   \
-                                        Real* values, T* u, int ldu, T* vh, int ldvh, T* work, int length, Real*,     \
-                                        int* info) {                                                                  \
-    return enter(), solved(gesvd(ready(s, work, length), letter, {static_cast<char>(left), static_cast<char>(right)}, \
-                                 m, n, {a, lda, 0}, values, {u, ldu, 0}, {vh, ldvh, 0}, info));                       \
-  }                                                                                                                   \
-  cusolverStatus_t cusolverDn##X##spectrum(Solver s, cusolverEigMode_t job, cublasFillMode_t fill, int n, T* a,       \
-                                           int lda, Real* values, T* work, int length, int* info) {                   \
-    return enter(), solved(syevd(ready(s, work, length, fill), letter, job == CUSOLVER_EIG_MODE_VECTOR, n, a, lda,    \
-                                 values, info));                                                                      \
-  }
-// NOLINTEND(bugprone-macro-parentheses)
-SOLVERS(S, 's', float, float, orgqr, syevd)
-SOLVERS(D, 'd', double, double, orgqr, syevd)
-SOLVERS(C, 'c', cuComplex, float, ungqr, heevd)
-SOLVERS(Z, 'z', cuDoubleComplex, double, ungqr, heevd)
-
-#endif
 // NOLINTEND(performance-no-int-to-ptr)

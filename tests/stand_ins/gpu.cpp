@@ -78,10 +78,39 @@ Number read(const void* at, Element type) {
   }
 }
 
+/// To the nearest, with so many bits of fraction.
+std::uint16_t half_of(double value, int fraction) {
+  const int bias = (1 << (14 - fraction)) - 1, infinity = 0x7FFF >> fraction << fraction;
+  if (std::isnan(value)) return 0x7FFF;
+  const double size = std::min(std::abs(value), std::ldexp(2.0, bias));
+  const int exponent = size > 0 ? std::max(std::ilogb(size), 1 - bias) : 1 - bias;
+  const int bits =
+      ((exponent + bias - 1) << fraction) + static_cast<int>(std::nearbyint(std::ldexp(size, fraction - exponent)));
+  return static_cast<std::uint16_t>(std::min(bits, infinity) | (std::signbit(value) ? 0x8000 : 0));
+}
+
 void write(void* at, Element type, Number value) {
+  if (type < Element::f32) {
+    *static_cast<std::uint16_t*>(at) = half_of(static_cast<float>(value.real()), type == Element::f16 ? 10 : 7);
+    return;
+  }
   const std::complex<float> narrow(value);
   std::memcpy(at, type == Element::f64 || type == Element::c128 ? static_cast<const void*>(&value) : &narrow,
               size_of(type));
+}
+
+/// Along the axis of `n` points that lie `step` apart.
+std::vector<Number> transformed(const std::vector<Number>& points, long long n, long long step, int sign) {
+  std::vector<Number> roots(static_cast<std::size_t>(n)), sums(points.size());
+  for (long long j = 0; j < n; ++j)
+    roots[j] = std::polar(1.0, sign * 2 * std::numbers::pi * static_cast<double>(j) / static_cast<double>(n));
+  for (long long i = 0; i < std::ssize(points); ++i) {
+    const long long k = i / step % n;
+    const Number* const line = &points[i - k * step];
+    for (long long j = 0, turn = 0; j < n; ++j, turn += turn + k < n ? k : k - n)
+      sums[i] += line[j * step] * roots[turn];
+  }
+  return sums;
 }
 
 }  // namespace
@@ -110,6 +139,11 @@ Status Stream::run_until(std::uint64_t steps) {
   }
   if (gpu.lost) done += std::exchange(work, {}).size();
   return gpu.health();
+}
+
+Status Stream::synchronize() {
+  counts().stream_waits += work.empty() ? 0 : 1;
+  return run_until(pushed());
 }
 
 Status Event::record(Stream& on) {
@@ -191,11 +225,14 @@ Status copy_in(Stream& stream, void* to, const void* from, std::size_t bytes) {
     const std::string held(static_cast<const char*>(from), bytes);
     return stream.push([=, &stream] { std::memcpy(backing(stream.gpu, to, bytes), held.data(), bytes); });
   }
+  counts().pinned_uploads += static_cast<std::int64_t>(bytes);
+  counts().side_uploads += stream.has_had_kernels ? 0 : static_cast<std::int64_t>(bytes);
   return stream.push([=, &stream] { std::memcpy(backing(stream.gpu, to, bytes), from, bytes); });
 }
 
 Status copy_out(Stream& stream, void* to, const void* from, std::size_t bytes) {
   if (is_counting()) std::memset(to, 0, bytes);
+  if (find(nullptr, to, bytes) != nullptr) counts().pinned_downloads += static_cast<std::int64_t>(bytes);
   return stream.push([=, &stream] { std::memcpy(to, backing(stream.gpu, from, bytes), bytes); });
 }
 
@@ -216,8 +253,10 @@ Status load(Gpu& gpu, Module** module, const void* image) {
 }
 
 Status launch(Stream& stream, const Module& module, const Extents& groups, const Extents& group, const void* parameters,
-              std::size_t bytes) {
+              std::size_t bytes, std::size_t pool_bytes) {
   Gpu& gpu = stream.gpu;
+  stream.has_had_kernels = true;
+  require(pool_bytes <= module.most_pool_bytes, "a kernel has asked for the local memory that its launch gives it");
   const std::int64_t items = group[0] * group[1] * group[2];
   require(&module.gpu == &gpu, "a kernel is launched on the device that loaded it");
   require(items >= 1 && items <= Gpu::max_group && group[2] <= 64, "a group is within the device's limits");
@@ -246,7 +285,7 @@ Status launch(Stream& stream, const Module& module, const Extents& groups, const
     std::vector<void*> buffers;
     buffers.reserve(addresses.size());
     for (const void* address : addresses) buffers.push_back(backing(gpu, address, 1));
-    kernel->run(groups, group, gpu.lanes, buffers, numbers);
+    kernel->run(groups, group, gpu.lanes, buffers, numbers, pool_bytes);
   });
 }
 
@@ -263,12 +302,13 @@ bool Compilation::run(Language language, const std::array<Gpu, 2>& gpus, const s
 }
 
 Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha, Matrix a, Matrix b, const void* beta,
-            Matrix c, int batch) {
+            Matrix c, int batch, Ending ending) {
   require(a.leading >= (a.transposed ? k : m) && b.leading >= (b.transposed ? n : k) && c.leading >= m,
           "a leading dimension covers a column");
-  const Element result = std::max(type, Element::f32);
+  const Element sums = std::max(type, Element::f32), result = ending.type;
+  require(result == type || result == sums, "a result has the type of the factors or of the sums");
   count(stream, counts().products);
-  return stream.push([=, &stream, scale = read(alpha, result), kept = read(beta, result)] {
+  return stream.push([=, &stream, scale = read(alpha, sums), kept = read(beta, sums)] {
     const auto at = [&](const Matrix& x, Element its_type, long long which, long long row, long long column) {
       if (x.transposed) std::swap(row, column);
       const auto size = static_cast<long long>(size_of(its_type));
@@ -282,7 +322,10 @@ Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha
       for (int j = 0; j < k; ++j)
         sum += read(at(a, type, which, row, j), type) * read(at(b, type, which, j, column), type);
       auto* const place = at(c, result, which, row, column);
-      write(place, result, kept == 0.0 ? scale * sum : scale * sum + kept * read(place, result));
+      sum = kept == 0.0 ? scale * sum : scale * sum + kept * read(place, result);
+      if (ending.bias != nullptr) sum += read(at({ending.bias, 0, 0}, result, 0, row, 0), result);
+      const bool is_cut = sum.real() <= 0 || (std::isnan(sum.real()) && fault("drop_nans"));
+      write(place, result, ending.rectifies && is_cut ? 0 : sum);
     }
   });
 }
@@ -313,28 +356,36 @@ Status lapack(Stream& stream, const std::string& routine, std::vector<Argument> 
   });
 }
 
-Status fft(Stream& stream, Element type, long long n, long long batch, Lines in, Lines out, int sign, void* work_area,
+Status fft(Stream& stream, const Transform& transform, const Lines& in, const Lines& out, void* work_area,
            std::size_t work_bytes) {
-  const Element result = type == Element::f32 || type == Element::c64 ? Element::c64 : Element::c128;
+  const Element type = transform.type,
+                result = type == Element::f32 || type == Element::c64 ? Element::c64 : Element::c128;
   for (const Lines& side : {in, out})
     require(reinterpret_cast<std::uintptr_t>(side.address) % size_of(result) == 0, "lines are aligned as complex ones");
   count(stream, counts().transforms);
   return stream.push([=, &stream] {
-    const auto at = [&](const Lines& side, Element its_type, long long line, long long j) {
-      const auto size = static_cast<long long>(size_of(its_type));
-      return backing(stream.gpu, static_cast<std::byte*>(side.address) + size * (line * side.distance + j * side.step),
+    const std::vector<long long>& extents = transform.extents;
+    long long size = 1;
+    for (const long long extent : extents) size *= extent;
+    const auto at = [&](const Lines& side, Element its_type, long long line, long long flat) {
+      long long place = line * side.distance;
+      for (std::size_t axis = 0; axis < extents.size(); flat /= extents[axis++])
+        place += flat % extents[axis] * side.steps[axis];
+      return backing(stream.gpu,
+                     static_cast<std::byte*>(side.address) + static_cast<long long>(size_of(its_type)) * place,
                      size_of(its_type));
     };
     if (work_bytes > 0) std::memset(backing(stream.gpu, work_area, work_bytes), 0xFF, work_bytes);
-    std::vector<Number> roots(static_cast<std::size_t>(n)), points(roots.size());
-    for (long long j = 0; j < n; ++j)
-      roots[j] = std::polar(1.0, sign * 2 * std::numbers::pi * static_cast<double>(j) / static_cast<double>(n));
-    for (long long line = 0; line < batch; ++line) {
-      for (long long j = 0; j < n; ++j) points[j] = read(at(in, type, line, j), type);
-      for (long long k = 0; k < (type == result ? n : n / 2 + 1); ++k) {
-        Number sum = 0;
-        for (long long j = 0, turn = 0; j < n; ++j, turn += turn + k < n ? k : k - n) sum += points[j] * roots[turn];
-        write(at(out, result, line, k), result, sum);
+    std::vector<Number> points(static_cast<std::size_t>(size));
+    for (long long line = 0; line < transform.batch; ++line) {
+      for (long long j = 0; j < size; ++j) {
+        points[j] = read(at(in, type, line, j), type);
+        if (transform.spoils_input) write(at(in, type, line, j), type, NAN);
+      }
+      long long step = 1;
+      for (const long long n : extents) points = transformed(points, n, std::exchange(step, step * n), transform.sign);
+      for (long long k = 0; k < size; ++k) {
+        if (type == result || k % extents[0] <= extents[0] / 2) write(at(out, result, line, k), result, points[k]);
       }
     }
   });

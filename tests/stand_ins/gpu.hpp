@@ -40,6 +40,8 @@ struct Gpu {
   std::vector<struct Stream*> streams = {};
 
   static constexpr int max_group = 1024;
+  /// The local memory of one of NVIDIA's cores, of which a group may ask for all but 1 KiB.
+  int core_local_bytes() const { return (architecture == "sm_90" ? 228 : 164) << 10; }
   static std::size_t memory_bytes() { return std::size_t{is_counting() ? 80U : 1U} << 30; }
   static int cores() { return is_counting() ? 132 : 4; }
 
@@ -66,10 +68,12 @@ struct Stream {
   std::deque<std::function<void()>> work = {};
   std::uint64_t done = 0;
   std::unique_ptr<Graph> capture = nullptr;
+  bool has_had_kernels = false;
 
   Status push(std::function<void()> step);
   /// Runs the work until so many steps are done in all.
   Status run_until(std::uint64_t steps);
+  Status synchronize();
   std::uint64_t pushed() const { return done + work.size(); }
 };
 
@@ -104,6 +108,7 @@ struct Module {
   Gpu& gpu;
   std::shared_ptr<const Kernel> kernel;  // null if the driver counts
   std::shared_ptr<int> loaded = std::make_shared<int>();
+  std::size_t most_pool_bytes = 0;
 
   bool has(std::string_view name) const { return !kernel || name == kernel->facts.name; }
   int max_group() const { return kernel ? static_cast<int>(kernel->facts.max_group) : Gpu::max_group; }
@@ -113,7 +118,7 @@ struct Module {
 
 Status load(Gpu& gpu, Module** module, const void* image);
 Status launch(Stream& stream, const Module& module, const Extents& groups, const Extents& group, const void* parameters,
-              std::size_t bytes);
+              std::size_t bytes, std::size_t pool_bytes);
 
 /// NVRTC's and hiprtc's.
 struct Compilation {
@@ -134,9 +139,16 @@ struct Matrix {
 
 enum class Element : std::uint8_t { f16, bf16, f32, f64, c64, c128 };
 
-/// c = alpha a b + beta c. Factors of 16 bits give an f32 result.
+/// What may follow a product.
+struct Ending {
+  Element type;                // of c and of the bias
+  const void* bias = nullptr;  // for each row
+  bool rectifies = false;
+};
+
+/// c = alpha a b + beta c. For factors of 16 bits, alpha and beta are f32.
 Status gemm(Stream& stream, Element type, int m, int n, int k, const void* alpha, Matrix a, Matrix b, const void* beta,
-            Matrix c, int batch);
+            Matrix c, int batch, Ending ending);
 
 /// An argument of a LAPACK routine.
 struct Argument {
@@ -166,14 +178,23 @@ Status gesvd(Stream& stream, char letter, std::array<char, 2> jobs, int m, int n
              Matrix vh, int* info);
 Status syevd(Stream& stream, char letter, bool vectors, int n, void* a, int lda, void* values, int* info);
 
-/// The steps count elements.
+/// The steps count elements: one for each axis of a transform, and then from one transform to the next.
 struct Lines {
   void* address;
-  long long step, distance;
+  std::vector<long long> steps;
+  long long distance;
 };
 
-/// Direct sums with the exponents' `sign`. Real lines give half of the frequencies. It scribbles on the work area.
-Status fft(Stream& stream, Element type, long long n, long long batch, Lines in, Lines out, int sign, void* work_area,
+struct Transform {
+  Element type;
+  std::vector<long long> extents;  // the innermost first
+  long long batch;
+  int sign;  // of the exponents
+  bool spoils_input = false;
+};
+
+/// Direct sums. Real lines give half of the frequencies. It scribbles on the work area.
+Status fft(Stream& stream, const Transform& transform, const Lines& in, const Lines& out, void* work_area,
            std::size_t work_bytes);
 
 }  // namespace stand_in

@@ -1,10 +1,11 @@
-// Stands in for the HIP runtime and hiprtc, whose own headers declare what is defined here, and for rocBLAS.
+// Stands in for the HIP runtime and hiprtc, whose own headers declare what is defined here, and for ROCm's libraries.
 #define __HIP_PLATFORM_AMD__
 #include <hip/hip_runtime_api.h>
 #include <hip/hiprtc.h>
 
 #include <cstdio>
 #include <filesystem>
+#include <map>
 
 #include "gpu.hpp"
 
@@ -121,7 +122,7 @@ hipError_t hipStreamCreateWithFlags(hipStream_t* stream, unsigned flags) {
   return LOCKED(give(stream, new ihipStream_t(current())));
 }
 hipError_t hipStreamDestroy(hipStream_t stream) { delete stream; return hipSuccess; }
-hipError_t hipStreamSynchronize(hipStream_t stream) { return LOCKED(own(stream).run_until(stream->pushed())); }
+hipError_t hipStreamSynchronize(hipStream_t stream) { return LOCKED(own(stream).synchronize()); }
 hipError_t hipDeviceSynchronize() { return LOCKED(wait(current())); }
 hipError_t hipStreamWaitEvent(hipStream_t stream, hipEvent_t event, unsigned) {
   return LOCKED(own(stream).push([now = *event] { now.wait(); }));
@@ -157,14 +158,14 @@ hipError_t hipModuleOccupancyMaxActiveBlocksPerMultiprocessor(int* groups, hipFu
   return LOCKED(give(groups, module_of(function).resident_groups(items)));
 }
 hipError_t hipModuleLaunchKernel(hipFunction_t function, unsigned groups_x, unsigned groups_y, unsigned groups_z,
-                                 unsigned x, unsigned y, unsigned z, unsigned, hipStream_t stream, void** parameters,
+                                 unsigned x, unsigned y, unsigned z, unsigned pool_bytes, hipStream_t stream, void** parameters,
                                  void** extra) {
   // NOLINTBEGIN(performance-no-int-to-ptr)
   require(parameters == nullptr && extra[0] == HIP_LAUNCH_PARAM_BUFFER_POINTER &&
           extra[2] == HIP_LAUNCH_PARAM_BUFFER_SIZE && extra[4] == HIP_LAUNCH_PARAM_END, "`extra` is well formed");
   // NOLINTEND(performance-no-int-to-ptr)
   return LOCKED(launch(own(stream), module_of(function), {groups_x, groups_y, groups_z}, {x, y, z}, extra[1],
-                       *static_cast<size_t*>(extra[3])));
+                       *static_cast<size_t*>(extra[3]), pool_bytes));
 }
 
 hipError_t hipStreamBeginCapture(hipStream_t stream, hipStreamCaptureMode mode) {
@@ -205,7 +206,7 @@ hiprtcResult hiprtcGetCode(hiprtcProgram program, char* code) {
   return HIPRTC_SUCCESS;
 }
 
-// Debian has neither rocBLAS nor rocSOLVER, so these follow their published headers.
+// Debian has none of rocBLAS, rocFFT and rocSOLVER, so these follow their published headers.
 extern "C" {
 
 int rocblas_create_handle(hipStream_t** blas) {
@@ -229,12 +230,98 @@ int rocblas_set_atomics_mode(hipStream_t*, int) { return 0; }
     require(!own(*blas).capture, "rocBLAS is kept out of graphs, for which its support is a trial");                   \
     require(std::min(a_op, b_op) >= 111 && std::max(a_op, b_op) <= 112, "a matrix is plain or transposed");            \
     return gemm(own(*blas), Element::element, m, n, k, alpha, {a, lda, a_stride, a_op == 112},                         \
-                {b, ldb, b_stride, b_op == 112}, beta, {c, ldc, c_stride}, batch);                                     \
+                {b, ldb, b_stride, b_op == 112}, beta, {c, ldc, c_stride}, batch, {Element::element});                 \
   }
 GEMM(s, f32)
 GEMM(d, f64)
 GEMM(c, c64)
 GEMM(z, c128)
+
+int rocblas_gemm_strided_batched_ex(hipStream_t* blas, int a_op, int b_op, int m, int n, int k, const void* alpha,
+                                    const void* a, int a_type, int lda, std::int64_t a_stride, const void* b,
+                                    int b_type, int ldb, std::int64_t b_stride, const void* beta, const void* c,
+                                    int c_type, int ldc, std::int64_t c_stride, void* d, int d_type, int ldd,
+                                    std::int64_t d_stride, int batch, int sums, int algorithm, std::int32_t solution,
+                                    std::uint32_t flags) {
+  const auto lock = enter();
+  const std::map<int, Element> types{{150, Element::f16}, {151, Element::f32}, {168, Element::bf16}};
+  require(!own(*blas).capture, "rocBLAS is kept out of graphs, for which its support is a trial");
+  require(a_type == b_type && types.at(sums) == Element::f32 && algorithm == 0 && solution == 0 && flags == 0,
+          "16-bit factors are summed in f32");
+  require(c == d && c_type == d_type && ldc == ldd && c_stride == d_stride, "a result in place has one layout");
+  return gemm(own(*blas), types.at(a_type), m, n, k, alpha, {a, lda, a_stride, a_op == 112},
+              {b, ldb, b_stride, b_op == 112}, beta, {d, ldd, d_stride}, batch, {types.at(d_type)});
+}
+
+struct FftPlan {
+  int in_type, out_type;
+  Lines in, out;
+  Transform transform = {};
+
+  std::size_t work_bytes() const { return transform.extents[0] > 64 ? 8 * transform.extents[0] * transform.batch : 0; }
+};
+struct FftExecution {
+  hipStream_t stream = nullptr;
+  void* work = nullptr;
+  std::size_t work_bytes = 0;
+};
+
+// clang-format off
+int rocfft_setup() { return 0; }
+int rocfft_get_version_string(char* text, std::size_t size) { return std::snprintf(text, size, "1.0.31") < 0 || size < 30 ? 1 : 0; }
+int rocfft_plan_description_create(FftPlan** description) { return give(description, new FftPlan()); }
+int rocfft_plan_description_destroy(FftPlan* description) { delete description; return 0; }
+int rocfft_plan_destroy(FftPlan* plan) { delete plan; return 0; }
+int rocfft_plan_get_work_buffer_size(const FftPlan* plan, std::size_t* bytes) { return give(bytes, plan->work_bytes()); }
+int rocfft_execution_info_create(FftExecution** execution) { return give(execution, new FftExecution()); }
+int rocfft_execution_info_destroy(FftExecution* execution) { delete execution; return 0; }
+int rocfft_execution_info_set_stream(FftExecution* execution, hipStream_t stream) { return give(&execution->stream, stream); }
+int rocfft_execution_info_set_work_buffer(FftExecution* execution, void* work, std::size_t bytes) {
+  execution->work_bytes = bytes;
+  return give(&execution->work, work);
+}
+// clang-format on
+
+int rocfft_plan_description_set_data_layout(FftPlan* description, int in_type, int out_type,
+                                            const std::size_t* in_offsets, const std::size_t* out_offsets,
+                                            std::size_t in_rank, const std::size_t* in_steps, std::size_t in_distance,
+                                            std::size_t out_rank, const std::size_t* out_steps,
+                                            std::size_t out_distance) {
+  require(in_offsets == nullptr && out_offsets == nullptr, "a transform starts at its addresses");
+  *description = {in_type,
+                  out_type,
+                  {nullptr, {in_steps, in_steps + in_rank}, static_cast<long long>(in_distance)},
+                  {nullptr, {out_steps, out_steps + out_rank}, static_cast<long long>(out_distance)}};
+  return 0;
+}
+
+int rocfft_plan_create(FftPlan** plan, int placement, int kind, int precision, std::size_t rank,
+                       const std::size_t* lengths, std::size_t batch, const FftPlan* description) {
+  const auto lock = enter();
+  const bool is_real = kind == 2;
+  require(kind >= 0 && kind <= 2 &&
+              std::pair(description->in_type, description->out_type) == (is_real ? std::pair(2, 3) : std::pair(0, 0)),
+          "the arrays' types suit the transform");
+  require(rank <= 3 && description->in.steps.size() == rank && description->out.steps.size() == rank,
+          "each axis has its steps");
+  if (fault("plan", current_device)) return 1;
+  *plan = new FftPlan(*description);
+  const auto types = is_real ? std::array{Element::f32, Element::f64} : std::array{Element::c64, Element::c128};
+  (*plan)->transform = {types.at(precision),
+                        {lengths, lengths + rank},
+                        static_cast<long long>(batch),
+                        kind == 1 ? 1 : -1,
+                        placement == 1};
+  return 0;
+}
+
+int rocfft_execute(FftPlan* plan, void** in, void** out, const FftExecution* execution) {
+  const auto lock = enter();
+  require(execution->work_bytes >= plan->work_bytes(), "a plan has its work area");
+  plan->in.address = in[0];
+  plan->out.address = plan->transform.spoils_input ? out[0] : in[0];
+  return fft(own(execution->stream), plan->transform, plan->in, plan->out, execution->work, plan->work_bytes());
+}
 
 #define SOLVERS(X, forming, spectrum)                                                                                \
   int rocsolver_##X##potrf(hipStream_t* blas, int fill, int n, void* a, int lda, int* info) {                        \

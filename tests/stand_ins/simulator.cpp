@@ -62,6 +62,8 @@ std::string with_harness(const std::string& source, Language language, std::stri
     } else if (in_parameters) {
       in_parameters = line.find("Numbers") == std::string::npos;
       if (in_parameters) arguments += "stand_in::Address{item->buffers[" + std::to_string(buffers++) + "]}, ";
+    } else if (line.starts_with("  extern __shared__ ") && line.ends_with(" pool[];")) {
+      line = "  unsigned char* const pool = stand_in::item->pool;";
     } else if (std::sscanf(line.c_str(), " %*s any_%*c%lu m%*u[%lu]", &bits, &count) == 2 &&
                (line.starts_with("  __shared__ ") || line.starts_with("  threadgroup "))) {
       local_bytes += (bits / 8 * count + 15) / 16 * 16;
@@ -272,16 +274,19 @@ std::shared_ptr<const Kernel> Kernel::load(const void* image, bool flushes) {
 }
 
 void Kernel::run(const Extents& groups, const Extents& group, unsigned lanes, const std::vector<void*>& buffers,
-                 const std::vector<std::byte>& numbers) const {
+                 const std::vector<std::byte>& numbers, std::size_t pool_bytes) const {
   const auto place = [](std::int64_t i, const Extents& extents, unsigned(&ids)[3]) {
     ids[0] = static_cast<unsigned>(i % extents[0]);
     ids[1] = static_cast<unsigned>(i / extents[0] % extents[1]);
     ids[2] = static_cast<unsigned>(i / extents[0] / extents[1]);
   };
   const Flushing mode(flushes);
+  const std::unique_ptr<Pages> pool = pool_bytes > 0 ? std::make_unique<Pages>(pool_bytes) : nullptr;
+  auto* const pool_start = pool ? reinterpret_cast<unsigned char*>(pool->data()) : nullptr;
   std::vector<StandInItem> items;
   for (unsigned i = 0; i < group[0] * group[1] * group[2]; ++i) {
-    items.push_back({{}, {}, i % lanes, lanes, buffers.data(), numbers.data(), Fibers::pause, Fibers::shuffle});
+    items.push_back(
+        {{}, {}, i % lanes, lanes, buffers.data(), numbers.data(), pool_start, Fibers::pause, Fibers::shuffle});
     place(i, group, items.back().local);
   }
   // Last first, so that nothing can rely on the order of groups.

@@ -2,7 +2,8 @@
 // for the host, and run it. Work is put off for as long as the rules allow, so that a missing wait shows.
 //
 // They read three variables at each call:
-//   WEFT_STAND_IN_FAULT    "old" or "start", or "allocate", "compile", "launch", "capture", "lose", "watchdog", "crowd"
+//   WEFT_STAND_IN_FAULT    "old", "start" or "drop_nans", or "allocate", "compile", "launch", "capture", "lose",
+//   "watchdog", "crowd"
 //                          or "corrupt" with ":N" for the device that it strikes
 //   WEFT_STAND_IN_SOURCES  a folder in which to keep each source that is compiled
 //   WEFT_STAND_IN_COUNTS   an architecture. The first CUDA or HIP device is then a counting driver: it has that
@@ -69,7 +70,7 @@ class Kernel {
   static std::shared_ptr<const Kernel> load(const void* image, bool flushes = false);
 
   void run(const Extents& groups, const Extents& group, unsigned lanes, const std::vector<void*>& buffers,
-           const std::vector<std::byte>& numbers) const;
+           const std::vector<std::byte>& numbers, std::size_t pool_bytes = 0) const;
 
   struct Facts {
     char name[64];

@@ -13,7 +13,8 @@ namespace weft::test {
 std::vector<std::string> stand_in_specs(bool counting) {
   const std::string library = environment("WEFT_TEST_STAND_IN");
   if (library.empty() || environment("WEFT_STAND_IN_COUNTS").empty() == counting) return {};
-  std::vector<std::string> names{"CUDA", "CUBLAS", "CUFFT", "CUSOLVER", "HIP", "ROCBLAS", "ROCSOLVER", "METAL"};
+  std::vector<std::string> names{"CUDA", "CUBLAS",  "CUBLASLT", "CUFFT",     "CUSOLVER",
+                                 "HIP",  "ROCBLAS", "ROCFFT",   "ROCSOLVER", "METAL"};
   if (!counting) names.insert(names.end(), {"NVRTC", "HIPRTC"});
   for (const std::string& name : names)
     setenv(cat("WEFT_", name, "_LIBRARY").c_str(), library.c_str(), 1);  // NOLINT(concurrency-mt-unsafe): before main
@@ -30,10 +31,9 @@ stand_in::Counts counts_of(const std::function<void()>& work) {
   default_device().synchronize();
   counts = {};
   work();
-  const std::int64_t waits = counts.waits;
+  const stand_in::Counts asked = counts;
   default_device().synchronize();
-  counts.waits = waits;
-  return counts;
+  return asked;
 }
 
 }  // namespace weft::test

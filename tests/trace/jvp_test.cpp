@@ -35,8 +35,8 @@ TEST(JvpRules, AgreeWithCentralDifferences) {
       [](const Value& x) { return abs(conj(sin(make_complex(x, 2 * x))) / sqrt(make_complex(1, x))); },
   };
   for (const auto f : std::initializer_list<Value (*)(const Value&)>{
-           abs, negative, sqrt, cbrt, exp,  exp2, expm1, log,  log2,  log10, log1p, sin,
-           cos, tan,      asin, acos, atan, sinh, cosh,  tanh, asinh, atanh, erf,   erfc}) {
+           abs, negative, sqrt, rsqrt, cbrt, exp,  exp2, expm1, log,   log2,  log10, log1p, sin,
+           cos, tan,      asin, acos,  atan, sinh, cosh, tanh,  asinh, atanh, erf,   erfc}) {
     functions.emplace_back(f);
   }
   const Doubles at{0.3, 0.7};

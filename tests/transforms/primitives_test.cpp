@@ -1,5 +1,6 @@
 // Walks the table of primitives. Each needs a case here, which is tried under every transformation.
 #include <map>
+#include <weft/detail/networks.hpp>
 #include <weft/detail/operation.hpp>
 #include <weft/nn.hpp>
 
@@ -71,6 +72,13 @@ Arrays pooled(const Arrays& in) { return {nn::pool_max(in[0], {3}, {.stride = {2
 
 Arrays attended(const Arrays& in) { return {nn::attention(in[0], in[1], in[2], {.causal = true, .mask = in[3]})}; }
 
+/// Only a device with a vendor's library would choose it.
+Arrays affine(const Arrays& in, std::int64_t rectifies) {
+  const graph::Primitive* primitive = graph::Primitive::first();
+  while (primitive->name != "affine") primitive = primitive->next;
+  return graph::apply(*primitive, {{rectifies}}, in);
+}
+
 #define CASE(result, ...)                                            \
   Case {                                                             \
     {__VA_ARGS__}, [](const Arrays& in) -> Arrays { return result; } \
@@ -105,6 +113,9 @@ std::multimap<std::string_view, Case> cases() {
       {"matmul", CASE(LIST(matmul(in[0], in[1]), matmul(in[2], in[1]), matmul(in[0], in[2]), matmul(in[2], in[2])),
                       {{2, 2, 3}}, {{3, 4}}, {{3}})},
       {"matmul", CASE(LIST(matmul(in[0], in[1])), {{2, 1}, c128}, {{1, 3}})},
+      {"affine", CASE(affine(in, 0), {{3, 2}}, {{4, 2}}, {{4}})},
+      {"affine", CASE(affine(in, 1), {{3, 2}}, {{4, 2}}, {{4}})},
+      {"joint_norm", CASE(detail::joint_norm(in), {{2, 3}}, {{0}}, {{2}})},
       {"pad", CASE(LIST(pad(in[0], {{1, 0}, {0, 2}}, {.value = 3}), pad(in[0], {{2, 2}}, {PadMode::reflect})), {{2, 3}})},
       {"sliding_windows", CASE(LIST(sliding_windows(in[0], {2, 2}, {.stride = {1, 2}, .dilation = {2, 1}})), {{4, 5}})},
       {"convolve", CASE(LIST(nn::convolve(in[0], in[1], {.stride = {2}, .padding = {1}, .groups = 2})), {{2, 4, 4}}, {{2, 2, 2}})},

@@ -87,8 +87,8 @@ std::vector<Case> functions_of_any_number() {
 TEST_P(Rules, ElementwiseFunctions) {
   const Array x = strided({2, 3}, 1, f64, 0.1, 0.9), y = strided({3}, 2, f64, 0.1, 0.9);
   check(functions_of_any_number(), x, y, true);
-  check({CASE(erf(x)), CASE(erfc(x)), CASE(fma(x, y, x)), CASE(cbrt(x)), CASE(atan2(x, y)), CASE(hypot(x, y)),
-         CASE(remainder(-3 * x, y)), CASE(fmod(3 * x, y)), CASE(copysign(x, y - 0.5)),
+  check({CASE(erf(x)), CASE(erfc(x)), CASE(fma(x, y, x)), CASE(cbrt(x)), CASE(rsqrt(x * x + 1)), CASE(atan2(x, y)),
+         CASE(hypot(x, y)), CASE(remainder(-3 * x, y)), CASE(fmod(3 * x, y)), CASE(copysign(x, y - 0.5)),
          CASE(floor_divide(x, y) + floor(x) + ceil(y) + trunc(x)), CASE(logaddexp(x, y)), CASE(logaddexp(x, x)),
          CASE(nextafter(x, y)), CASE(clip(x, 0.3, y)), CASE(x * (x > y)), CASE(x * (4 * y).astype(i32))},
         x, y, true);

@@ -1,6 +1,8 @@
 // How a fused `scan` runs: its tiles and threads, and what it costs in launches, memory and compilations.
 #include "linalg/on_host.hpp"
 #include "runtime/device.hpp"
+#include "schedule/choice.hpp"
+#include "support/arrays.hpp"
 #include "transforms/recurrences.hpp"
 
 namespace weft::test {
@@ -9,6 +11,8 @@ namespace {
 WEFT_SUITE(ScanLoop);
 
 bool is_cpu() { return runtime::state_of(default_device()).target.is_cpu; }
+
+bool launches_each_step() { return runtime::state_of(default_device()).target.loops_over_items; }
 
 /// What a call does once its arguments are made. Kernels from the disk's cache count as compiled.
 Stats cost_of(const ArrayFunction& f, const Arrays& arguments) {
@@ -29,6 +33,38 @@ TEST_P(ScanLoop, TakesAnyNumberOfRows) {
         are_close(cell.function(true)(cell.arguments(2, f32)), on_reference(cell.function(false), cell, 2), 1e-5))
         << rows;
   }
+}
+
+TEST_P(ScanLoop, TakesEachScheduleOfAGpu) {
+  using ops::Schedule;
+  if (is_cpu()) GTEST_SKIP() << "this is no GPU";
+  if (gets_a_sample(GetParam())) GTEST_SKIP() << left_to_reference;
+  for (const Schedule schedule : {Schedule::loop_in_bands, Schedule::loop_by_products, Schedule::loop_by_stages}) {
+    for (const Recurrence& cell : {lstm(9, 3, 6), two_stages(3, 70, 5)}) {
+      const Arrays expected = on_reference(with_gradients(cell.function(false, true)), cell, 3);
+      const ops::ForcedSchedule forced(schedule);
+      EXPECT_TRUE(are_close(with_gradients(cell.function(true, true))(cell.arguments(3, f32)), expected, 1e-4))
+          << cell.name << " by schedule " << static_cast<int>(schedule);
+      EXPECT_GT(forced.uses(), 0);
+    }
+  }
+}
+
+TEST_P(ScanLoop, BandsKeepWhatFitsInLocalMemoryAndEndInTimeForAWatchdog) {
+  if (GetParam() != "reference") GTEST_SKIP() << left_to_reference;
+  const Recurrence cell = lstm(8, 2, 24);
+  const Arrays expected = on_reference(cell.function(false), cell, 3);
+  const DeviceScope scope(altered([](Target& target) {
+    target.local_bytes = 12 << 10;
+    target.has_watchdog = true;
+  }));
+  EXPECT_TRUE(are_close(cell.function(true)(cell.arguments(3, f32)), expected, 1e-5));
+
+  const auto count = [](const Arrays& carry, const Arrays& x) { return ScanResult{{carry[0] + x[0]}, {}}; };
+  const Array start = zeros({4096, 1}).eval(), steps = ones({40, 4096, 1}).eval();
+  reset_stats();
+  EXPECT_THAT(scan(count, {start}, {steps}).carry[0], IsIdenticalTo(full({4096, 1}, 40)));
+  EXPECT_GE(stats().launches, 3);
 }
 
 TEST_P(ScanLoop, TakesTheTilesOfOtherProcessors) {
@@ -73,7 +109,7 @@ TEST_P(ScanLoop, TenTimesTheStepsCompileNothing) {
   EXPECT_EQ(compiles(is_cpu() ? 5000 : 500), 0);
 }
 
-TEST_P(ScanLoop, AStepCostsAtMostTwoLaunchesAndNoTransfer) {
+TEST_P(ScanLoop, ASmallStepCostsNoLaunchAndNoTransfer) {
   if (gets_a_sample(GetParam())) GTEST_SKIP() << left_to_reference;
   const Recurrence cell = lstm(3, 2, 5);
   const ArrayFunction forward = cell.function(true), both = with_gradients(forward);
@@ -82,8 +118,8 @@ TEST_P(ScanLoop, AStepCostsAtMostTwoLaunchesAndNoTransfer) {
     EXPECT_EQ(more.bytes_to_host + more.bytes_to_device, 0);
     return more.launches - fewer.launches;
   };
-  EXPECT_EQ(cost_of_ten_more(forward), is_cpu() ? 0 : 10);
-  EXPECT_EQ(cost_of_ten_more(both), is_cpu() ? 0 : 10 + 20);
+  EXPECT_EQ(cost_of_ten_more(forward), launches_each_step() ? 10 : 0);
+  EXPECT_EQ(cost_of_ten_more(both), launches_each_step() ? 10 + 20 : 0);
 }
 
 TEST_P(ScanLoop, AttentionIsFused) {
@@ -91,7 +127,7 @@ TEST_P(ScanLoop, AttentionIsFused) {
   const Recurrence cell = attention(3, 5, 4);
   const ArrayFunction both = with_gradients(cell.function(true));
   const std::int64_t more = cost_of(both, cell.arguments(21)).launches - cost_of(both, cell.arguments(20)).launches;
-  EXPECT_LE(more, is_cpu() ? 0 : 16);
+  EXPECT_LE(more, launches_each_step() ? 16 : 0);
 }
 
 TEST(ScanGradients, TakeMemoryAndLaunchesInProportionToTheSteps) {

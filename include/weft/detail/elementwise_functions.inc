@@ -60,6 +60,7 @@ WEFT_UNARY(conj)
 
 // Mathematical functions. Integers give f32.
 WEFT_UNARY(sqrt)
+WEFT_UNARY(rsqrt)  // 1 / sqrt(x) of real numbers, which a GPU has one instruction for
 WEFT_UNARY(cbrt)
 WEFT_UNARY(exp)
 WEFT_UNARY(exp2)

@@ -61,6 +61,14 @@ struct Convolution {
 /// The largest element of each window over the last axes.
 Array largest_in_windows(const Array& x, const Windows& windows);
 
+/// `x` times the transposed `weight`, plus `bias`, and with `rectifies` the `relu` of that, as one call of a vendor's
+/// library. It gives `Array()` where the device has no such library, or the operands do not suit it.
+Array affine_in_one_call(const Array& x, const Array& weight, const Array& bias, bool rectifies);
+
+/// The norm of the elements of all these arrays of floats, as two factors, each of which is in range even where their
+/// product is not: a unit near the largest element, and the norm in such units.
+std::vector<Array> joint_norm(const std::vector<Array>& arrays);
+
 /// Attention of floats of one type, in the type of its sums. All have the same axes before their last two, and no
 /// extent is 0. The mask may be `Array()`.
 Array attend(const Array& q, const Array& k, const Array& v, const Array& mask, bool causal, double scale);

@@ -1,7 +1,8 @@
-// NVIDIA's names for things: the CUDA driver, NVRTC, cuBLAS, cuFFT and cuSOLVER.
+// NVIDIA's names for things: the CUDA driver, NVRTC, cuBLAS, cuBLASLt, cuFFT and cuSOLVER.
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <map>
 
 #include "backends/backends.hpp"
 #include "backends/cuda/vendor.hpp"
@@ -16,6 +17,36 @@ constexpr source::Dialect cuda::dialect{
     .half_prelude =
         "extern \"C\" __device__ float __nv_half2float(unsigned short);\n"
         "extern \"C\" __device__ unsigned short __nv_float2half_rn(float);\n",
+    // These are the built-in functions behind the toolkit's mma.h, which NVRTC cannot be relied on to find.
+    .tile_prelude = R"(#define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); ++i)
+#define INLINE __device__ __attribute__((always_inline))
+template <bool IS_BF16> struct Unit;
+#define UNIT(is_bf16, words, prefix, sum) template <> struct Unit<is_bf16> { \
+  struct __attribute__((aligned(8))) Part { int x[words]; }; \
+  template <int T> static INLINE void left(Part& p, const u16* at, u32 pitch) { prefix##_ld_a(p.x, (const int*)at, pitch, T); } \
+  template <int T> static INLINE void right(Part& p, const u16* at, u32 pitch) { prefix##_ld_b(p.x, (const int*)at, pitch, T); } \
+  template <int T> static INLINE void add(f32* c, const Part& a, const Part& b) { prefix##sum(c, a.x, b.x, c, T, 0); } };
+UNIT(false, 8, __hmma_m16n16k16, _mma_f32f32)
+#if __CUDA_ARCH__ >= 800
+UNIT(true, 4, __mma_bf16_m16n16k16, _mma_f32)
+#endif
+template <int ROWS, int COLUMNS, bool IS_BF16> struct Tile {
+  typedef Unit<IS_BF16> U;
+  __attribute__((aligned(8))) f32 sums[ROWS / 16][COLUMNS / 16][8];
+  INLINE void clear() { EACH(i, ROWS / 16) EACH(j, COLUMNS / 16) EACH(k, 8) sums[i][j][k] = 0.0f; }
+  template <int AT, int BT, int AP, int BP> INLINE void multiply(const u16* a, const u16* b) {
+    typename U::Part left[ROWS / 16], right;
+    EACH(i, ROWS / 16) U::template left<AT>(left[i], a + 16 * i * (AT ? 1 : AP), AP);
+    EACH(j, COLUMNS / 16) {
+      U::template right<BT>(right, b + 16 * j * (BT ? BP : 1), BP);
+      EACH(i, ROWS / 16) U::template add<2 * AT + BT>(sums[i][j], left[i], right);
+    }
+  }
+  template <int STRIP, int PITCH> INLINE void store(f32* to) {
+    EACH(j, COLUMNS / 16) __hmma_m16n16k16_st_c_f32(to + 16 * j, sums[STRIP][j], PITCH, 0);
+  }
+};
+)",
     .integers = {"signed char", "short", "int", "long long", "unsigned char", "unsigned short", "unsigned int",
                  "unsigned long long"},
     .u64_suffix = "ull",
@@ -25,6 +56,7 @@ constexpr source::Dialect cuda::dialect{
     .buffer_parameter = "$0",
     .numbers_parameter = "const Numbers numbers",
     .local_array = "__shared__ ",
+    .local_pool = "extern __shared__ __attribute__((aligned(32))) unsigned char pool[];",
     .aligned_buffer = "$0 = ($1)__builtin_assume_aligned($0, 16);",  // so that neighbouring accesses become one
     .float_from_bits = {"__uint_as_float($0)", "__longlong_as_double((long long)$0)"},
     .bits_from_float = {"__float_as_uint($0)", "(u64)__double_as_longlong($0)"},
@@ -52,6 +84,18 @@ using namespace cuda;
 constexpr int oldest_driver = 11020, oldest_toolkit = 11, newest_toolkit = 14;
 /// It added cuGraphInstantiateWithFlags.
 constexpr int oldest_with_graphs = 11040;
+
+/// What a GPU of this compute capability has, if a core has `core_bytes` of local memory and a group may ask for
+/// `group_bytes`. From the CUDA C++ Programming Guide, "Compute Capabilities".
+void add_features(Target& target, int capability, std::int64_t core_bytes, std::int64_t group_bytes) {
+  constexpr std::int64_t for_alignment = 1024;
+  target.atomic_double_add = capability >= 60;
+  target.groups_progress = target.f16_tiles = capability >= 70;
+  target.bf16_tiles = capability >= 80;
+  target.core_local_bytes = core_bytes;
+  if (is_enabled(Feature::large_local_memory))
+    target.local_bytes = std::max(target.local_bytes, group_bytes - for_alignment);
+}
 
 /// The files that may hold a toolkit's library, newest first. A driver runs nothing from a newer major release.
 std::vector<std::string> toolkit_files(const std::string& library, int driver_major) {
@@ -216,6 +260,7 @@ class Nvidia : public Vendor {
     library.bind(api.unload_module, "cuModuleUnload");
     library.bind(api.find_function, "cuModuleGetFunction");
     library.bind(api.function_attribute, "cuFuncGetAttribute");
+    library.bind(api.set_function_attribute, "cuFuncSetAttribute");
     library.bind(api.resident_groups, "cuOccupancyMaxActiveBlocksPerMultiprocessor");
     library.bind(api.launch, "cuLaunchKernel");
     if (version_ >= oldest_with_graphs) {
@@ -263,6 +308,12 @@ class Nvidia : public Vendor {
     return cat("sm_", attribute(major, device), attribute(minor, device));
   }
 
+  void describe_features(Target& target, int device) const override {
+    constexpr int core_bytes = 81, group_bytes = 97;
+    add_features(target, *leading_number(architecture(device).substr(3)), attribute(core_bytes, device),
+                 attribute(group_bytes, device));
+  }
+
   std::unique_ptr<runtime::Compiler> compiler(const std::string& architecture) const override {
     return nvrtc_for(*leading_number(architecture.substr(3)), version_ / 1000, true);
   }
@@ -281,13 +332,21 @@ class Nvidia : public Vendor {
     library.bind(out.for_f64, "cublasDgemmStridedBatched");
     library.bind(out.for_c64, "cublasCgemmStridedBatched");
     library.bind(out.for_c128, "cublasZgemmStridedBatched");
-    library.bind(out.for_halves, "cublasGemmStridedBatchedEx");
-    constexpr int tf32_math = 3;
+    out.for_halves = [library](Handle blas, int a_operation, int b_operation, const BlasCall& call) {
+      constexpr int compute_32f = 68, default_algorithm = -1;
+      const BlasCall::Matrix &a = call.a, &b = call.b, &c = call.c;
+      const int type = cuda_data_type(call.type);
+      return library.call("cublasGemmStridedBatchedEx", blas, a_operation, b_operation, call.m, call.n, call.k,
+                          call.factor(0), a.start, type, a.leading, a.stride, b.start, type, b.leading, b.stride,
+                          call.factor(1), c.start, cuda_data_type(call.result), c.leading, c.stride, call.batch,
+                          compute_32f, default_algorithm);
+    };
+    constexpr int tf32_math = 3, partial_sums_stay_f32 = 16;
     Handle handle = nullptr;
     int number = 0;
     if (create(&handle) == 0) out.handle = {handle, destroy};
     if (!out.handle || out.set_stream(handle, stream) != 0 || get_version(handle, &number) != 0 ||
-        set_mode(handle, settings().tf32 ? tf32_math : 0) != 0) {
+        set_mode(handle, (settings().tf32 ? tf32_math : 0) | partial_sums_stay_f32) != 0) {
       fail<DeviceError>("cuBLAS did not start");
     }
     out.name = cat("cuBLAS ", number, settings().tf32 ? " with TF32" : "");
@@ -301,25 +360,13 @@ class Nvidia : public Vendor {
 
   bool captures_blas() const override { return true; }
 
-  FftApi fft() const override {
-    const VendorLibrary library("cuFFT", "WEFT_CUFFT_LIBRARY", toolkit_files("cufft", version_ / 1000));
-    Status (*get_version)(int*) = nullptr;
-    FftApi out;
-    library.bind(get_version, "cufftGetVersion");
-    library.bind(out.create, "cufftCreate");
-    library.bind(out.destroy, "cufftDestroy");
-    library.bind(out.allocate_by_itself, "cufftSetAutoAllocation");
-    library.bind(out.make, "cufftMakePlanMany64");
-    library.bind(out.set_stream, "cufftSetStream");
-    library.bind(out.set_workspace, "cufftSetWorkArea");
-    library.bind(out.from_complex[0], "cufftExecC2C");
-    library.bind(out.from_complex[1], "cufftExecZ2Z");
-    library.bind(out.from_real[0], "cufftExecR2C");
-    library.bind(out.from_real[1], "cufftExecD2Z");
-    int number = 0;
-    if (get_version(&number) != 0) fail<DeviceError>("cuFFT did not start");
-    out.name = cat("cuFFT ", number);
-    return out;
+  BlasWithEpilogue blas_with_epilogue(const Gpu& gpu) const override {
+    if (!is_enabled(Feature::cublaslt)) fail<DeviceError>("WEFT_DISABLE names cublaslt");
+    return open_cublaslt({"cuBLASLt", "WEFT_CUBLASLT_LIBRARY", toolkit_files("cublasLt", version_ / 1000)}, gpu);
+  }
+
+  FftApi fft(const Gpu& gpu) const override {
+    return open_cufft({"cuFFT", "WEFT_CUFFT_LIBRARY", toolkit_files("cufft", version_ / 1000)}, gpu);
   }
 
  private:
@@ -343,6 +390,12 @@ runtime::Architecture cuda_architecture(std::string_view name) {
     fail<DeviceError>(quote(name), " is not a CUDA architecture; they are named like sm_80 and sm_90");
   }
   runtime::Architecture out{common_target(32, 48 << 10, 108), nullptr};
+  const std::map<int, std::int64_t> kibibytes{{70, 96},  {72, 96},  {75, 64},  {80, 164},  {86, 100},
+                                              {87, 164}, {89, 100}, {90, 228}, {100, 228}, {120, 100}};
+  const auto known = kibibytes.find(*capability);
+  const std::int64_t core_bytes = (known != kibibytes.end() ? known->second : 64) << 10;
+  const std::int64_t reserved = *capability >= 80 ? 1024 : 0;
+  add_features(out.target, *capability, core_bytes, *capability >= 70 ? core_bytes - reserved : 0);
   try {
     load_nvrtc(newest_toolkit);
   } catch (const DeviceError& error) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -54,6 +55,8 @@ struct DriverApi {
   Status (*unload_module)(Handle module);
   Status (*find_function)(Handle* function, Handle module, const char* name);
   Status (*function_attribute)(int* value, int attribute, Handle function);
+  /// Null if no kernel can have more local memory than it declares.
+  Status (*set_function_attribute)(Handle function, int attribute, int value);
   Status (*resident_groups)(int* groups, Handle function, int group_items, std::size_t dynamic_local_bytes);
   Status (*launch)(Handle function, unsigned groups_x, unsigned groups_y, unsigned groups_z, unsigned x, unsigned y,
                    unsigned z, unsigned dynamic_local_bytes, Handle stream, void** parameters, void** extra);
@@ -108,6 +111,33 @@ struct Rtc {
   Getter log_;
 };
 
+/// A product in the terms of BLAS, whose matrices are columns with a leading dimension.
+struct BlasCall {
+  /// Nothing if the strides or the sizes do not allow it. A bias then has an element for each row of c.
+  static std::optional<BlasCall> of(const runtime::Gemm& product);
+
+  struct Matrix {
+    void* start;
+    int leading;
+    long long stride;
+    bool is_transposed;
+  };
+  DType type, result;
+  int batch, m, n, k;
+  Matrix a, b, c;
+
+  /// Alpha for 0 and beta for 1, in the type of the sums.
+  const void* factor(std::size_t which) const {
+    return real_type(type) == f64 ? static_cast<const void*>(&wide[2 * which]) : &narrow[2 * which];
+  }
+  // A complex number starts with its real part, so these serve the real types too.
+  alignas(16) std::array<double, 4> wide;
+  alignas(16) std::array<float, 4> narrow;
+};
+
+/// NVIDIA's number for f16, bf16 or f32.
+inline int cuda_data_type(DType type) { return type == f16 ? 2 : type == bf16 ? 14 : 0; }
+
 /// cuBLAS or rocBLAS, bound to one stream at a time.
 class Blas {
  public:
@@ -115,44 +145,33 @@ class Blas {
                               const void* a, int a_leading, long long a_stride, const void* b, int b_leading,
                               long long b_stride, const void* beta, void* c, int c_leading, long long c_stride,
                               int batch);
-  /// The same with each matrix's type, the type of the sums, and an algorithm.
-  using MultiplyMixed = Status (*)(Handle blas, int a_operation, int b_operation, int m, int n, int k,
-                                   const void* alpha, const void* a, int a_type, int a_leading, long long a_stride,
-                                   const void* b, int b_type, int b_leading, long long b_stride, const void* beta,
-                                   void* c, int c_type, int c_leading, long long c_stride, int batch, int sum_type,
-                                   int algorithm);
 
   /// False if it does not take the product.
-  bool multiply(const runtime::Gemm& product) const;
+  bool multiply(const BlasCall& call) const;
 
   std::string name;  // with its version
   Owner handle{nullptr, nullptr};
   Status (*set_stream)(Handle blas, Handle stream) = nullptr;
   int plain = 0, transposed = 0;  // the operations' numbers
   Multiply for_f32 = nullptr, for_f64 = nullptr, for_c64 = nullptr, for_c128 = nullptr;
-  MultiplyMixed for_halves = nullptr;  // cuBLAS only
+  std::function<Status(Handle blas, int a_operation, int b_operation, const BlasCall& call)> for_halves;
 };
 
-class Vendor;
-
-/// cuFFT. A pair of functions is for single and for double precision.
-struct FftApi {
-  /// Null if the library is absent or refuses. The device is current, and the plan must not outlive this.
-  std::unique_ptr<runtime::FftPlan> plan(const Vendor& vendor, const Unit& unit, Handle stream,
-                                         const runtime::FftLayout& layout) const;
-
+/// cuBLASLt.
+struct BlasWithEpilogue {
   std::string name;  // with its version
-  Status (*create)(int* plan) = nullptr;
-  Status (*destroy)(int plan) = nullptr;
-  Status (*allocate_by_itself)(int plan, int on) = nullptr;
-  Status (*make)(int plan, int rank, long long* n, long long* in_extents, long long in_step, long long in_distance,
-                 long long* out_extents, long long out_step, long long out_distance, int type, long long batch,
-                 std::size_t* workspace_bytes) = nullptr;
-  Status (*set_stream)(int plan, Handle stream) = nullptr;
-  Status (*set_workspace)(int plan, void* workspace) = nullptr;
-  std::array<Status (*)(int plan, void* in, void* out, int sign), 2> from_complex{};
-  std::array<Status (*)(int plan, void* in, void* out), 2> from_real{};
+  /// Empty if the library is absent. False if it does not take the product.
+  std::function<bool(const BlasCall& call, const void* bias, bool rectifies, Handle stream)> multiply = {};
 };
+
+/// cuFFT or rocFFT.
+struct FftApi {
+  std::string name;  // with its version
+  /// Empty if the library is absent. Null if it refuses. The device is current.
+  std::function<std::unique_ptr<runtime::FftPlan>(const runtime::FftLayout& layout)> plan = {};
+};
+
+class Gpu;
 
 /// One maker's driver. Its constructor loads it, and throws DeviceError if that fails.
 class Vendor {
@@ -182,7 +201,10 @@ class Vendor {
   virtual std::unique_ptr<runtime::SolverLibrary> solvers(Handle stream, const Blas& blas) const = 0;
   /// Whether its maker supports products in a graph.
   virtual bool captures_blas() const { return false; }
-  virtual FftApi fft() const { return {.name = "Weft's own kernels"}; }
+  virtual BlasWithEpilogue blas_with_epilogue(const Gpu& /*gpu*/) const { return {"Weft's own kernels"}; }
+  virtual FftApi fft(const Gpu& gpu) const = 0;
+  /// Adds what this device has beyond `common_target`.
+  virtual void describe_features(Target& /*target*/, int /*device*/) const {}
 
   /// Throws OutOfMemory or DeviceError, naming `call`, unless it succeeded.
   void check(Status status, std::string_view call) const;
@@ -210,6 +232,9 @@ std::unique_ptr<runtime::Backend> create_backend(std::unique_ptr<Vendor> vendor)
 /// They throw DeviceError if the library does not start.
 std::unique_ptr<runtime::SolverLibrary> open_cusolver(VendorLibrary library, Handle stream);
 std::unique_ptr<runtime::SolverLibrary> open_rocsolver(VendorLibrary library, Handle blas);
+BlasWithEpilogue open_cublaslt(const VendorLibrary& library, const Gpu& gpu);
+FftApi open_cufft(const VendorLibrary& library, const Gpu& gpu);
+FftApi open_rocfft(const VendorLibrary& library, const Gpu& gpu);
 
 /// What the GPUs of both makers have.
 Target common_target(std::int64_t subgroup, std::int64_t local_bytes, std::int64_t cores);

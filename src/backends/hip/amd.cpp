@@ -1,4 +1,4 @@
-// AMD's names for things: the HIP runtime, hiprtc, rocBLAS and rocSOLVER. The driver that uses them is CUDA's.
+// AMD's names for things: the HIP runtime, hiprtc, rocBLAS, rocFFT and rocSOLVER. The driver that uses them is CUDA's.
 #include <algorithm>
 #include <array>
 #include <filesystem>
@@ -14,6 +14,9 @@ namespace {
 
 using namespace cuda;
 
+/// The smallest line of the caches of AMD's GPUs.
+constexpr std::int64_t sector_bytes = 64;
+
 const source::Dialect& hip_dialect() {
   static const source::Dialect once = [] {
     source::Dialect out = cuda::dialect;
@@ -28,7 +31,7 @@ const source::Dialect& hip_dialect() {
                                  "__hip_atomic_fetch_max($0, $1, RELAXED)", "__hip_atomic_exchange($0, $1, RELAXED)",
                                  "compare_exchange($0, $2, $1)"};
     for (std::size_t i = 0; i < atomics.size(); ++i) out.atomics[i] = {atomics[i], atomics[i]};
-    out.half_prelude = "";
+    out.half_prelude = out.tile_prelude = out.local_pool = "";
     out.unpack_half = "(f32)__builtin_bit_cast(_Float16, $0)";
     out.pack_half = "__builtin_bit_cast(u16, (_Float16)$0)";
     out.shuffle = "__shfl($0, $1, $2)";
@@ -246,6 +249,17 @@ class Amd : public Vendor {
     library.bind(out.for_f64, "rocblas_dgemm_strided_batched");
     library.bind(out.for_c64, "rocblas_cgemm_strided_batched");
     library.bind(out.for_c128, "rocblas_zgemm_strided_batched");
+    out.for_halves = [library](Handle blas, int a_operation, int b_operation, const BlasCall& call) {
+      const auto code = [](DType type) { return type == f16 ? 150 : type == bf16 ? 168 : 151; };
+      constexpr int standard_algorithm = 0, any_solution = 0;
+      constexpr std::uint32_t no_flags = 0;
+      const BlasCall::Matrix &a = call.a, &b = call.b, &c = call.c;
+      const int type = code(call.type), result = code(call.result);
+      return library.call("rocblas_gemm_strided_batched_ex", blas, a_operation, b_operation, call.m, call.n, call.k,
+                          call.factor(0), a.start, type, a.leading, a.stride, b.start, type, b.leading, b.stride,
+                          call.factor(1), c.start, result, c.leading, c.stride, c.start, result, c.leading, c.stride,
+                          call.batch, code(f32), standard_algorithm, any_solution, no_flags);
+    };
     const std::string file = os::file_holding(reinterpret_cast<void*>(create));
     check_rocblas_has_kernels(file, architecture.substr(0, architecture.find(':')));
     Handle handle = nullptr;
@@ -263,6 +277,14 @@ class Amd : public Vendor {
     if (!blas.handle) fail<DeviceError>("rocSOLVER needs rocBLAS");
     return open_rocsolver({"rocSOLVER", "WEFT_ROCSOLVER_LIBRARY", rocm_files("rocsolver", {0})}, blas.handle.get());
   }
+
+  FftApi fft(const Gpu& gpu) const override {
+    if (!is_enabled(Feature::rocfft)) fail<DeviceError>("WEFT_DISABLE names rocfft");
+    if (version_ < 5 * major_unit + 300'000) fail<DeviceError>("rocFFT is used with ROCm 5.3 and later");
+    return open_rocfft({"rocFFT", "WEFT_ROCFFT_LIBRARY", rocm_files("rocfft", {0})}, gpu);
+  }
+
+  void describe_features(Target& target, int /*device*/) const override { target.sector_bytes = sector_bytes; }
 
  private:
   static constexpr int major_unit = 10'000'000;
@@ -295,6 +317,7 @@ runtime::Architecture hip_architecture(std::string_view name) {
     fail<DeviceError>(quote(name), " is not an AMD architecture that Weft knows; there are ", older, ' ', newer);
   }
   runtime::Architecture out{common_target(name.starts_with("gfx1") ? 32 : 64, 64 << 10, 60), nullptr};
+  out.target.sector_bytes = sector_bytes;
   try {
     if (installation().is_old && !among(older)) fail<DeviceError>("it needs a newer ROCm");
     out.compiler = std::make_unique<Hiprtc>(std::string(name));

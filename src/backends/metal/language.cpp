@@ -22,6 +22,32 @@ constexpr source::Dialect metal::dialect{
         "         seen == expected) {}\n"
         "  return seen;\n"
         "}\n",
+    .tile_prelude = R"msl(#define EACH(i, n) _Pragma("clang loop unroll(full)") for (int i = 0; i < (n); ++i)
+template <int ROWS, int COLUMNS, bool IS_BF16> struct Tile {
+  metal::simdgroup_float8x8 sums[ROWS / 8][COLUMNS / 8];
+  void clear() {
+    EACH(i, ROWS / 8) EACH(j, COLUMNS / 8) sums[i][j] = metal::make_filled_simdgroup_matrix<float, 8, 8>(0.0f);
+  }
+  template <int TURNED, int PITCH> static metal::simdgroup_float8x8 load(const threadgroup f32* from, int i, int j) {
+    metal::simdgroup_float8x8 part;
+    metal::simdgroup_load(part, from + 8 * (TURNED ? j * PITCH + i : i * PITCH + j), PITCH, ulong2(0, 0), TURNED != 0);
+    return part;
+  }
+  template <int AT, int BT, int AP, int BP> void multiply(const threadgroup f32* a, const threadgroup f32* b) {
+    EACH(k, 2) {
+      metal::simdgroup_float8x8 left[ROWS / 8];
+      EACH(i, ROWS / 8) left[i] = load<AT, AP>(a, i, k);
+      EACH(j, COLUMNS / 8) {
+        const metal::simdgroup_float8x8 right = load<BT, BP>(b, k, j);
+        EACH(i, ROWS / 8) metal::simdgroup_multiply_accumulate(sums[i][j], left[i], right, sums[i][j]);
+      }
+    }
+  }
+  template <int STRIP, int PITCH> void store(threadgroup f32* to) {
+    EACH(i, 2) EACH(j, COLUMNS / 8) metal::simdgroup_store(sums[2 * STRIP + i][j], to + 8 * (i * PITCH + j), PITCH);
+  }
+};
+)msl",
     .integers = {"char", "short", "int", "long", "uchar", "ushort", "uint", "ulong"},
     .u64_suffix = "ul",
     .kernel = "[[max_total_threads_per_threadgroup($4)]] kernel void $0",
@@ -65,6 +91,7 @@ Target metal::target_of(const Facts& facts) {
   out.half_conversion = true;
   out.shuffles = facts.apple_family >= 6;  // Intel's and AMD's have them too, but in a width that varies by kernel
   out.atomic_float_add = facts.metal3;
+  out.f32_tiles = facts.apple_family >= 7;
   out.max_group = static_cast<std::int64_t>(std::min<std::uint64_t>(facts.max_group, 1024));
   out.max_buffers = 30;  // the numbers take the last place
   out.local_bytes = static_cast<std::int64_t>(facts.local_bytes);

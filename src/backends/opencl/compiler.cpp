@@ -14,6 +14,7 @@ constexpr source::Dialect dialect{
     .half_prelude =
         "static f32 unpack_half(u16 bits) { return vload_half(0, (const half*)&bits); }\n"
         "static u16 pack_half(f32 x) { u16 bits; vstore_half_rte(x, 0, (half*)&bits); return bits; }\n",
+    .shuffle_prelude = "#pragma OPENCL EXTENSION cl_intel_subgroups : enable\n",
     .integers = {"char", "short", "int", "long", "uchar", "ushort", "uint", "ulong"},
     .u64_suffix = "ul",
     .kernel = "__kernel __attribute__((reqd_work_group_size($1, $2, $3))) void $0",
@@ -35,6 +36,12 @@ constexpr source::Dialect dialect{
     .clz = {"clz($0)", "clz($0)"},
     .popcount = {"popcount($0)", "popcount($0)"},
     .barrier = "barrier(CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE)",
+    .shuffle = "intel_sub_group_shuffle($0, get_sub_group_local_id() / $2u * $2u + (u32)$1)",
+    // OpenCL does not say which items make a subgroup, so they take their positions from it.
+    .shuffling_kernel =
+        "__kernel __attribute__((reqd_work_group_size($1, $2, $3))) __attribute__((intel_reqd_sub_group_size(16))) "
+        "void $0",
+    .shuffling_item = "(get_sub_group_id() * 16u + get_sub_group_local_id())",
     .atomics = {{{"atomic_add($0, $1)", "atom_add($0, $1)"},
                  {"atomic_min($0, $1)", "atom_min($0, $1)"},
                  {"atomic_max($0, $1)", "atom_max($0, $1)"},

@@ -7,6 +7,7 @@
 
 #include "backends/backends.hpp"
 #include "backends/opencl/compiler.hpp"
+#include "base/settings.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
 
@@ -28,6 +29,15 @@ bool is_usable(const DeviceInfo& device) {
   return !version.starts_with("OpenCL 1.0") && !version.starts_with("OpenCL 1.1") &&
          device.get<cl_bool>(CL_DEVICE_AVAILABLE) != 0 && device.get<cl_bool>(CL_DEVICE_COMPILER_AVAILABLE) != 0 &&
          device.get<cl_bool>(CL_DEVICE_ENDIAN_LITTLE) != 0;
+}
+
+/// Intel's extensions alone let a kernel fix the width of its subgroups, which Weft's shuffles depend on.
+bool has_subgroups_of(const DeviceInfo& device, std::size_t width) {
+  constexpr cl_device_info sub_group_sizes = 0x4108;
+  std::array<std::size_t, 16> sizes{};
+  return device.has("cl_intel_subgroups") && device.has("cl_intel_required_subgroup_size") &&
+         cl().GetDeviceInfo(device.id, sub_group_sizes, sizeof sizes, sizes.data(), nullptr) == CL_SUCCESS &&
+         std::ranges::count(sizes, width) > 0;
 }
 
 std::int64_t preference(const DeviceInfo& device) {
@@ -123,7 +133,11 @@ Target DeviceInfo::target() const {
   out.f64 = has("cl_khr_fp64");
   out.i64 = text(CL_DEVICE_PROFILE) == "FULL_PROFILE" || has("cles_khr_int64");
   out.half_conversion = !runs_on_cpu;
+  out.rsqrt = !runs_on_cpu;
   out.loops_over_items = runs_on_cpu;
+  constexpr std::int64_t width = 16;  // which the dialect asks for
+  out.shuffles = !runs_on_cpu && is_enabled(Feature::opencl_subgroups) && has_subgroups_of(*this, width);
+  if (out.shuffles) out.max_subgroup = width;
   out.has_watchdog = true;  // OpenCL has no way to ask
   out.flushes_subnormals = (get<cl_device_fp_config>(CL_DEVICE_SINGLE_FP_CONFIG) & CL_FP_DENORM) == 0;
   out.fast_fma =

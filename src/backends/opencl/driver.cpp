@@ -53,7 +53,7 @@ class ExitGuard {
 };
 
 struct OpenClProgram : runtime::Program {
-  explicit OpenClProgram(const ir::Kernel& kernel) : signature(kernel) {}
+  explicit OpenClProgram(const ir::Kernel& kernel) : signature(kernel, true) {}
 
   source::Signature signature;
   Module module;

@@ -20,6 +20,7 @@ class ReferenceDriver : public HostDriver, runtime::Compiler {
             .shuffles = true,
             .atomics_64 = true,
             .atomic_float_add = true,
+            .atomic_double_add = true,
             .max_group = 1024,
             .max_buffers = 256,
             .local_bytes = 1 << 20,

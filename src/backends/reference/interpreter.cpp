@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "backends/reference/costs.hpp"
 #include "base/text.hpp"
 #include "ir/evaluate.hpp"
 
@@ -101,6 +102,7 @@ class Interpreter::Group {
       if (std::ranges::any_of(items_, [&](const Item& item) { return item.next != at; })) {
         internal_error(cat("the items of a group of ", quote(kernel_.name), " wait at different barriers"));
       }
+      if (counter_ != nullptr && (at == kernel_.main.size() || kernel_.main[at].op == Op::barrier)) counter_->settle();
       if (at == kernel_.main.size()) return;
       if (kernel_.main[at].op == Op::shuffle) shuffle(at);
       for (Item& item : items_) ++item.next;
@@ -160,8 +162,10 @@ class Interpreter::Group {
   Id execute(std::size_t function, Id id, Bits* r, const Item& item, const Bits* parameters) {
     const std::vector<Step>& steps = program_.steps_[function];
     const ir::Function& source = function < kernel_.functions.size() ? kernel_.functions[function] : kernel_.main;
+    CostCounter* const counter = &source == &kernel_.main ? counter_ : nullptr;
     for (; id < steps.size(); ++id) {
       const Step& step = steps[id];
+      if (counter != nullptr) counter->note(item.index, id, r);
       switch (step.op) {
           // clang-format off
         case Op::constant: r[id] = step.imm; break;
@@ -202,6 +206,7 @@ class Interpreter::Group {
   const Interpreter& program_;
   const ir::Kernel& kernel_;
   const runtime::Arguments& arguments_;
+  CostCounter* const counter_ = CostCounter::current();
   std::array<std::int64_t, 3> id_{};
   std::vector<Item> items_;
   std::vector<Bits> registers_;
@@ -216,9 +221,14 @@ Interpreter::Interpreter(const ir::Kernel& kernel) : kernel_(kernel) {
 
 void Interpreter::run(const runtime::Arguments& arguments) const {
   Group group(*this, arguments);
+  CostCounter* const counter = CostCounter::current();
+  if (counter != nullptr) counter->start_launch(kernel_);
   for (std::int64_t z = 0; z < arguments.groups[2]; ++z) {
     for (std::int64_t y = 0; y < arguments.groups[1]; ++y) {
-      for (std::int64_t x = 0; x < arguments.groups[0]; ++x) group.run({x, y, z});
+      for (std::int64_t x = 0; x < arguments.groups[0]; ++x) {
+        if (counter != nullptr && !counter->start_group()) return;
+        group.run({x, y, z});
+      }
     }
   }
 }

@@ -17,6 +17,11 @@ struct Dialect {
   std::string_view f64_prelude = {};
   std::string_view atomic_64_prelude = {};
   std::string_view half_prelude = {};
+  /// For a kernel with tiles. It defines `Tile<rows, columns, is_bf16>`, whose members are `clear()`,
+  /// `multiply<left_by_columns, right_by_columns, left_pitch, right_pitch>(left, right)` and `store<strip, pitch>(to)`.
+  std::string_view tile_prelude = {};
+  /// For a kernel with shuffles.
+  std::string_view shuffle_prelude = {};
 
   /// The language's own names for i8, i16, i32, i64, u8, u16, u32 and u64.
   std::array<std::string_view, 8> integers;
@@ -35,6 +40,9 @@ struct Dialect {
   /// By ir::Space: what qualifies a pointer into it, and the declaration of an array there.
   std::array<std::string_view, 3> pointer_spaces = {};
   std::string_view local_array;
+  /// If there is one, it declares the bytes `pool`, which hold the local arrays of a kernel with
+  /// `Signature::pool_bytes`.
+  std::string_view local_pool = {};
   std::string_view aligned_buffer = {};  // name, pointer type: a statement that tells of a buffer's alignment
 
   std::string_view cast = "($0)$1";            // type, value
@@ -56,6 +64,10 @@ struct Dialect {
 
   std::string_view barrier;
   std::string_view shuffle = {};  // a u32, lane, the subgroup's size
+  /// If there are any, what a kernel with shuffles has in place of `kernel`, and of the item's position in its group.
+  /// The driver is then given each group as one row.
+  std::string_view shuffling_kernel = {};
+  std::string_view shuffling_item = {};
 
   std::string_view atomic_pointee = "$0";  // type
   /// By ir::Atomic: pointer, value, expected value.

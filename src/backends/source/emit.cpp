@@ -2,6 +2,7 @@
 #include "backends/source/emit.hpp"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <set>
 
@@ -49,10 +50,12 @@ class Emitter {
         first_piece_(kernel.functions.size()),
         dialect_(dialect),
         expressions_(dialect),
-        signature_(kernel),
+        signature_(kernel, !dialect.shuffling_item.empty()),
         written_(ir::written_memories(kernel)),
         elements_(kernel.memories.size()) {
     for (const ir::Inst& inst : kernel.main.body) {
+      if (inst.op == Op::tile_clear) tiles_.emplace(ir::Tile::decode(inst.imm).number, ir::Tile::decode(inst.imm));
+      has_shuffles_ = has_shuffles_ || inst.op == Op::shuffle;
       if (!accesses_memory(inst)) continue;
       std::optional<DType>& element = elements_[inst.memory];
       if (!element || itemsize(inst.type) > itemsize(*element)) element = inst.type;
@@ -98,6 +101,8 @@ class Emitter {
     for (const DType type : stored) line(spell("typedef $0 __attribute__((may_alias)) any_$0;", {type_name(type)}));
     line(cat("typedef struct { u32 words[", signature_.number_bytes / 4, "]; } Numbers;"));
     if (halves) out_ += dialect_.half_prelude;
+    if (!tiles_.empty()) out_ += dialect_.tile_prelude;
+    if (has_shuffles_) out_ += dialect_.shuffle_prelude;
   }
 
   std::string function_name(std::uint64_t index) const {
@@ -129,6 +134,8 @@ class Emitter {
     body(source);
   }
 
+  bool follows_subgroups() const { return has_shuffles_ && !dialect_.shuffling_item.empty(); }
+  bool has_pool() const { return signature_.pool_bytes > 0 && !dialect_.local_pool.empty(); }
   bool numbers_by_pointer() const { return signature_.number_bytes > dialect_.most_number_bytes; }
 
   std::string_view qualifier(std::uint32_t memory) const {
@@ -148,8 +155,9 @@ class Emitter {
   void entry() {
     const ir::GroupShape& group = signature_.group;
     line("");
-    line(spell(dialect_.kernel, {signature_.entry, to_string(group[0]), to_string(group[1]), to_string(group[2]),
-                                 to_string(kernel_.group_items())}) +
+    line(spell(follows_subgroups() ? dialect_.shuffling_kernel : dialect_.kernel,
+               {signature_.entry, to_string(group[0]), to_string(group[1]), to_string(group[2]),
+                to_string(kernel_.group_items())}) +
          "(");
     depth_ = 2;
     std::size_t position = 0;
@@ -160,6 +168,10 @@ class Emitter {
     line(cat(spell(numbers_by_pointer() ? dialect_.numbers_pointer : dialect_.numbers_parameter, {to_string(position)}),
              dialect_.last_parameters, ") {"));
     depth_ = 1;
+    if (has_pool()) line(std::string(dialect_.local_pool));
+    for (const auto& [number, tile] : tiles_)
+      line(cat("Tile<", +tile.rows, ", ", +tile.columns, ", ", tile.factors == bf16 ? "true" : "false", "> t", number,
+               ';'));
     for (std::uint32_t memory = 0; memory < elements_.size(); ++memory) {
       if (elements_[memory]) declare(memory);
     }
@@ -175,9 +187,16 @@ class Emitter {
       return;
     }
     const bool local = space == ir::Space::local;
+    if (local && has_pool()) {
+      const std::string pointer = own_pointer_type(memory);
+      line(cat(pointer, " const m", memory, " = ",
+               spell(dialect_.pointer_cast, {pointer, cat("(pool + ", pooled_, ')')}), ';'));
+      pooled_ += round_up(kernel_.memories[memory].bytes, ir::Tile::alignment);
+      return;
+    }
     line(cat(local ? dialect_.local_array : "", qualifier(memory), "any_", type_name(type), " m", memory, '[',
              std::max<std::int64_t>(ceil_div(kernel_.memories[memory].bytes, itemsize(type)), 1), ']',
-             local ? " __attribute__((aligned(16)));" : ";"));
+             local ? cat(" __attribute__((aligned(", tiles_.empty() ? 16 : ir::Tile::alignment, ")));") : ";"));
   }
 
   /// Ends with the function's closing brace.
@@ -213,6 +232,7 @@ class Emitter {
       case Op::write: line(x[0].text + " = " + x[1].text + ";"); break;
       case Op::load: case Op::store: access(inst, id, x); break;
       case Op::atomic: define(id, atomic(inst, x).text); break;
+      case Op::tile_clear: case Op::tile_multiply: case Op::tile_store: on_tile(inst, x); break;
       case Op::prefetch: break;  // a GPU hides latency with other work items
       case Op::barrier: line(std::string(dialect_.barrier) + ";"); break;
       case Op::shuffle: define(id, shuffle(x[0], x[1]).text); break;
@@ -249,9 +269,11 @@ class Emitter {
 
   Term local_id(std::uint64_t axis) const {
     const ir::GroupShape& size = kernel_.group;
-    if (signature_.group == size) return {position(dialect_.local_id, axis), u32};
+    if (signature_.group == size && !follows_subgroups()) return {position(dialect_.local_id, axis), u32};
     const ir::GroupShape strides{1, size[0], size[0] * size[1]};
-    return {cat('(', position(dialect_.local_id, 0), " / ", strides[axis], "u % ", size[axis], "u)"), u32};
+    const std::string item =
+        follows_subgroups() ? std::string(dialect_.shuffling_item) : position(dialect_.local_id, 0);
+    return {cat('(', item, " / ", strides[axis], "u % ", size[axis], "u)"), u32};
   }
 
   Term group_id(std::uint64_t axis, DType type) const {
@@ -275,6 +297,20 @@ class Emitter {
     } else {
       define(id, always ? element : x.back().text + " ? " + element + " : " + expressions_.constant(0, inst.type).text);
     }
+  }
+
+  void on_tile(const ir::Inst& inst, const std::vector<Term>& x) {
+    const ir::Tile tile = ir::Tile::decode(inst.imm);
+    const auto at = [&](std::size_t i) {
+      return cat(as_pointer_to(type_name(inst.type), inst.memory), " + ", x[i].text);
+    };
+    std::string call = "clear()";
+    if (inst.op == Op::tile_store) call = cat("store<", +tile.detail, ", ", tile.pitch(0), ">(", at(0), ')');
+    if (inst.op == Op::tile_multiply) {
+      call = cat("multiply<", +tile.is_by_columns(0), ", ", +tile.is_by_columns(1), ", ", tile.pitch(0), ", ",
+                 tile.pitch(1), ">(", at(0), ", ", at(1), ')');
+    }
+    line(cat('t', +tile.number, '.', call, ';'));
   }
 
   /// Only min, max and a float's sum depend on more than the bits, and some languages have the rest for unsigned alone.
@@ -332,6 +368,9 @@ class Emitter {
   const std::vector<bool> written_;
   /// For each memory that is used, the type that it is declared with: the widest that it is accessed as.
   std::vector<std::optional<DType>> elements_;
+  std::map<int, ir::Tile> tiles_;
+  bool has_shuffles_ = false;
+  std::int64_t pooled_ = 0;
   std::vector<Term> terms_;
   std::string out_;
   std::size_t depth_ = 0;

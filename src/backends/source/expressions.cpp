@@ -157,7 +157,8 @@ std::string Expressions::operation(Op op, DType type, std::span<const Term> x) c
     case Op::pack_half:
       return spell(dialect_.pack_half, {x[0].text});
     default:
-      if (ir::class_of(op) != ir::OpClass::arithmetic && ir::class_of(op) != ir::OpClass::comparison) {
+      if (ir::class_of(op) != ir::OpClass::arithmetic && ir::class_of(op) != ir::OpClass::comparison &&
+          op != Op::rsqrt) {
         internal_error(cat("the source emitter was given ", ir::info(op).name));
       }
       if (type == boolean) return infix(x[0], op, x[1]);

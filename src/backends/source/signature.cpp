@@ -6,12 +6,17 @@
 
 namespace weft::backends::source {
 
-Signature::Signature(const ir::Kernel& kernel)
+Signature::Signature(const ir::Kernel& kernel, bool shuffles_need_a_row)
     : group(kernel.group),
       entry("weft_" + identifier(kernel.name)),
       number_bytes(header_bytes + (ir::number_bytes(kernel) + 7) / 8 * 8) {
-  constexpr std::int64_t deepest = 64;
-  if (group[2] > deepest) group = {kernel.group_items(), 1, 1};
+  constexpr std::int64_t deepest = 64, most_declared = 48 << 10;
+  const auto shuffles = [](const ir::Inst& inst) { return inst.op == ir::Op::shuffle; };
+  if (group[2] > deepest || (shuffles_need_a_row && ir::any_inst(kernel, shuffles)))
+    group = {kernel.group_items(), 1, 1};
+  for (const ir::Memory& memory : kernel.memories)
+    pool_bytes += memory.space == ir::Space::local ? round_up(memory.bytes, ir::Tile::alignment) : 0;
+  if (pool_bytes <= most_declared) pool_bytes = 0;
   std::vector<bool> used(kernel.memories.size());
   for (const ir::Inst& inst : kernel.main.body) {
     if (accesses_memory(inst)) used[inst.memory] = true;

@@ -22,17 +22,20 @@ inline bool accesses_memory(const ir::Inst& inst) {
 /// The parameters are the buffers of `slots`, in order, and then one struct of `number_bytes`. That starts with the id
 /// of the first group along each axis, 8 bytes each, and goes on with the launch's numbers.
 struct Signature {
-  explicit Signature(const ir::Kernel& kernel);
+  explicit Signature(const ir::Kernel& kernel, bool shuffles_need_a_row = false);
 
   static constexpr std::size_t header_bytes = 24;
 
-  /// The group as the driver is given it: the kernel's own, or one row if that is deeper than GPUs allow.
+  /// The group as the driver is given it: the kernel's own, or one row if that is deeper than GPUs allow or the
+  /// kernel's shuffles need that.
   ir::GroupShape group;
   std::string entry;
   /// Of the global memories that the kernel uses.
   std::vector<std::uint32_t> memories;
   std::vector<std::uint32_t> slots;
   std::size_t number_bytes;
+  /// CUDA's kernels declare at most 48 KiB of local memory. One that has more is given this much at its launch.
+  std::int64_t pool_bytes = 0;
 
   /// Calls `launch` with the groups and the struct of each piece of a grid, cut so that no axis passes `most`.
   void for_each_piece(const runtime::Arguments& arguments, const Groups& most,

@@ -12,6 +12,7 @@
 
 #include "base/types.hpp"
 #include "graph/primitive.hpp"
+#include "ops/attention/matrix_units.hpp"
 #include "ops/linalg/operands.hpp"
 #include "schedule/choice.hpp"
 
@@ -95,6 +96,11 @@ bool fits(const graph::Call& call) {
                         call.view(2).shape().back());
 }
 
+std::optional<DType> unit_type(const graph::Call& call) {
+  const array::View& q = call.view(0);
+  return attention_unit_type(q.device().target, q.type, q.shape()[-2], q.shape().back(), call.view(2).shape().back());
+}
+
 Arrays allocated(const graph::Call& call) {
   Arrays results;
   for (const graph::Form& form : call.results)
@@ -112,7 +118,11 @@ Arrays run(graph::Call& call) {
                                 {Schedule::attention_in_tiles, true, true}}) == Schedule::attention_in_tiles;
   const Attention attention = operands(call, mask_among(call.inputs, 3), results[1], in_tiles);
   const runtime::Lock lock = call.results[0].device->lock();
-  (in_tiles ? attend_in_tiles : attend_by_rows)(attention, Matrices::of(results[0]));
+  if (const std::optional<DType> factors = unit_type(call)) {
+    attend_on_units(attention, *factors, Matrices::of(results[0]));
+  } else {
+    (in_tiles ? attend_in_tiles : attend_by_rows)(attention, Matrices::of(results[0]));
+  }
   return results;
 }
 
@@ -120,12 +130,13 @@ Arrays run_gradient(graph::Call& call) {
   if (!fits(call)) return expand_gradient(call);
   Arrays results = allocated(call);
   if (results[0].size() == 0) return results;
-  for (const std::size_t i : {1U, 2U}) results[i].assign(0);
+  const std::optional<DType> factors = unit_type(call);
+  for (std::size_t i = 1; i < 3 && !factors; ++i) results[i].assign(0);
   const Attention attention = operands(call, mask_among(call.inputs, 6), call.inputs[3], true);
   const AttentionGradients gradients{operand(call.inputs[4], true), operand(call.inputs[5], false),
                                      Matrices::of(results[0]), Matrices::of(results[1]), Matrices::of(results[2])};
   const runtime::Lock lock = call.results[0].device->lock();
-  attend_back(attention, gradients);
+  factors ? attend_back_on_units(attention, *factors, gradients) : attend_back(attention, gradients);
   return results;
 }
 

@@ -30,6 +30,20 @@ struct AttentionGradients {
   Matrices output, dots;
   /// Those of `k` and `v` start as zeros.
   Matrices q, k, v;
+
+  DType index() const { return index_type({&output, &q, &k, &v}); }
+};
+
+/// Those as a kernel is given them.
+struct GradientSlots {
+  GradientSlots(Launch& launch, const AttentionGradients& g, DType index)
+      : output(launch, g.output, index),
+        dots(launch, g.dots, index),
+        q(launch, g.q, index),
+        k(launch, g.k, index),
+        v(launch, g.v, index) {}
+
+  MatrixSlots output, dots, q, k, v;
 };
 
 /// Whether the kernels' blocks fit the target's local memory.
@@ -62,6 +76,10 @@ class AttentionCode {
   Value minus_infinity() const;
   /// What scores are measured from: their largest, or 0 if they are all hidden.
   static Value origin(const Value& largest);
+  /// A NaN is passed over here, and spoils the sum of the weights instead.
+  static Value larger(const Value& score, const Value& largest) { return where(score > largest, score, largest); }
+  /// A query that sees no key gives 0.
+  static Value reciprocal_of(const Value& total) { return where(total == 0, 0, 1 / total); }
 
   const Target& target;
   const DType index, type;

@@ -10,10 +10,6 @@ namespace {
 /// What a group takes, and whose gradients it makes.
 enum class Share : std::uint8_t { head, queries, keys };
 
-struct GradientSlots {
-  MatrixSlots output, dots, q, k, v;
-};
-
 class Pass {
  public:
   Pass(const AttentionCode& code, const GradientSlots& slots, const AttentionBlocking& blocking, Share share)
@@ -105,13 +101,8 @@ void run_pass(const Attention& a, const AttentionGradients& g, Share share) {
   const AttentionBlocking blocking =
       AttentionBlocking::choose(launch.target(), a.type(), 2 * a.k.columns() + a.v.columns(), 2).value();
   launch.depends_on(share, blocking);
-  const AttentionCode code(launch, a, index_type({&g.output, &g.q, &g.k, &g.v}));
-  const DType index = code.index;
-  const GradientSlots slots{{launch, g.output, index},
-                            {launch, g.dots, index},
-                            {launch, g.q, index},
-                            {launch, g.k, index},
-                            {launch, g.v, index}};
+  const AttentionCode code(launch, a, g.index());
+  const GradientSlots slots(launch, g, code.index);
   const std::int64_t blocks = share == Share::head      ? 1
                               : share == Share::queries ? ceil_div(a.q.rows(), blocking.queries)
                                                         : ceil_div(a.k.rows(), blocking.keys);

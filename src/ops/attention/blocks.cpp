@@ -14,7 +14,9 @@ std::optional<AttentionBlocking> AttentionBlocking::choose(const Target& target,
   const auto bytes = [&] {
     return (feature_rows + score_blocks * b.keys + 2 * b.layers + 3) * b.queries * itemsize(type);
   };
-  while (bytes() > target.local_bytes - spare_bytes) {
+  // Other groups should fit beside it, but not at the price of idle lanes.
+  const auto room = [&] { return !target.is_cpu && b.queries > 16 ? target.usual_local_bytes() : target.local_bytes; };
+  while (bytes() > room() - spare_bytes) {
     if (b.queries == 1) return std::nullopt;
     b.queries /= 2;
     b.lanes = std::min(b.lanes, b.queries);

@@ -7,12 +7,6 @@
 namespace weft::ops {
 namespace {
 
-/// A NaN is passed over here, and spoils the sum of the weights instead.
-Value larger(const Value& score, const Value& largest) { return where(score > largest, score, largest); }
-
-/// A query that sees no key gives 0.
-Value reciprocal_of(const Value& total) { return where(total == 0, 0, 1 / total); }
-
 class QueryBlock {
  public:
   QueryBlock(const AttentionCode& code, const AttentionBlocking& blocking)
@@ -65,7 +59,8 @@ class QueryBlock {
       Values largest, origins, totals;
       for (std::size_t i = 0; i < count; ++i) largest.push_back(largest_.load(layer, column(i)));
       loop(0, keys, 1, [&](const Value& row) {
-        for (std::size_t i = 0; i < count; ++i) largest[i] = larger(scores_.load(row, column(i)), largest[i]);
+        for (std::size_t i = 0; i < count; ++i)
+          largest[i] = AttentionCode::larger(scores_.load(row, column(i)), largest[i]);
       });
       blocks_.meet();
       for (std::size_t i = 0; i < count; ++i) {
@@ -94,7 +89,7 @@ class QueryBlock {
     blocks_.for_each_column(columns_, [&](const Value& column) {
       Value total = totals_.load(0, column);
       for (std::int64_t layer = 1; layer < blocking_.layers; ++layer) total += totals_.load(layer, column);
-      const Value factor = reciprocal_of(total), is_kept = blocks_.layer == 0 && column < count_;
+      const Value factor = AttentionCode::reciprocal_of(total), is_kept = blocks_.layer == 0 && column < count_;
       norms.store(column, 0, AttentionCode::origin(largest_.load(0, column)), is_kept);
       norms.store(column, 1, factor, is_kept);
       blocks_.for_each_row(features_, [&](const Value& row) {
@@ -139,9 +134,10 @@ class QueryRow {
       team_.share(0, keys, [&](const Value& i) {
         const Value score = code_.masked(scores_.load(0, i), query_, key + i);
         scores_.store(0, i, score);
-        own = larger(score, own);
+        own = AttentionCode::larger(score, own);
       });
-      largest = team_.fold({own}, [](const Values& a, const Values& b) { return Values{larger(a[0], b[0])}; })[0];
+      largest = team_.fold(
+          {own}, [](const Values& a, const Values& b) { return Values{AttentionCode::larger(a[0], b[0])}; })[0];
       const Value origin = AttentionCode::origin(largest), decay = exp(before - origin);
       team_.share(0, keys, [&](const Value& i) {
         const Value weight = exp(scores_.load(0, i) - origin);
@@ -152,7 +148,7 @@ class QueryRow {
       add_values(key, keys, decay);
       team_.meet();
     });
-    const Value factor = reciprocal_of(total);
+    const Value factor = AttentionCode::reciprocal_of(total);
     for_each_feature(code_.value_features,
                      [&](const Value& i) { out.store(query_, i, where(total == 0, 0, sums_.load(0, i) * factor)); });
     team_.once([&] {

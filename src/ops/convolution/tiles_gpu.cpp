@@ -10,7 +10,8 @@ void correlate_in_gpu_tiles(const Correlation& c) {
   Launch launch(c.device(), "convolve");
   const std::int64_t count = c.groups() * c.parts();
   const Tiling tiling =
-      Tiling::choose(launch.target(), c.out.type, count, c.channels(), c.places(), c.terms() / c.parts());
+      Tiling::choose(launch.target(), c.out.type, c.weights.type == c.input.type ? c.input.type : c.out.type, count,
+                     c.channels(), c.places(), c.terms() / c.parts());
   const CorrelationCode code(launch, c);
   const auto offsets = [&](const array::Layout& layout) {
     return Offsets(launch, merged_together({layout}), code.index);
@@ -22,7 +23,8 @@ void correlate_in_gpu_tiles(const Correlation& c) {
   const std::int64_t tile = tiling.tile();
   const std::array groups{ceil_div(c.places(), tile), ceil_div(c.channels(), tile), count};
   launch.run(Extent::of_groups(groups, tiling.items(), c.work(4)), [&] {
-    const CorrelationCode::Operands in = code.operands();
+    CorrelationCode::Operands in = code.operands();
+    for (Matrix* x : {&in.input, &in.weights}) x->meeting = x->type = tiling.factors(code.type);
     const auto loader = [&](const Matrix& line, const Offsets& along, const Value& step) {
       return [line, &along, first = in.begin + step](const Value& k, const Value& present) {
         return line.load(0, along.at(first + k).offsets[0], present);

@@ -4,7 +4,7 @@
 
 #include "base/types.hpp"
 #include "ops/fft/cache.hpp"
-#include "ops/fft/lines.hpp"
+#include "ops/fft/vendor.hpp"
 
 namespace weft::ops::fourier {
 namespace {
@@ -67,7 +67,8 @@ class Runner {
       methods_.push_back(Method::choose(whole.merged(), all[i].transform));
     }
     const auto crosses = [&](const AxisTransform& stage) { return !outer || stage.axis == *outer; };
-    for (auto first = all.begin(); first != all.end();) {
+    for (auto first = all.begin() + static_cast<std::ptrdiff_t>(transform_axes_by_vendor(middle.view, x.view, job_));
+         first != all.end();) {
       const auto end = crosses(*first) ? first + 1 : std::find_if(first, all.end(), crosses);
       const Operand &from = first == all.begin() ? x : middle, &to = end == all.end() ? out : middle;
       const bool overlaps = array::may_overlap(from.view, to.view);

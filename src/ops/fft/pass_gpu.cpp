@@ -10,7 +10,9 @@ namespace {
 constexpr std::int64_t bank_row_bytes = 128;
 
 /// Local memory beyond this keeps too few groups in flight.
-std::int64_t local_budget(const Target& target) { return std::min<std::int64_t>(target.local_bytes - 256, 40 << 10); }
+std::int64_t local_budget(const Target& target) {
+  return std::min({target.local_bytes - 256, target.usual_local_bytes() + 1024, std::int64_t{40} << 10});
+}
 
 /// A line in local memory, which skips a number after each row of banks so that strides of 2^k meet them all.
 class SkewedLine : public Line {

@@ -1,6 +1,4 @@
 // Chooses how to compute a product.
-#include <weft/elementwise.hpp>
-
 #include "ops/matmul/gemm_code.hpp"
 #include "ops/matmul/pairs.hpp"
 #include "schedule/choice.hpp"
@@ -127,7 +125,7 @@ void multiply_in_parts(const Product& product, std::int64_t wanted) {
     return x;
   };
   const Matrices sums = Matrices::of(
-      array::allocate("matmul", layered(product.c, 0).view.shape(), product.c.view.type, product.c.device()));
+      array::allocate("matmul", layered(product.c, 0).view.shape(), product.sum_type(), product.c.device()));
   Product each{.c = sums,
                .a = layered(product.a.columns(0, part), product.a.column_stride()),
                .b = layered(product.b.rows(0, part), product.b.row_stride()),
@@ -159,28 +157,6 @@ void multiply(Product product) {
     if (stack_rows(turned)) product = std::move(turned);
   }
   if (!multiply_by_vendor(product)) multiply_by_kernels(std::move(product));
-}
-
-bool multiply_by_vendor(const Product& product) {
-  runtime::DeviceState& device = product.c.device();
-  const DType type = product.meeting;
-  if (!is_inexact(type) || product.a.view.type != type || product.b.view.type != type ||
-      (real_type(type) == f64 && !device.target.f64) || product.c.batch_axes() > 1 || !device.driver().has_gemm())
-    return false;
-  const auto number = [](const Scalar& x) { return std::array{x.detail_parts().real, x.detail_parts().imag}; };
-  const auto matrices = [](const Matrices& x) {
-    const Layout& layout = x.view.layout;
-    return runtime::Gemm::Matrices{x.view.storage->buffer.block(), layout.offset,
-                                   x.batch_axes() == 1 ? layout.strides[0] : 0, x.row_stride(), x.column_stride()};
-  };
-  // BLAS conjugates only what it also transposes.
-  const auto plain = [](const Matrices& x) { return x.conjugated ? Matrices::of(conj(x.array()).eval()) : x; };
-  const Matrices a = plain(product.a), b = plain(product.b);
-  const std::string detail = runtime::is_profiling() ? describe(product) : "";
-  return runtime::queue(device,
-                        {type, product.c.count(), product.m(), product.n(), product.k(), matrices(a), matrices(b),
-                         matrices(product.c), number(product.alpha), number(product.beta)},
-                        {runtime::Event::launch, "vendor's product", {}, 0, detail});
 }
 
 void multiply_by_kernels(Product product) {

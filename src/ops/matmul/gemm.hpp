@@ -7,7 +7,8 @@
 
 namespace weft::ops {
 
-/// c = alpha a b + beta c, summed in c's type. All three have the same batch axes, and c overlaps neither operand.
+/// c = alpha a b + beta c, summed in c's type, or on a GPU in f32 for a c of halves. All three have the same batch
+/// axes, and c overlaps neither operand.
 struct Product {
   Matrices c, a, b;
   Scalar alpha = 1, beta = 0;
@@ -24,7 +25,8 @@ struct Product {
   Epilogue* epilogue = nullptr;
 
   /// The type in which a kernel holds the factors.
-  DType factor_type() const { return holds_pairs(meeting, c.view.type) ? meeting : c.view.type; }
+  DType factor_type() const { return holds_pairs(meeting, c.view.type) ? meeting : sum_type(); }
+  DType sum_type() const { return is_half(c.view.type) ? f32 : c.view.type; }
 
   std::int64_t m() const { return c.rows(); }
   std::int64_t n() const { return c.columns(); }
@@ -42,6 +44,8 @@ void multiply(Product product);
 
 /// The two ways that it chooses between, for a c with elements. False if no vendor's library takes the product.
 bool multiply_by_vendor(const Product& product);
+/// The same as it stands, with a dense `bias` for each row of c, and then perhaps `relu`.
+bool multiply_by_vendor(const Product& product, const Array& bias, bool rectifies);
 void multiply_by_kernels(Product product);
 
 }  // namespace weft::ops

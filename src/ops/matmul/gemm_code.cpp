@@ -14,7 +14,7 @@ bool equals(const Scalar& number, double value) {
 ProductCode::ProductCode(Launch& launch, const Product& product)
     : target(launch.target()),
       index(std::max(index_type({&product.c, &product.a, &product.b}), array::index_type(product.whole_k))),
-      type(product.c.view.type),
+      type(product.sum_type()),
       factor_type(product.factor_type()),
       m(launch.integer(product.m(), index)),
       n(launch.integer(product.n(), index)),

@@ -9,6 +9,7 @@
 #include "array/claim.hpp"
 #include "array/when_to_store.hpp"
 #include "base/own_stack.hpp"
+#include "base/settings.hpp"
 #include "base/text.hpp"
 #include "ops/matmul/gemm.hpp"
 
@@ -61,7 +62,7 @@ class Factors {
     is_zero = check_shape(operation, shape, type) == 0 || a.columns() == 0;
   }
 
-  /// `c` has the product's shape and the type of its sums. The caller holds the lock.
+  /// `c` has the product's shape, and a type that a `Product` takes. The caller holds the lock.
   void multiply_into(const Array& c, Scalar alpha, Scalar beta, Open open = Open::none,
                      ops::Epilogue* epilogue = nullptr) && {
     Matrices target = Matrices::of(c);
@@ -151,7 +152,8 @@ Array product(const Array& a, const Array& b, const graph::Form& form, Open open
   node->compute = [](array::Storage& storage) { compute_product(storage, nullptr); };
   node->compute_with = [](array::Storage& storage, ops::Epilogue& epilogue) { compute_product(storage, &epilogue); };
   node->shape = form.shape;
-  node->type = sum_type(form.type);
+  const bool writes_halves = is_half(form.type) && !device.target.is_cpu && is_enabled(Feature::half_results);
+  node->type = writes_halves ? form.type : sum_type(form.type);
   node->is_opaque = true;
   return ops::defer_product(device, std::move(node), a, b);
 }
@@ -285,7 +287,7 @@ void matmul_into(const Array& c, const Array& a, const Array& b, Scalar alpha, S
   const DType wide = sum_type(result_type(factors.type, target.type));
   const bool keeps_sums = is_half(factors.type) && !factors.is_zero && !is_watched;
   const Array scaled =
-      (keeps_sums ? product(a, b, {factors.shape, factors.type, &target.device()}) : matmul(a, b)).astype(wide) * alpha;
+      (keeps_sums ? product(a, b, {factors.shape, f32, &target.device()}) : matmul(a, b)).astype(wide) * alpha;
   c.assign(is_zero(beta) ? scaled : scaled + c.astype(wide) * beta);
 }
 

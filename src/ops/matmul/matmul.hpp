@@ -15,4 +15,7 @@ Array defer_product(runtime::DeviceState& device, std::unique_ptr<array::Node> n
 /// `matmul`, where one extent varies from call to call.
 Array open_product(const Array& a, const Array& b, Product::Open open);
 
+/// Set while a step of `scan` is captured, whose loop can take in plain products alone.
+extern constinit thread_local bool keeps_products_plain;
+
 }  // namespace weft::ops

@@ -2,7 +2,8 @@
 //
 // A group takes a square of the result. For each stretch of k it brings its lines of both factors into local memory,
 // and each item sums a small square in registers while its loads of the next stretch are on their way. See Volkov and
-// Demmel, "Benchmarking GPUs to tune dense linear algebra" (2008).
+// Demmel, "Benchmarking GPUs to tune dense linear algebra" (2008). With matrix units, each run of 32 items sums a tile
+// instead.
 #pragma once
 
 #include <functional>
@@ -19,7 +20,11 @@ struct Tiling {
   std::int64_t depth;     // of a stretch of k
   std::int64_t unrolled;  // steps of k
   std::int64_t stages;    // stretches that local memory holds; with two, a stretch needs one barrier
+  std::int64_t unit_type = -1;  // the DType of the factors, if matrix units multiply them
 
+  bool has_units() const { return unit_type >= 0; }
+  /// What the loaders are to give, for sums of `type`.
+  DType factors(DType type) const { return has_units() ? static_cast<DType>(unit_type) : type; }
   std::int64_t items() const { return side * side; }
   std::int64_t tile() const { return side * each; }
   std::int64_t pitch() const { return tile() + run; }  // so that a column falls in different banks
@@ -27,10 +32,18 @@ struct Tiling {
   /// In the body. The mask shows a compiler that no index overflows, so that it folds constants into addresses.
   Value item() const { return local_id().astype(u32) & (items() - 1); }
 
-  /// For `count` results of `m` by `n`, with `k` terms in each sum.
-  static Tiling choose(const Target& target, DType type, std::int64_t count, std::int64_t m, std::int64_t n,
-                       std::int64_t k);
+  /// For `count` results of `m` by `n`, with `k` terms in each sum of `type`. The type `given` holds both factors.
+  static Tiling choose(const Target& target, DType type, DType given, std::int64_t count, std::int64_t m,
+                       std::int64_t n, std::int64_t k);
 };
+
+/// The type in which matrix units would take factors of the type `given`.
+inline DType unit_type_for(const Target& target, DType given) {
+  return target.has_tiles(given) || !target.has_tiles(f32) ? given : f32;
+}
+
+/// The distance between lines of `count` such factors in local memory, so that a column falls in different banks.
+inline std::int64_t unit_pitch(std::int64_t count, DType type) { return count + 16 / itemsize(type); }
 
 /// In a kernel: the rows of the left factor, or the columns of the right one.
 struct Lines {

@@ -1,5 +1,5 @@
 // Running totals. Where lines are few and long, each chunk is first folded, and starts from the running total of the
-// chunks before it.
+// chunks before it, unless the GPU can do that in a single pass.
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/manipulation.hpp>
@@ -9,6 +9,7 @@
 #include "array/subscript.hpp"
 #include "graph/primitive.hpp"
 #include "ops/reduce/reduce.hpp"
+#include "ops/reduce/single_pass.hpp"
 #include "schedule/short_rows.hpp"
 #include "schedule/subgroup.hpp"
 #include "schedule/sweep.hpp"
@@ -155,6 +156,10 @@ Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
   const std::int64_t width = element_count(Shape(view.shape().begin() + axis + 1, view.shape().end()));
   const Sweep sweep = choose_sweep(device.target, fusion, along, width, element.type);
   const Shape chunks = ops::chunked_shape(fusion, sweep);
+  if (ops::is_chosen(ops::single_pass_candidate(device.target, fusion, along, element.type, chunks[along] > 1))) {
+    ops::scan_in_one_pass(device, scan.reducer, scan.neutral, fusion, element, output);
+    return result;
+  }
   if (chunks[along] == 1) {
     scan_chunks(device, scan, fusion, sweep, element, output, std::nullopt);
     return result;

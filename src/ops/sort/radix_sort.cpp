@@ -1,8 +1,10 @@
 // A stable radix sort, least significant digit first. Each pass counts the digits of each tile of a row, takes the
-// running total of those counts, and moves each element to its place. For the GPU's form see Satish, Harris and
-// Garland, "Designing efficient sorting algorithms for manycore GPUs" (2009).
+// running total of those counts or keeps them in a DigitTree, and moves each element to its place. For the GPU's form
+// see Satish, Harris and Garland, "Designing efficient sorting algorithms for manycore GPUs" (2009).
 #include <weft/reduction.hpp>
 
+#include "base/settings.hpp"
+#include "ops/sort/digit_tree.hpp"
 #include "ops/sort/tile_sort.hpp"
 
 namespace weft::ops {
@@ -41,8 +43,14 @@ class RadixSort {
       return runtime::Buffer(job_.device, copies * size_ * itemsize(type), "sort");
     };
     const runtime::Buffer elements = spare(job_.places ? 2 : 1, job_.type), places = spare(job_.places ? 2 : 0, index_);
+    const bool has_item_for_each_digit = !target_.is_cpu && group_ == DigitTree::digits;
+    // A short row's tile has fewer elements than digits, and `index_` leaves room for the counts of long ones alone.
+    const bool fits = index_ == i32 && array::index_type(job_.rows * (tiles_ + 1) * buckets_ * 4, i32) == i32;
+    if (is_chosen({Schedule::counted_sort, has_item_for_each_digit && fits, is_enabled(Feature::counted_sorts)}))
+      tree_.emplace(job_, tiles_, std::ssize(digits));
     Side from{job_.source, job_.offset};
     for (std::size_t pass = 0; pass < digits.size(); ++pass) {
+      pass_ = static_cast<std::int64_t>(pass);
       word_ = digits[pass][0];
       shift_ = digits[pass][1];
       const std::size_t left = digits.size() - 1 - pass;
@@ -81,7 +89,8 @@ class RadixSort {
           size(launch.integer(sort.tile_, index)),
           tiles(launch.integer(sort.tiles_, index)),
           shift(launch.integer(sort.shift_, u32)) {
-      launch.depends_on(word, buckets, sort.shape_);
+      launch.depends_on(word, buckets, sort.shape_, sort.tree_.has_value());
+      if (sort.tree_) tree.emplace(launch, *sort.tree_, sort.pass_);
     }
 
     Value row_start() const { return group_id(1, index) * *length; }
@@ -102,6 +111,7 @@ class RadixSort {
     std::int64_t buckets;
     Slots source;
     NumberSlot length, size, tiles, shift;
+    std::optional<DigitTree::Slots> tree;
   };
 
   Extent extent() const { return Extent::of_groups({tiles_, job_.rows, 1}, group_, 16 * size_); }
@@ -110,12 +120,12 @@ class RadixSort {
     loop(local_id(), trace::constant(buckets_, i32), group_, body);
   }
 
-  /// Where in its row each tile's elements of each digit end.
+  /// Where in its row each tile's elements of each digit end, unless there is a tree.
   Array count(const Side& from) {
-    const Array counts = array::allocate("sort", {job_.rows, buckets_ * tiles_}, index_, job_.device);
+    const Array counts = tree_ ? Array() : array::allocate("sort", {job_.rows, buckets_ * tiles_}, index_, job_.device);
     Launch launch(job_.device, "radix_count");
     const Tile tile(launch, *this, from);
-    const BufferSlot out = launch.buffer(array::for_reading(counts), index_);
+    const BufferSlot out = tree_ ? BufferSlot() : launch.buffer(array::for_reading(counts), index_);
     launch.run(extent(), [&] {
       const trace::Memory local = trace::Memory::local(buckets_, target_.is_cpu ? index_ : i32);
       each_bucket([&](const Value& digit) { local.store(digit, 0); });
@@ -131,9 +141,10 @@ class RadixSort {
           if_(present(k), [&] { local.atomic(ir::Atomic::add, digits[k], 1); });
       });
       trace::group_barrier();
+      if (tile.tree) return tile.tree->add(local_id(), local.load(local_id()));
       each_bucket([&](const Value& digit) { (*out).store(tile.counter(digit), local.load(digit)); });
     });
-    return cumulative_sum(counts, 1, index_);
+    return tree_ ? counts : cumulative_sum(counts, 1, index_);
   }
 
   /// Moves the elements `to` their places, and with them where they first came from.
@@ -148,7 +159,7 @@ class RadixSort {
     };
     const std::optional<Slots> elements = slots(to, job_.type), old_places = slots(origins, index_);
     const std::optional<Slots> new_places = slots(places, to ? index_ : job_.places.value_or(index_));
-    const BufferSlot totals = launch.buffer(array::for_reading(ends), index_);
+    const BufferSlot totals = tree_ ? BufferSlot() : launch.buffer(array::for_reading(ends), index_);
     launch.run(extent(), [&] {
       const Value row = tile.row_start();
       const auto first_place = [&](const Value& digit) {
@@ -159,11 +170,13 @@ class RadixSort {
         if (new_places) new_places->store(row + place, old_places ? old_places->load(row + i) : i);
       };
       const trace::Memory next = trace::Memory::local(buckets_, index_);
-      if (!target_.is_cpu) {
+      if (tile.tree) {
+        const auto [own, earlier, all] = tile.tree->of(local_id());
+        next.store(local_id(), group_exclusive_scan(all - own) + earlier);
+      } else if (!target_.is_cpu) {
         find_starts(next, first_place, [&](const Value& digit) { return (*totals).load(tile.counter(digit)); });
-        move_sorted(tile, next, put);
-        return;
       }
+      if (!target_.is_cpu) return move_sorted(tile, next, put);
       each_bucket([&](const Value& digit) { next.store(digit, first_place(digit)); });
       loop(tile.begin(), tile.end(), 1, [&](const Value& i) {
         const Value element = tile.source.load(row + i), digit = tile.digit(element), place = next.load(digit);
@@ -210,6 +223,8 @@ class RadixSort {
   std::int64_t buckets_;
   TileShape shape_;
   std::int64_t group_, tile_, tiles_;
+  std::optional<DigitTree> tree_;
+  std::int64_t pass_ = 0;
   int word_ = 0, shift_ = 0;  // of the pass's digit
 };
 

@@ -18,7 +18,7 @@ TileShape TileShape::choose(const SortJob& job, std::int64_t least) {
   constexpr std::int64_t for_others = 3 << 10;  // a radix pass's buckets, and the driver
   const auto fits = [&](const TileShape& shape) {
     const std::int64_t bytes = shape.size() * (itemsize(job.type) + 4) + shape.items * (counter_words + 1) * 4;
-    return bytes + for_others <= std::min<std::int64_t>(target.local_bytes, 48 << 10);
+    return bytes + for_others <= target.usual_local_bytes();
   };
   TileShape shape{group_size(target, 256), 5};
   while (shape.items > 1 && !fits(shape)) shape.items /= 2;

@@ -23,7 +23,7 @@ std::vector<Id> latest_places(const ir::Function& function, const std::vector<ir
     latest[id] = ir::is_pure(inst.op) ? no_id : id;
     if (inst.op == Op::load) latest[id] = std::min(next_store[region(inst)], next_barrier);
     if (inst.op == Op::read) latest[id] = next_write[inst.args[0]];
-    if (inst.op == Op::store) next_store[region(inst)] = id;
+    if (ir::writes_memory(inst.op)) next_store[region(inst)] = id;
     if (inst.op == Op::write) next_write[inst.args[0]] = id;
     if (inst.op == Op::barrier || inst.op == Op::atomic) next_barrier = id;
   }

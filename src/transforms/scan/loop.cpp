@@ -17,7 +17,8 @@ using Kind = Track::Kind;
 Binding bind(const Array& x, bool reverse) {
   const array::View& view = view_of(x);
   const array::Walk walk = array::Walk::of(view.layout, 4);
-  Binding binding{array::for_reading(x), view.type, walk.offset, walk.strides[1], walk.strides[2], walk.strides[3]};
+  Binding binding{array::for_reading(x), view.type,       walk.offset, walk.strides[1],
+                  walk.strides[2],       walk.strides[3], &view};
   if (reverse && view.layout.rank() == 3) {
     binding.offset += (view.shape()[0] - 1) * binding.step_stride;
     binding.step_stride = -binding.step_stride;

@@ -20,6 +20,7 @@ struct Binding {
   runtime::Block block;
   DType type;
   std::int64_t offset, step_stride, row_stride, column_stride;
+  const array::View* view;
 };
 
 /// A schedule with its memory.
@@ -80,7 +81,7 @@ std::int64_t number_bytes(const Schedule& schedule, std::size_t tracks);
 void run_on_cpu(const Loop& loop);
 bool fits_cpu(const Schedule& schedule, const Target& target);
 
-/// A launch for each stage of each step.
+/// One launch for a small step, and else one or more for each stage of each step.
 void run_on_gpu(const Loop& loop);
 bool fits_gpu(const Schedule& schedule, const Target& target);
 

@@ -2,7 +2,9 @@
 // Else the graph is replayed for each slice. Only a step that does more than compute is called again and again.
 #include <weft/scan.hpp>
 
+#include "base/scoped_value.hpp"
 #include "base/text.hpp"
+#include "ops/matmul/matmul.hpp"
 #include "transforms/compile/plan.hpp"
 #include "transforms/scan/fused.hpp"
 #include "transforms/scan/stepwise.hpp"
@@ -97,7 +99,11 @@ ScanResult scan(const ScanStep& step, const Arrays& carry, const Arrays& inputs,
 
   std::optional<StepCapture> capture;
   if (steps > 1) capture.emplace(first_carry, first_inputs);
-  ScanResult first = step(first_carry, first_inputs);
+  ScanResult first;
+  {
+    const ScopedValue plain(ops::keeps_products_plain, true);
+    first = step(first_carry, first_inputs);
+  }
   const std::optional<graph::Captured> captured = capture ? capture->finish(first) : std::nullopt;
   transforms::check_alike("carry", carry, first.carry);
   if (!captured) return transforms::step_by_step(step, std::move(first), inputs, options.reverse);

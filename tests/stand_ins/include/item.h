@@ -8,6 +8,7 @@ struct StandInItem {
   unsigned lanes;
   void* const* buffers;
   const void* numbers;
+  unsigned char* pool;  // the local memory that the launch asked for
   /// Both return once every item of the group has called them.
   void (*barrier)();
   unsigned (*shuffle)(unsigned value, unsigned lane);
