@@ -2,6 +2,7 @@
 #include <mpi.h>
 
 #include "harness.hpp"
+#include "shared_clock.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming): the library's names
 extern "C" {
@@ -15,13 +16,6 @@ void psgesv_(const int* n, const int* columns, float* a, const int* a_row, const
 namespace {
 
 constexpr int n = 4096, sides = 16, block = 128, one = 1;
-
-// The same reading on all ranks, taken once the last of them has arrived.
-double shared_clock() {
-  double time = now();
-  MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return time;
-}
 
 }  // namespace
 

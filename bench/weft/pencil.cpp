@@ -1,19 +1,13 @@
 // fft3d over MPI.
 #include <weft/pencil.hpp>
 
+#include "../shared_clock.hpp"
 #include "side.hpp"
 
 using namespace weft;
 using T = pencil::Transform;
 
 namespace {
-
-// The same reading on all ranks, taken once the last of them has arrived.
-double shared_clock() {
-  double time = now();
-  MPI_Allreduce(MPI_IN_PLACE, &time, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return time;
-}
 
 void run(int rank) {
   const Shape shape{256, 256, 256};

@@ -60,6 +60,23 @@ TEST_F(Updates, CopyNothingForTheLastHolder) {
   EXPECT_EQ(moves, 0);
 }
 
+class Shares : public WithRuntime {};
+
+// Beside its part of the matrix a rank holds its part of the factors, and a few columns of tiles on their way.
+TEST_F(Shares, OfASolveShrinkWithTheRanks) {
+  constexpr std::int64_t n = 1536, side = 128, bytes = 4 * n * n;
+  Rng rng(1);
+  const TiledArray b = tiles::ones({n}, f32, {side});
+  const std::int64_t before = stats().live_bytes;
+  const TiledArray a = tiles::uniform(rng, {n, n}, f32, {side, side});
+  runtime->wait();
+  reset_stats();
+  const TiledArray x = solve(a, b);
+  runtime->wait();
+  EXPECT_LE(stats().peak_bytes - before, 2 * bytes / ranks() + 5 * 4 * n * side);
+  EXPECT_TRUE(matches(matmul(a, x), ones({n}), 0.02));
+}
+
 /// A Runtime on one device with room for 16 tiles of 128 x 128.
 class Spilling : public WithRuntime {
  protected:
