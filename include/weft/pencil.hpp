@@ -172,6 +172,7 @@ struct Options {
 /// What one stage of a plan has cost this rank: its transforms, and the global transpose after them.
 struct StageReport {
   Axes axes;  ///< of the arrays, that it transforms
+  /// Before an exchange a GPU is not waited for, so what is left of its transform counts as packing.
   double transform_seconds = 0;
   double packing_seconds = 0;  ///< unpacking and copies to and from the host too
   double mpi_seconds = 0;

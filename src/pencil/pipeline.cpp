@@ -17,14 +17,10 @@ Axes independent_axes(const Stage& stage, const Stage& next) {
 }
 
 /// Waits for the device, so that the time is the transform's.
-void finish(const LocalTransform& transform, const Array& target, const Array& source) {
-  transform(target, source);
-  target.device().synchronize();
-}
-
 void timed(const LocalTransform& transform, const Array& target, const Array& source, StageReport& report) {
   Stopwatch clock;
-  finish(transform, target, source);
+  transform(target, source);
+  target.device().synchronize();
   clock.add_to(report.transform_seconds);
 }
 
@@ -119,7 +115,7 @@ void Pipeline::run_exchange(Step& step, const Array& source, const Placed& targe
     // `other` may hold the source, which can then be transformed only where it lies.
     made.array = step.by_rounds ? laid_out(work.scratch, made.box.shape, step.order)
                                 : laid_out(other, made.box.shape, step.source_order);
-    finish(step.transform, made.array, whole[whole.box.part(cuts, round)]);
+    step.transform(made.array, whole[whole.box.part(cuts, round)]);
     return made;
   };
   step.exchange->run(make, target, work.mail, trouble, step.report);

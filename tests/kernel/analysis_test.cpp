@@ -104,8 +104,9 @@ TEST(Analysis, RunsTheStartOfALargeGridAndRefusesACpu) {
 /// The parameter is a target.
 class BuiltInKernels : public testing::TestWithParam<std::string> {
  protected:
-  /// Each kernel that `work` launches uses 90% of the sectors that it fetches, and has two-way conflicts at worst.
-  void expect_lean(const std::string& what, const std::function<Array()>& work) const {
+  /// Each kernel that `work` launches uses that `share` of the sectors that it fetches, and has no worse conflicts.
+  void expect_lean(const std::string& what, const std::function<Array()>& work, double share = 0.9,
+                   int ways = 2) const {
     const backends::CostCounter counter(state_.target, std::numeric_limits<std::int64_t>::max());
     work().eval();
     const KernelAnalysis all = counter.analysis();
@@ -113,8 +114,8 @@ class BuiltInKernels : public testing::TestWithParam<std::string> {
     for (const LineCost& cost : all.lines) by_kernel[cost.line.substr(0, cost.line.find(" @"))].lines.push_back(cost);
     EXPECT_FALSE(by_kernel.empty()) << what;
     for (const auto& [name, analysis] : by_kernel) {
-      EXPECT_GE(analysis.sector_efficiency(), 0.9) << what << '\n' << analysis;
-      EXPECT_LE(analysis.worst_conflict(), 2) << what << '\n' << analysis;
+      EXPECT_GE(analysis.sector_efficiency(), share) << what << '\n' << analysis;
+      EXPECT_LE(analysis.worst_conflict(), ways) << what << '\n' << analysis;
     }
   }
 
@@ -144,8 +145,10 @@ TEST_P(BuiltInKernels, MapAndReduceLeanly) {
 TEST_P(BuiltInKernels, MultiplyLeanly) {
   for (const DType type : {f32, bf16}) {
     const Array a = input({64, 64}, type), q = input({1, 64, 32}, type);
-    expect_lean(cat("a product of ", type), [&] { return matmul(a, a); });
-    expect_lean(cat("a transposed product of ", type), [&] { return matmul(a.T(), a.T()); });
+    // Without matrix units a step takes 16 elements of a row, which for halves is half of a sector of 64 bytes.
+    const double share = 16 * itemsize(type) < state_.target.sector_bytes ? 0.75 : 0.9;
+    expect_lean(cat("a product of ", type), [&] { return matmul(a, a); }, share);
+    expect_lean(cat("a transposed product of ", type), [&] { return matmul(a.T(), a.T()); }, share);
     expect_lean(cat("attention of ", type), [&] {
       return value_and_grad([](const Array& x) { return sum(nn::attention(x, x, x).astype(f32)); }, q).second;
     });
@@ -154,12 +157,23 @@ TEST_P(BuiltInKernels, MultiplyLeanly) {
   expect_lean("a convolution", [&] { return nn::convolve(x, weight); });
 }
 
-TEST_P(BuiltInKernels, SortTransformAndRecurLeanly) {
-  const Array keys = input({1 << 14}), rows = input({16, 1024}), signal = input({32, 256}, c64);
-  expect_lean("a sort of rows", [&] { return sort(rows); });
-  expect_lean("a long sort", [&] { return sort(keys); });
-  expect_lean("transforms of rows", [&] { return fft::fft(signal); });
-  expect_lean("transforms of columns", [&] { return fft::fft(signal, none, 0); });
+// Where keys go depends on the keys, so random ones meet in the banks by chance, and leave in short runs.
+TEST_P(BuiltInKernels, SortLeanlyButForWhereTheKeysGo) {
+  const Array keys = input({1 << 14}), rows = input({16, 1024}), equal = ones({16, 1024}).eval();
+  expect_lean("rows of equal keys", [&] { return sort(equal); });
+  expect_lean("equal keys", [&] { return sort(equal.reshape({-1})); });
+  expect_lean("rows", [&] { return sort(rows); }, 0.9, 8);
+  expect_lean("a long line", [&] { return sort(keys); }, 0.6, 8);
+}
+
+TEST_P(BuiltInKernels, TransformAndRecurLeanly) {
+  for (const std::int64_t n : {64, 256, 1024}) {
+    const Array rows = input({(1 << 15) / n, n}, c64), columns = input({n, (1 << 15) / n}, c64);
+    expect_lean(cat("transforms of rows of ", n), [&] { return fft::fft(rows); });
+    // A long column takes two passes, and the second picks its roots from a table, which stays in the cache.
+    const double share = n > 256 && state_.target.sector_bytes > 32 ? 0.85 : 0.9;
+    expect_lean(cat("transforms of columns of ", n), [&] { return fft::fft(columns, none, 0); }, share);
+  }
   const Array x = input({3, 4, 64}), w = input({64, 64});
   const auto step = [&](const std::vector<Array>& carry, const std::vector<Array>& slice) {
     const Array h = tanh(matmul(carry[0], w) + slice[0]);

@@ -46,20 +46,19 @@ class Pass {
     blocks_.meet();
     loop(begin, end, blocking_.keys, [&](const Value& key) {
       const Value keys = minimum(end - key, blocking_.keys);
-      blocks_.multiply(code_[code_.v].from(key, 0), cotangents_, keys, columns,
-                       trace::constant(code_.value_features, code_.index),
+      blocks_.multiply(blocks_.stage(code_[code_.v].from(key, 0), keys, code_.value_features), cotangents_, keys,
+                       columns, trace::constant(code_.value_features, code_.index),
                        [&](const Value& row, const Value& column, const Value& sum, const Value&) {
                          slopes_.store(row, column, sum);
                        });
-      blocks_.score(queries_, first, columns, key, keys, weights_);
+      const Matrix k = blocks_.score(queries_, first, columns, key, keys, weights_);
       weigh(first, count, columns, keys);
       const auto adding_to = [](const Matrix& to) {
         return [to](const Value& row, const Value& column, const Value& sum, const Value& present) {
           to.store(row, column, to.load(row, column, present) + sum, present);
         };
       };
-      if (share_ != Share::keys)
-        blocks_.multiply(code_[code_.k].from(key, 0).T(), slopes_, features, columns, keys, adding_to(sums_));
+      if (share_ != Share::keys) blocks_.multiply(k.T(), slopes_, features, columns, keys, adding_to(sums_));
       if (share_ != Share::queries) {
         blocks_.multiply_along_features(weights_, output, keys, code_.value_features, count,
                                         adding_to(code_[slots_.v].from(key, 0)));
@@ -99,7 +98,9 @@ class Pass {
 void run_pass(const Attention& a, const AttentionGradients& g, Share share) {
   Launch launch(a.q.device(), "attention's gradient");
   const AttentionBlocking blocking =
-      AttentionBlocking::choose(launch.target(), a.type(), 2 * a.k.columns() + a.v.columns(), 2).value();
+      AttentionBlocking::choose(launch.target(), a.type(), 2 * a.k.columns() + a.v.columns(), 2,
+                                std::max(a.k.columns(), a.v.columns()))
+          .value();
   launch.depends_on(share, blocking);
   const AttentionCode code(launch, a, g.index());
   const GradientSlots slots(launch, g, code.index);

@@ -5,28 +5,33 @@
 namespace weft::ops {
 
 std::optional<AttentionBlocking> AttentionBlocking::choose(const Target& target, DType type, std::int64_t feature_rows,
-                                                           std::int64_t score_blocks) {
+                                                           std::int64_t score_blocks, std::int64_t widest) {
   constexpr std::int64_t spare_bytes = 512;
   const std::int64_t lanes = target.is_cpu ? register_lanes(target, type) : group_size(target, 16);
   const std::int64_t vectors = target.is_cpu && std::min(target.vector_registers, target.max_registers) >= 32 ? 4 : 2;
   AttentionBlocking b = target.is_cpu ? AttentionBlocking{lanes, 1, 6, vectors, 64, 96}
                                       : AttentionBlocking{lanes, group_size(target, 128) / lanes, 4, 2, 2 * lanes, 32};
+  const bool has_banks = !target.is_cpu && !target.loops_over_items;
+  b.padding = has_banks ? 1 : 0;
   const auto bytes = [&] {
-    return (feature_rows + score_blocks * b.keys + 2 * b.layers + 3) * b.queries * itemsize(type);
+    return (feature_rows + score_blocks * b.keys + 2 * b.layers + 3) * (b.queries + b.padding) * itemsize(type);
   };
   // Other groups should fit beside it, but not at the price of idle lanes.
   const auto room = [&] { return !target.is_cpu && b.queries > 16 ? target.usual_local_bytes() : target.local_bytes; };
   while (bytes() > room() - spare_bytes) {
     if (b.queries == 1) return std::nullopt;
     b.queries /= 2;
+    if (b.queries < 8) b.padding = 0;
     b.lanes = std::min(b.lanes, b.queries);
     b.vectors = std::min(b.vectors, b.queries / b.lanes);
   }
+  if (has_banks && bytes() + b.keys * (widest | 1) * itemsize(type) <= target.local_bytes - spare_bytes)
+    b.staged = widest | 1;
   return b;
 }
 
 bool fits_attention(const Target& target, DType type, std::int64_t key_features, std::int64_t value_features) {
-  return AttentionBlocking::choose(target, type, 2 * key_features + value_features, 2).has_value();
+  return AttentionBlocking::choose(target, type, 2 * key_features + value_features, 2, 0).has_value();
 }
 
 Blocks::Blocks(const AttentionCode& code, const AttentionBlocking& blocking)
@@ -35,10 +40,12 @@ Blocks::Blocks(const AttentionCode& code, const AttentionBlocking& blocking)
       layer(blocking.layers == 1 ? trace::constant(0, code.index)
                                  : trace::unguarded_quotient(team.lane(), blocking.lanes)),
       code_(code),
-      blocking_(blocking) {}
+      blocking_(blocking) {
+  if (blocking.staged > 0) stage_.emplace(Matrix::local(blocking.keys, blocking.staged, code.type, code.index));
+}
 
 Matrix Blocks::local(std::int64_t rows) const {
-  return Matrix::local(rows, blocking_.queries, code_.type, code_.index);
+  return Matrix::local(rows, blocking_.queries + blocking_.padding, code_.type, code_.index);
 }
 
 Value Blocks::columns_for(const Value& count) const {
@@ -60,7 +67,20 @@ void Blocks::transpose_in(const Matrix& from, const Value& count, std::int64_t f
 }
 
 void Blocks::transpose_out(const Matrix& from, const Value& count, std::int64_t features, const Matrix& to) const {
-  team.copy(from.T(), to, count, trace::constant(features, code_.index));
+  const Value length = trace::constant(features, code_.index);
+  if (code_.target.is_cpu) return team.copy(from.T(), to, count, length);
+  team.share(0, count * length, [&](const Value& i) {
+    const Value query = trace::unguarded_quotient(i, length), feature = i - query * length;
+    to.store(query, feature, from.load(feature, query));
+  });
+}
+
+Matrix Blocks::stage(const Matrix& from, const Value& count, std::int64_t features) const {
+  if (!stage_) return from;
+  meet();
+  team.copy(from, *stage_, count, trace::constant(features, code_.index));
+  meet();
+  return *stage_;
 }
 
 void Blocks::clear(const Matrix& block, const Value& rows, const Value& columns) const {
@@ -127,10 +147,11 @@ void Blocks::multiply_along_features(const Matrix& a, const Matrix& b, const Val
           finish);
 }
 
-void Blocks::score(const Matrix& scaled_queries, const Value& query, const Value& columns, const Value& key,
-                   const Value& count, const Matrix& scores) const {
+Matrix Blocks::score(const Matrix& scaled_queries, const Value& query, const Value& columns, const Value& key,
+                     const Value& count, const Matrix& scores) const {
+  Matrix keys = stage(code_[code_.k].from(key, 0), count, code_.key_features);
   multiply(
-      code_[code_.k].from(key, 0), scaled_queries, count, columns, trace::constant(code_.key_features, code_.index),
+      keys, scaled_queries, count, columns, trace::constant(code_.key_features, code_.index),
       [&](const Value& row, const Value& column, const Value& sum, const Value&) { scores.store(row, column, sum); });
   meet();
   if_(code_.may_mask(query, key + count), [&] {
@@ -141,6 +162,7 @@ void Blocks::score(const Matrix& scaled_queries, const Value& query, const Value
     });
     meet();
   });
+  return keys;
 }
 
 }  // namespace weft::ops

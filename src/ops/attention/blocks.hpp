@@ -1,5 +1,5 @@
 // What attention's kernels do with blocks in local memory. A block has a column for each query, so that a softmax runs
-// down its columns with no shuffle, and the keys and values are read an element at a time from where they lie.
+// down its columns with no shuffle. The keys and values are read an element at a time, which a GPU does from a copy.
 #pragma once
 
 #include "ops/attention/attention.hpp"
@@ -12,13 +12,17 @@ struct AttentionBlocking {
   std::int64_t lanes, layers;
   std::int64_t rows, vectors;  // of the tile of registers
   std::int64_t queries, keys;  // of a block
+  /// Elements after each row of a block, so that its columns lie in all the banks.
+  std::int64_t padding = 0;
+  /// The length of a row in the copy of a block of keys or values, or 0 if there is no such copy.
+  std::int64_t staged = 0;
 
   std::int64_t items() const { return lanes * layers; }
 
   /// For a kernel that keeps so many rows of features in local memory, and so many blocks of scores. None if they do
-  /// not fit.
+  /// not fit. `widest` is the most features of a key or a value.
   static std::optional<AttentionBlocking> choose(const Target& target, DType type, std::int64_t feature_rows,
-                                                 std::int64_t score_blocks);
+                                                 std::int64_t score_blocks, std::int64_t widest);
 };
 
 /// In a kernel: a group's work on blocks. None of it waits for the other items: `meet` does.
@@ -38,6 +42,8 @@ class Blocks {
                     const Matrix& to) const;
   /// The reverse, with no factor.
   void transpose_out(const Matrix& from, const Value& count, std::int64_t features, const Matrix& to) const;
+  /// `count` keys or values, in the place from which they are best read. It lasts until the next call.
+  Matrix stage(const Matrix& from, const Value& count, std::int64_t features) const;
   void clear(const Matrix& block, const Value& rows, const Value& columns) const;
 
   /// Calls `body` with each of this item's columns, and then its rows.
@@ -52,9 +58,10 @@ class Blocks {
   void multiply_along_features(const Matrix& a, const Matrix& b, const Value& rows, std::int64_t features,
                                const Value& depth, Finish finish) const;
 
-  /// The scores of `count` keys from `key` on, for the queries from `query` on. The items have met after it.
-  void score(const Matrix& scaled_queries, const Value& query, const Value& columns, const Value& key,
-             const Value& count, const Matrix& scores) const;
+  /// The scores of `count` keys from `key` on, for the queries from `query` on. The items have met after it. Gives the
+  /// keys, as `stage` does.
+  Matrix score(const Matrix& scaled_queries, const Value& query, const Value& columns, const Value& key,
+               const Value& count, const Matrix& scores) const;
 
   const Team team;
   const Value lane, layer;
@@ -65,6 +72,7 @@ class Blocks {
 
   const AttentionCode& code_;
   AttentionBlocking blocking_;
+  std::optional<Matrix> stage_;
 };
 
 }  // namespace weft::ops

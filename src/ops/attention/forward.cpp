@@ -37,7 +37,8 @@ class QueryBlock {
       const Value keys = minimum(end - key, blocking_.keys);
       blocks_.score(queries_, first_, columns_, key, keys, scores_);
       weigh(keys);
-      blocks_.multiply(code_[code_.v].from(key, 0).T(), scores_, features_, columns_, keys,
+      const Matrix values = blocks_.stage(code_[code_.v].from(key, 0), keys, code_.value_features);
+      blocks_.multiply(values.T(), scores_, features_, columns_, keys,
                        [&](const Value& row, const Value& column, const Value& sum, const Value&) {
                          sums_.store(row, column,
                                      multiply_add(code_.target, sums_.load(row, column), decays_.load(0, column), sum));
@@ -221,8 +222,9 @@ class QueryRow {
 
 void attend_in_tiles(const Attention& a, const Matrices& out) {
   Launch launch(out.device(), "attention");
-  const AttentionBlocking blocking =
-      AttentionBlocking::choose(launch.target(), a.type(), a.k.columns() + a.v.columns(), 1).value();
+  const AttentionBlocking blocking = AttentionBlocking::choose(launch.target(), a.type(), a.k.columns() + a.v.columns(),
+                                                               1, std::max(a.k.columns(), a.v.columns()))
+                                         .value();
   launch.depends_on(Schedule::attention_in_tiles, blocking);
   const AttentionCode code(launch, a, index_type({&out}));
   const MatrixSlots result(launch, out, code.index);

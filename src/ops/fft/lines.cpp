@@ -173,7 +173,14 @@ bool is_long(const Lines& lines, const Transform& transform, bool general) {
   const Target& target = lines.device->target;
   const std::int64_t length = inner_length(target, transform, general);
   if (2 * length + 2 > capacity(lines, general)) return true;
-  if (general || !target.is_cpu) return false;
+  if (general) return false;
+  if (!target.is_cpu) {
+    // So few columns would fit in a group that it would leave part of each sector unused.
+    const std::int64_t side_by_side = floor_power_of_two(capacity(lines, general) / (2 * length));
+    return transform.family == Family::complex && length == transform.n && length > 256 && !target.loops_over_items &&
+           runs_across(lines) &&
+           side_by_side * 2 * itemsize(lines.real) < std::min<std::int64_t>(target.sector_bytes, 64);
+  }
   const std::int64_t lanes = register_lanes(target, lines.real);
   return length >= 256 && 2 * lines.axes[group_axis(lines, lanes)].extent < lanes;  // most lanes would be idle
 }

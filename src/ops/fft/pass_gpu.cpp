@@ -77,7 +77,11 @@ Schedule choose(const Lines& lines, const Axis& axis, const Plan& plan, const st
   const std::int64_t room = local_budget(target) / std::max<std::int64_t>(buffers * pitch * itemsize(lines.real), 1);
   const std::int64_t count = floor_power_of_two(std::min({wanted, room, 2 * axis.extent - 1}));
   const std::int64_t items = std::min(round_up(count * rounds, 32), group_size(target, 2 * good_group));
-  return {count, items, pitch, buffers, across_in ? 1 : 0, across_out ? 1 : 0};
+  // Where a warp takes a few lines and a few neighbours in each, lines that start 9 banks apart leave room for those.
+  const std::int64_t spread = pitch + ((9 - pitch) & 31);
+  const bool spreads = (across_in || across_out) && count > 2 && count < 16 &&
+                       buffers * count * spread * itemsize(lines.real) <= target.local_bytes - 256;
+  return {count, items, spreads ? spread : pitch, buffers, across_in ? 1 : 0, across_out ? 1 : 0};
 }
 
 void compute(const PassCode& code, const Schedule& schedule, const std::vector<Phase>& phases, DType real) {

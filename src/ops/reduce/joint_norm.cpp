@@ -61,7 +61,8 @@ struct Folds {
   std::int64_t items;
 };
 
-/// Writes each chunk's largest element and its sum of squares to `chunks`, from `first` on. Gives how many there were.
+/// Writes each chunk's largest element and its sum of squares to the two rows of `chunks`, from `first` on. Gives how
+/// many there were.
 std::int64_t measure_chunks(std::span<const Array> arrays, const Array& chunks, std::int64_t first,
                             std::int64_t items) {
   struct Slots {
@@ -80,7 +81,8 @@ std::int64_t measure_chunks(std::span<const Array> arrays, const Array& chunks, 
     groups += ceil_div(each.size(), items * run);
   }
   const BufferSlot out = launch.buffer(array::for_reading(chunks), type);
-  const NumberSlot first_chunk = launch.integer(first, i32), end = launch.integer(groups, i32);
+  const NumberSlot first_chunk = launch.integer(first, i32), end = launch.integer(groups, i32),
+                   count = launch.integer(chunks.shape()[1], i32);
   launch.run(Extent::of_groups({groups, 1, 1}, items, groups * items * run), [&] {
     Values elements(run, trace::constant(0, type));
     for (std::size_t i = 0; i < members.size(); ++i) {
@@ -102,7 +104,8 @@ std::int64_t measure_chunks(std::span<const Array> arrays, const Array& chunks, 
     const Value largest = folds.largest(own), unit = unit_for(largest);
     for (const Value& element : elements) squares += square(element / unit);
     const Value total = folds.sum(squares);
-    (*out).store(2 * (*first_chunk + group_id(0)) + local_id(), where(local_id() == 0, largest, total), local_id() < 2);
+    (*out).store(local_id() * *count + *first_chunk + group_id(0), where(local_id() == 0, largest, total),
+                 local_id() < 2);
   });
   return groups;
 }
@@ -112,14 +115,14 @@ void join_chunks(const Array& chunks, const Arrays& results, std::int64_t items)
   const DType type = chunks.dtype();
   const auto slot = [&](const Array& x) { return launch.buffer(array::for_reading(x), type); };
   const BufferSlot pairs = slot(chunks), unit_slot = slot(results[0]), norm_slot = slot(results[1]);
-  const NumberSlot count = launch.integer(chunks.shape()[0], i32);
+  const NumberSlot count = launch.integer(chunks.shape()[1], i32);
   launch.run(Extent::of_groups({1, 1, 1}, items, chunks.size()), [&] {
     const Folds folds{launch.target(), items};
     Value own = trace::constant(0, type), squares = own;
-    loop(local_id(), *count, items, [&](const Value& i) { own = maximum(own, (*pairs).load(2 * i)); });
+    loop(local_id(), *count, items, [&](const Value& i) { own = maximum(own, (*pairs).load(i)); });
     const Value unit = unit_for(folds.largest(own));
     loop(local_id(), *count, items,
-         [&](const Value& i) { squares += (*pairs).load(2 * i + 1) * square((*pairs).load(2 * i) / unit); });
+         [&](const Value& i) { squares += (*pairs).load(*count + i) * square((*pairs).load(i) / unit); });
     const Value total = folds.sum(squares);
     (*unit_slot).store(0, unit, local_id() == 0);
     (*norm_slot).store(0, sqrt(total), local_id() == 0);
@@ -140,7 +143,7 @@ Arrays compute(graph::Call& call) {
   eval_together(arrays);
   const DType type = call.results[0].type;
   const runtime::Lock lock = device.lock();
-  const Array chunks = array::allocate("norm", {count, 2}, type, device);
+  const Array chunks = array::allocate("norm", {2, count}, type, device);
   // One buffer is for the chunks, and one is left for spills.
   const auto most = static_cast<std::size_t>(std::min<std::int64_t>(target.max_buffers - 2, 64));
   std::int64_t done = 0;
