@@ -246,12 +246,14 @@ Twin written(Choices& choose, const Twin& x) {
   const bool adds = choose.dice.one_in(2);
   const Twin result = adds ? binary("add", of(copied(selection.chosen)), source) : source;
   require(!adds || kind_of(result.type()) == kind_of(x.type()));
-  selection.chosen.write(converted(result, x.type()).model.broadcast(selection.chosen.shape));
+  // The model changes last, since a transformation may refuse the write.
+  const auto elements = copied(converted(result, x.type()).model.broadcast(selection.chosen.shape));
   if (adds) {
     selection.of(x.array) += source.array;
   } else {
     selection.of(x.array) = source.array;
   }
+  selection.chosen.write(elements);
   return x;
 }
 
