@@ -5,6 +5,7 @@
 #include <weft/elementwise.hpp>
 #include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
+#include <weft/subscript.hpp>
 
 #include "array/subscript.hpp"
 #include "base/text.hpp"
@@ -79,7 +80,7 @@ Array places_of(const Pick& pick, const View& base, DType index) {
                                covered[0]);
   }
   array::check_device("index", base.device(), given);
-  if (given.shape() != covered) {
+  if (!std::ranges::equal(given.shape(), covered, [](auto own, auto other) { return own == other || own == 0; })) {
     fail<IndexError>("index: a mask of shape ", given.shape(), " does not match the extents ", covered, " from axis ",
                      pick.axis_given);
   }
@@ -106,12 +107,9 @@ Array joint_places(const Picks& picks, const View& base) {
   return std::move(joint).eval();
 }
 
-}  // namespace
-
-Array Array::select(std::initializer_list<Subscript> subscripts) const {
-  const std::span<const Subscript> index(subscripts.begin(), subscripts.size());
-  const Array base = array::subscripted(view_of(*this, "index"), index);
-  const Picks picks = find_picks(shape(), index);
+Array selected(const Array& x, std::span<const Subscript> index) {
+  const Array base = array::subscripted(view_of(x, "index"), index);
+  const Picks picks = find_picks(x.shape(), index);
   const Array places = joint_places(picks, view_of(base));
 
   Axes chosen, destination;
@@ -128,10 +126,21 @@ Array Array::select(std::initializer_list<Subscript> subscripts) const {
 
   const View& from = view_of(together);
   Array result;
-  result.view_ = std::shared_ptr<const View>(
+  detail::Access::view(result) = std::shared_ptr<const View>(
       new View(view_of(read)),
       Carrier{{from.storage, from.layout, from.type, from.writable, picks.place, chosen.size(), places, may_repeat}});
   return result;
+}
+
+}  // namespace
+
+Array Array::select(std::initializer_list<Subscript> index) const {
+  return selected(*this, {index.begin(), index.size()});
+}
+
+Array subscript(const Array& x, const std::vector<AxisIndex>& index) {
+  const bool has_arrays = std::ranges::any_of(index, [](const AxisIndex& each) { return each.array != nullptr; });
+  return has_arrays ? selected(x, index) : array::subscripted(view_of(x, "index"), index);
 }
 
 const ops::Selection* ops::selection_behind(const Array& array) {
