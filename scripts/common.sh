@@ -7,7 +7,7 @@ build_packages=(g++ cmake ninja-build ccache llvm-19-dev libxxhash-dev libzip-de
   libcli11-dev libdlpack-dev opencl-c-headers ocl-icd-opencl-dev pocl-opencl-icd libopenmpi-dev openmpi-bin libstarpu-dev
   pkg-config libopenblas0-pthread libhdf5-dev)
 test_packages=(libgtest-dev libgmock-dev mesa-opencl-icd oclgrind clang-19 libamdhip64-dev rocm-device-libs
-  python3-venv libeigen3-dev libstb-dev zlib1g-dev dataset-fashion-mnist git dpkg-dev file)
+  python3-venv python3-dev libeigen3-dev libstb-dev zlib1g-dev dataset-fashion-mnist git dpkg-dev file)
 lint_packages=(clang-format-19 clang-tidy-19 libclang-19-dev shellcheck)
 sanitizer_packages=(clang-19 libclang-rt-19-dev)
 

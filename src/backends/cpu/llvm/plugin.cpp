@@ -46,10 +46,18 @@ void check(LLVMErrorRef error) {
 
 void initialise_targets(const WeftLlvmMachine& machine) {
   if (std::string(machine.triple) == weft_llvm_plugin()->host.triple) return;
+#ifdef WEFT_STATIC_LLVM
+  for (const auto initialise :
+       {LLVMInitializeX86TargetInfo, LLVMInitializeX86Target, LLVMInitializeX86TargetMC, LLVMInitializeX86AsmPrinter,
+        LLVMInitializeAArch64TargetInfo, LLVMInitializeAArch64Target, LLVMInitializeAArch64TargetMC,
+        LLVMInitializeAArch64AsmPrinter})
+    initialise();
+#else
   LLVMInitializeAllTargetInfos();
   LLVMInitializeAllTargets();
   LLVMInitializeAllTargetMCs();
   LLVMInitializeAllAsmPrinters();
+#endif
 }
 
 /// The code generator for one kind of processor. It is kept, since making one takes as long as compiling a small

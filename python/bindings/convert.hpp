@@ -1,0 +1,150 @@
+// How Python's values become Weft's, and what the files of the bindings share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <weft/weft.hpp>
+
+namespace weft::python {
+
+namespace nb = nanobind;
+using namespace nb::literals;
+
+using Arrays = std::vector<Array>;
+using MaybeAxes = std::optional<Axes>;
+using MaybeType = std::optional<DType>;
+
+/// An argument that is a Device, its spec, or None.
+struct Where {
+  /// Throws DeviceError for a bad spec.
+  std::optional<Device> device() const { return spec.empty() ? given : weft::device(spec); }
+  Device or_default() const { return is_given() ? *device() : default_device(); }
+  bool is_given() const { return given || !spec.empty(); }
+
+  std::optional<Device> given;
+  std::string spec;
+};
+
+/// For a call that may compile, compute or wait.
+using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+
+/// An array or a number, as an elementwise function takes them.
+class Operand {
+ public:
+  /// False if it is neither.
+  bool read(nb::handle object);
+
+  bool is_array() const { return array_.has_value(); }
+  const Array& array() const { return array_; }
+
+  /// An array of NumPy's follows `other` to its device.
+  Array array_beside(const Array& other) const { return is_foreign_ ? array_.to(other.device()) : array_; }
+  /// Throws std::overflow_error for an integer of more than 64 bits, unless `type` is inexact.
+  Scalar number_beside(DType type) const;
+
+  /// Calls `use` with the one or the other.
+  template <class Use>
+  auto beside(const Array& other, const Use& use) const {
+    if (!is_array()) return use(number_beside(other.dtype()));
+    return is_foreign_ ? use(array_beside(other)) : use(array_);
+  }
+
+  /// Calls `use` with both, of which one at least must be an array.
+  template <class Use>
+  static Array both(const Operand& x, const Operand& y, const Use& use) {
+    if (x.is_array() && !(x.is_foreign_ && y.is_array()))
+      return y.beside(x.array_, [&](const auto& second) { return use(x.array_, second); });
+    if (!y.is_array()) throw TypeError("one of the two operands must be an array");
+    return x.beside(y.array_, [&](const auto& first) { return use(first, y.array_); });
+  }
+
+ private:
+  Array array_;
+  Scalar number_ = 0;
+  bool is_foreign_ = false, is_too_large_ = false;
+};
+
+/// An int or a sequence of them. False for anything else.
+bool read_integers(nb::handle object, std::vector<std::int64_t>& integers) noexcept;
+
+/// The enumerator that has the place of `text` among `names`. Throws ValueError if it is none of them.
+int place_among(std::string_view what, std::string_view text, std::initializer_list<std::string_view> names);
+template <class Enum>
+Enum choose(std::string_view what, std::string_view text, std::initializer_list<std::string_view> names) {
+  return static_cast<Enum>(place_among(what, text, names));
+}
+
+inline Axes axes_of(const Array& x, const MaybeAxes& axes) { return axes ? *axes : detail::every_axis(x); }
+
+void bind_devices(nb::module_& module);
+void bind_types(nb::module_& module);
+void bind_array(nb::class_<Array>& type);
+void bind_exchange(nb::module_& module, nb::class_<Array>& type);
+void bind_elementwise(nb::module_& module, nb::class_<Array>& type);
+void bind_creation(nb::module_& module);
+void bind_manipulation(nb::module_& module);
+void bind_reductions(nb::module_& module);
+void bind_linalg(nb::module_ module);
+void bind_fft(nb::module_ module);
+void bind_transforms(nb::module_ module);
+void bind_values(nb::module_& module);
+void bind_ode(nb::module_ module);
+
+/// The slots of the buffer protocol.
+const PyType_Slot* buffer_slots();
+
+}  // namespace weft::python
+
+namespace nanobind::detail {
+
+template <class List>
+struct IntegerListCaster {
+  NB_TYPE_CASTER(List, io_name("int | collections.abc.Sequence[int]", "tuple[int, ...]"))
+
+  bool from_python(handle object, auto /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    std::vector<std::int64_t> integers;
+    if (!weft::python::read_integers(object, integers)) return false;
+    value = List(integers);
+    return true;
+  }
+
+  static handle from_cpp(const List& list, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+    PyObject* const tuple = PyTuple_New(static_cast<Py_ssize_t>(list.size()));
+    for (std::size_t i = 0; tuple != nullptr && i < list.size(); ++i)
+      PyTuple_SetItem(tuple, static_cast<Py_ssize_t>(i), PyLong_FromLongLong(list[i]));
+    return tuple;
+  }
+};
+
+template <>
+struct type_caster<weft::Shape> : IntegerListCaster<weft::Shape> {};
+template <>
+struct type_caster<weft::Axes> : IntegerListCaster<weft::Axes> {};
+
+template <>
+struct type_caster<weft::python::Where> {
+  NB_TYPE_CASTER(weft::python::Where, const_name("Device | str | None"))
+
+  bool from_python(handle object, auto /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return try_cast(object, value.given) || (try_cast(object, value.spec) && !value.spec.empty());
+  }
+};
+
+template <>
+struct type_caster<weft::python::Operand> {
+  NB_TYPE_CASTER(weft::python::Operand, const_name("Array | complex"))
+
+  bool from_python(handle object, auto /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    try {
+      return value.read(object);
+    } catch (const std::exception&) {
+      return false;  // for which the caller gets a TypeError that names the argument's type
+    }
+  }
+};
+
+}  // namespace nanobind::detail
