@@ -14,7 +14,7 @@ void add_transfers(Cases& cases) {
   cases.push_back({"transfer, from pinned memory", 0, [] {
                      const Array pinned = empty_pinned({100'003}, i32, default_device());
                      pinned.assign(sample({100'003}, i32).to(cpu()));
-                     Array copy = pinned.to(default_device());
+                     Array copy = default_device() == cpu() ? pinned.copy() : pinned.to(default_device());
                      pinned.assign(0);
                      return copy;
                    }});
