@@ -32,8 +32,8 @@ foreach(module IN LISTS modules)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/weft/${module} ${package}/${module} SYMBOLIC)
 endforeach()
 add_custom_command(TARGET weft_python POST_BUILD WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} VERBATIM
-                   COMMAND ${CMAKE_COMMAND} -E env PYTHONPATH=. ${Python_EXECUTABLE} -m nanobind.stubgen --quiet
-                           --module weft._core --recursive --include-private --output-dir weft)
+                   COMMAND ${Python_EXECUTABLE} -m nanobind.stubgen --quiet --import . --module weft._core
+                           --recursive --include-private --output-dir weft)
 
 if(SKBUILD)
   install(TARGETS weft_python LIBRARY DESTINATION weft)
