@@ -4,6 +4,7 @@
 // cotangent out of the slot, and what gathers there afterwards belongs to the elements that it replaced.
 #pragma once
 
+#include <deque>
 #include <string>
 
 #include "array/saved.hpp"
@@ -56,7 +57,7 @@ class Tape final : public graph::Interpreter {
 
   std::size_t inputs_;
   graph::Forms slots_;
-  std::vector<Entry> entries_;
+  std::deque<Entry> entries_;  // they are large, and a vector would copy them to new pages each time that it grew
 };
 
 }  // namespace weft::transforms
