@@ -14,15 +14,15 @@ Function = Callable[..., Any]
 
 
 class _Flattened:
-    """`f` on lists of arrays. After a call, `result` is the form of what it returned."""
+    """`f` on lists of arrays. After a call, `result` is the form of what it returned, as `read` finds it."""
 
-    def __init__(self, f: Function, form: Form) -> None:
-        self.f, self.form = f, form
+    def __init__(self, f: Function, form: Form, read: Callable[[Any], tuple[list[Array], Form]] = flatten) -> None:
+        self.f, self.form, self.read = f, form, read
         self.result: Form = None
 
     def __call__(self, arrays: list[Array]) -> list[Array]:
         args, kwargs = unflatten(self.form, arrays)
-        outputs, self.result = flatten(self.f(*args, **kwargs))
+        outputs, self.result = self.read(self.f(*args, **kwargs))
         return outputs
 
 
@@ -33,6 +33,10 @@ def _variables(tree: Any, what: str) -> tuple[list[Array], Form]:
         if isinstance(value, numbers.Number) or hasattr(value, "__array__"):
             raise errors.TypeError(f"{what} holds a {type(value).__name__}: make it an array with weft.asarray")
     return arrays, form
+
+
+def _varying_result(tree: Any) -> tuple[list[Array], Form]:
+    return _variables(tree, "the result")
 
 
 def vjp(f: Function, /, *primals: Any) -> tuple[Any, Function]:
@@ -50,14 +54,9 @@ def vjp(f: Function, /, *primals: Any) -> tuple[Any, Function]:
 def jvp(f: Function, primals: Sequence[Any], tangents: Sequence[Any], /) -> tuple[Any, Any]:
     """`f(*primals)`, and its derivative along `tangents`, in forward mode."""
     inputs, form = _variables((primals, {}), "what is differentiated")
-    flat = _Flattened(lambda *args: _checked(f(*args), "the result"), form)
+    flat = _Flattened(f, form, _varying_result)
     outputs, slopes = _flat.jvp(flat, inputs, arrays_like(form, (tangents, {}), "the tangent"))
     return unflatten(flat.result, outputs), unflatten(flat.result, slopes)
-
-
-def _checked(tree: Any, what: str) -> Any:
-    _variables(tree, what)
-    return tree
 
 
 def value_and_grad(f: Function, /, argnums: int | Sequence[int] = 0, *, has_aux: bool = False) -> Function:
@@ -120,7 +119,7 @@ def vmap(f: Function, /, in_axes: int | Sequence[int | None] = 0) -> Function:
         for axis, arg in zip([*each, None], [*args, kwargs]):
             axes += [axis] * len((flatten(arg) if axis is None else _variables(arg, "what is mapped"))[0])
         inputs, form = flatten((args, kwargs))
-        flat = _Flattened(lambda *a, **k: _checked(f(*a, **k), "the result"), form)
+        flat = _Flattened(f, form, _varying_result)
         outputs = _flat.vmap(flat, axes)(inputs)
         return unflatten(flat.result, outputs)
 
