@@ -240,6 +240,8 @@ void Engine::wait() {
   for (const Device& device : world_.devices) device.synchronize();
 }
 
+void Engine::cancel() { ++workshop_->cancellations; }
+
 Engine::Operation::Operation(const char* name) : engine(current(name)) {
   const std::lock_guard lock(engine.mutex_);
   ++engine.open_operations_;

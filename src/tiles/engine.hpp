@@ -63,6 +63,7 @@ class Engine {
                const std::function<void(std::size_t, const Array&)>& use);
 
   void wait();
+  void cancel();
 
   /// While one lives, a value goes to each rank and device once at most. The copies are dropped at its end.
   class Operation {

@@ -26,6 +26,7 @@ Execution::Execution(Workshop& workshop, Task task, const Node& node, std::vecto
     : workshop_(workshop),
       task_(std::move(task)),
       number_(node.number),
+      cancellations_(workshop.cancellations),
       operands_(std::move(operands)),
       result_(node.result) {
   writes_first = task_.updates && Access::node(task_.inputs[0]).use_count() == 1;
@@ -68,6 +69,7 @@ Array Execution::input_on(Device device, std::size_t which) {
 }
 
 Array Execution::compute(Device device) {
+  if (workshop_.cancellations != cancellations_) throw Error("it was cancelled");
   const DeviceScope scope(device);
   const bool foreign = task_.care == Care::foreign;
   workshop_.store.make_room(device);

@@ -1,6 +1,7 @@
 // Running one task on the rank that it was placed on.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -24,6 +25,7 @@ struct Workshop {
   Monitor monitor;
   Store store;
   Backlog backlog;
+  std::atomic<std::uint64_t> cancellations = 0;
   Workers workers;
 };
 
@@ -57,6 +59,7 @@ class Execution final : public Job {
   Workshop& workshop_;
   Task task_;
   std::uint64_t number_;
+  std::uint64_t cancellations_;  // before it was submitted
   std::vector<Input> operands_;
   std::shared_ptr<Result> result_;
   Array value_;

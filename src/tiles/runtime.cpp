@@ -6,6 +6,7 @@
 #include "tiles/monitor.hpp"
 #include "tiles/scope.hpp"
 #include "tiles/text.hpp"
+#include "tiles/workers.hpp"
 
 namespace weft::tiles {
 
@@ -45,6 +46,10 @@ int Runtime::ranks() const { return engine_->world().ranks(); }
 const std::vector<Device>& Runtime::devices() const { return engine_->world().devices; }
 
 void Runtime::wait() const { Engine::current("Runtime::wait").wait(); }
+
+void Runtime::cancel() const { engine_->cancel(); }
+
+bool is_in_task() { return detail::Workers::is_worker_thread(); }
 
 Progress Runtime::progress() const { return engine_->monitor().progress(); }
 

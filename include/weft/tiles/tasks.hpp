@@ -51,6 +51,10 @@ class Runtime {
   /// Waits until all tasks so far have ended on every rank. A failed one is no error here.
   void wait() const;
 
+  /// Makes those of this rank's tasks fail that have been submitted and have not started. Later ones run as usual. It
+  /// does not wait, and any thread may call it, also while another waits.
+  void cancel() const;
+
   Progress progress() const;
 
   /// Has `callback` called as each of this rank's tasks ends, on that task's thread and one call at a time. If it
@@ -66,6 +70,9 @@ class Runtime {
  private:
   std::unique_ptr<detail::Engine> engine_;
 };
+
+/// Whether this thread runs tasks, and so may neither submit nor wait.
+bool is_in_task();
 
 /// Where tasks may run: a set of (rank, device).
 class Scope {

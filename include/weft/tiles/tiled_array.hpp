@@ -63,6 +63,9 @@ class TiledArray {
     return subscript({detail::Subscript(index)...});
   }
 
+  /// The same, for code that learns the number of subscripts as it runs.
+  TiledArray subscript(const std::vector<detail::Subscript>& index) const;
+
   /// The same elements in other tiles.
   TiledArray retile(const Shape& tile) const;
 
@@ -79,8 +82,6 @@ class TiledArray {
 
  private:
   friend struct detail::Access;
-
-  TiledArray subscript(const std::vector<detail::Subscript>& index) const;
 
   std::shared_ptr<const detail::Tiles> tiles_;
 };
