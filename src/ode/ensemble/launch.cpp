@@ -218,6 +218,7 @@ class Launcher {
     if (job_.batch > 0)
       return std::min(job_.batch, mode_ == Mode::reverse ? largest_batch(device) : largest_batch_of_all);
     if (!is_paced(device)) return largest_batch(device);
+    if (is_cpu(device.spec())) return std::min(wave(device), largest_batch(device));  // its launches cost little
     const std::int64_t n = job_.program.states, cost = job_.program.tableau->is_implicit() ? n * n : n;
     return std::min(std::max((1 << 19) / cost, wave(device)), largest_batch(device));
   }
