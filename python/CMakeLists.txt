@@ -18,28 +18,49 @@ endif()
 get_directory_property(warnings COMPILE_OPTIONS)
 set_directory_properties(PROPERTIES COMPILE_OPTIONS "")
 find_package(nanobind CONFIG REQUIRED)
-weft_sources(sources bindings)
-nanobind_add_module(weft_python NB_SUPPRESS_WARNINGS ${sources})
-target_compile_options(weft_python PRIVATE ${warnings})
-target_link_libraries(weft_python PRIVATE Weft::weft)
 set(package ${CMAKE_CURRENT_BINARY_DIR}/weft)
-set_target_properties(weft_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package}
-                                             INSTALL_RPATH ${weft_origin}/lib)
-
 file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/weft weft/*.py weft/py.typed)
 file(MAKE_DIRECTORY ${package})
 foreach(module IN LISTS modules)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/weft/${module} ${package}/${module} SYMBOLIC)
 endforeach()
-add_custom_command(TARGET weft_python POST_BUILD WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} VERBATIM
-                   COMMAND ${Python_EXECUTABLE} -m nanobind.stubgen --quiet --import . --module weft._core
-                           --recursive --include-private --output-dir weft)
+
+# The extension module weft.NAME, with its type stubs.
+function(weft_extension target name library)
+  nanobind_add_module(${target} NB_SUPPRESS_WARNINGS ${ARGN})
+  target_compile_options(${target} PRIVATE ${warnings})
+  target_link_libraries(${target} PRIVATE ${library})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package}
+                                             INSTALL_RPATH ${weft_origin}/lib INSTALL_RPATH_USE_LINK_PATH ON)
+  add_custom_command(TARGET ${target} POST_BUILD WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} VERBATIM
+                     COMMAND ${Python_EXECUTABLE} -m nanobind.stubgen --quiet --import . --module weft.${name}
+                             --recursive --include-private --output-dir weft)
+  if(SKBUILD)
+    install(TARGETS ${target} LIBRARY DESTINATION weft)
+  endif()
+endfunction()
+
+weft_sources(sources bindings)
+weft_extension(weft_python _core Weft::weft ${sources})
+# These two are apart, so that `import weft` loads no MPI.
+foreach(library pencil tiles)
+  if(TARGET Weft::${library})
+    weft_sources(sources bindings/${library})
+    weft_extension(weft_python_${library} _${library} Weft::${library} ${sources}
+                   bindings/callbacks.cpp bindings/convert.cpp bindings/gil.cpp)
+    add_dependencies(weft_python_${library} weft_python)
+  endif()
+endforeach()
 
 if(SKBUILD)
-  install(TARGETS weft_python LIBRARY DESTINATION weft)
-  install(DIRECTORY ${package}/_core DESTINATION weft)
+  install(DIRECTORY ${package}/ DESTINATION weft FILES_MATCHING PATTERN *.pyi PATTERN __pycache__ EXCLUDE)
 elseif(WEFT_TESTS)
-  weft_test(NAME python COMMAND ${Python_EXECUTABLE} -m pytest -q -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/python
-            ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+  set(pytest -m pytest -q -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/python)
+  weft_test(NAME python COMMAND ${Python_EXECUTABLE} ${pytest} ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
   set_tests_properties(python PROPERTIES LABELS plain)
+  if(TARGET Weft::pencil)
+    weft_test(NAME python_ranks RANKS 3 COMMAND Python::Interpreter ${pytest}/test_cluster.py
+              ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
+    set_tests_properties(python_ranks PROPERTIES LABELS plain)
+  endif()
 endif()

@@ -4,7 +4,7 @@
 #include <list>
 #include <weft/subscript.hpp>
 
-#include "convert.hpp"
+#include "module.hpp"
 
 namespace weft::python {
 namespace {
@@ -24,17 +24,9 @@ class Key {
   bool has_integers_alone() const { return integers_ == parts_.size(); }
 
  private:
-  static std::optional<std::int64_t> end_of(nb::handle end) {
-    if (end.is_none()) return none;
-    const Py_ssize_t clipped = PyNumber_AsSsize_t(end.ptr(), nullptr);
-    if (PyErr_Occurred() != nullptr) throw nb::python_error();
-    return clipped;
-  }
-
   void add(const Array& x, nb::handle part) {
     if (nb::isinstance<nb::slice>(part)) {
-      parts_.emplace_back(
-          slice(end_of(part.attr("start")), end_of(part.attr("stop")), end_of(part.attr("step")).value_or(1)));
+      parts_.emplace_back(slice_of(part));
     } else if (part.is_none()) {
       parts_.emplace_back(newaxis);
     } else if (part.is(nb::ellipsis())) {
@@ -45,7 +37,7 @@ class Key {
       auto picks = nb::cast<Array>(nb::module_::import_("weft").attr("asarray")(part, "device"_a = x.device()));
       parts_.emplace_back(made_.emplace_back(picks.size() == 0 && picks.dtype() == f32 ? picks.astype(i64) : picks));
     } else if (PyIndex_Check(part.ptr()) != 0) {
-      parts_.emplace_back(*end_of(part));
+      parts_.emplace_back(*index_of(part));
       ++integers_;
     } else {
       throw IndexError(std::string("index: ") + nb::inst_name(part).c_str() +
@@ -65,19 +57,19 @@ Array get(const Array& x, nb::handle subscripts) {
     Array part = key.of(x);
     return part.ndim() == 0 ? part.copy() : part;
   }
-  const nb::gil_scoped_release without_gil;
+  const NoGil without_gil;
   return key.of(x);
 }
 
 void set(const Array& x, nb::handle subscripts, const Operand& source) {
   const Key key(x, subscripts);
-  const nb::gil_scoped_release without_gil;
+  const NoGil without_gil;
   source.beside(x, [&](const auto& elements) { key.of(x).assign(elements); });
 }
 
 template <class T>
 T item(const Array& x) {
-  const nb::gil_scoped_release without_gil;
+  const NoGil without_gil;
   return x.item<T>();
 }
 
@@ -95,7 +87,7 @@ std::int64_t length(const Array& x) {
 }
 
 std::string text(const Array& x) {
-  const nb::gil_scoped_release without_gil;
+  const NoGil without_gil;
   return to_string(x);
 }
 
@@ -124,12 +116,20 @@ void bind_array(nb::class_<Array>& type) {
           "to_device",
           [](const Array& x, const Where& where, nb::handle stream) {
             if (!stream.is_none()) throw ValueError("to_device: stream must be None, since a device has one queue");
-            const nb::gil_scoped_release without_gil;
+            const NoGil without_gil;
             return x.to(where.or_default());
           },
           nb::arg(), nb::kw_only(), "stream"_a = nb::none(), "A copy on a device, or this array if it is there.")
       .def(
-          "eval", [](const Array& x) { return x.eval(); }, WithoutGil(), "Starts the work that is pending for it.")
+          "eval",
+          [](const nb::pointer_and_handle<Array>& x) {
+            {
+              const NoGil without_gil;
+              x.p->eval();
+            }
+            return nb::borrow<nb::typed<nb::object, Array>>(x.h);
+          },
+          "Starts the work that is pending for it.")
       .def("item", number, "The only element, as a Python number.")
       .def(
           "tolist", [](nb::handle x) { return x.attr("__array__")().attr("tolist")(); },

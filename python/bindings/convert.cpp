@@ -52,6 +52,18 @@ bool read_integers(nb::handle object, std::vector<std::int64_t>& integers) noexc
   return true;
 }
 
+std::optional<std::int64_t> index_of(nb::handle object) {
+  if (object.is_none()) return none;
+  const Py_ssize_t clipped = PyNumber_AsSsize_t(object.ptr(), nullptr);
+  if (PyErr_Occurred() != nullptr) throw nb::python_error();
+  return clipped;
+}
+
+Slice slice_of(nb::handle object) {
+  return slice(index_of(object.attr("start")), index_of(object.attr("stop")),
+               index_of(object.attr("step")).value_or(1));
+}
+
 int place_among(std::string_view what, std::string_view text, std::initializer_list<std::string_view> names) {
   if (const auto* const found = std::ranges::find(names, text); found != names.end())
     return static_cast<int>(found - names.begin());

@@ -2,21 +2,26 @@
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include <weft/weft.hpp>
 
+#include "callbacks.hpp"
+
 namespace weft::python {
 
-namespace nb = nanobind;
 using namespace nb::literals;
 
 using Arrays = std::vector<Array>;
 using MaybeAxes = std::optional<Axes>;
 using MaybeType = std::optional<DType>;
+using MaybeArray = std::optional<Array>;
+using Path = std::filesystem::path;
 
 /// An argument that is a Device, its spec, or None.
 struct Where {
@@ -30,7 +35,7 @@ struct Where {
 };
 
 /// For a call that may compile, compute or wait.
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<NoGil>;
 
 /// An array or a number, as an elementwise function takes them.
 class Operand {
@@ -71,6 +76,10 @@ class Operand {
 /// An int or a sequence of them. False for anything else.
 bool read_integers(nb::handle object, std::vector<std::int64_t>& integers) noexcept;
 
+/// An integer, brought within 64 bits, or nothing for None.
+std::optional<std::int64_t> index_of(nb::handle object);
+Slice slice_of(nb::handle object);
+
 /// The enumerator that has the place of `text` among `names`. Throws ValueError if it is none of them.
 int place_among(std::string_view what, std::string_view text, std::initializer_list<std::string_view> names);
 template <class Enum>
@@ -79,23 +88,6 @@ Enum choose(std::string_view what, std::string_view text, std::initializer_list<
 }
 
 inline Axes axes_of(const Array& x, const MaybeAxes& axes) { return axes ? *axes : detail::every_axis(x); }
-
-void bind_devices(nb::module_& module);
-void bind_types(nb::module_& module);
-void bind_array(nb::class_<Array>& type);
-void bind_exchange(nb::module_& module, nb::class_<Array>& type);
-void bind_elementwise(nb::module_& module, nb::class_<Array>& type);
-void bind_creation(nb::module_& module);
-void bind_manipulation(nb::module_& module);
-void bind_reductions(nb::module_& module);
-void bind_linalg(nb::module_ module);
-void bind_fft(nb::module_ module);
-void bind_transforms(nb::module_ module);
-void bind_values(nb::module_& module);
-void bind_ode(nb::module_ module);
-
-/// The slots of the buffer protocol.
-const PyType_Slot* buffer_slots();
 
 }  // namespace weft::python
 
@@ -144,6 +136,50 @@ struct type_caster<weft::python::Operand> {
     } catch (const std::exception&) {
       return false;  // for which the caller gets a TypeError that names the argument's type
     }
+  }
+};
+
+template <>
+struct type_caster<weft::Scalar> {
+  using Value = weft::Scalar;
+  static constexpr auto Name = const_name("complex");  // NOLINT(readability-identifier-naming): nanobind's
+  template <class T>
+  using Cast = weft::Scalar;
+  template <class T>
+  static constexpr bool can_cast() {
+    return true;
+  }
+
+  bool from_python(handle object, auto flags, cleanup_list* cleanup) noexcept {
+    type_caster<weft::python::Operand> operand;
+    if (!operand.from_python(object, flags, cleanup) || operand.value.is_array()) return false;
+    value = operand.value.number_beside(weft::f64);
+    return true;
+  }
+  explicit operator weft::Scalar() const { return value; }
+
+  weft::Scalar value = 0;
+};
+
+template <>
+struct type_caster<weft::Tree> {
+  NB_TYPE_CASTER(weft::Tree, const_name("dict[str, ") + make_caster<weft::Array>::Name + const_name("]"))
+
+  bool from_python(handle object, auto /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    if (!isinstance<dict>(object)) return false;
+    for (const auto& [key, array] : borrow<dict>(object)) {
+      std::string name;
+      if (!try_cast(key, name) || !isinstance<weft::Array>(array) || !try_cast(array, value[name])) return false;
+    }
+    return true;
+  }
+
+  static handle from_cpp(const weft::Tree& tree, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept try {
+    dict entries;
+    for (const auto& [name, array] : tree) entries[cast(name)] = cast(array, rv_policy::copy);
+    return entries.release();
+  } catch (const std::exception&) {
+    return {};  // a name is no UTF-8
   }
 };
 

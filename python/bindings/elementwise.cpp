@@ -1,5 +1,7 @@
 // The elementwise functions, and the operators. They keep the GIL, since they mostly just note what is to be done.
-#include "convert.hpp"
+#include <array>
+
+#include "module.hpp"
 
 namespace weft::python {
 namespace {
@@ -14,7 +16,7 @@ using Binary = Array (*)(const Operand&, const Operand&);
 
 Array product(const Operand& x, const Operand& y) {
   if (!x.is_array() || !y.is_array()) throw TypeError("matmul takes no numbers: use * for them");
-  const nb::gil_scoped_release without_gil;
+  const NoGil without_gil;
   const Array left = x.array_beside(y.array());
   return matmul(left, y.array_beside(left));
 }
@@ -53,11 +55,34 @@ void bind_arithmetic(nb::class_<Array>& type, const std::string& name, Binary ap
       throw TypeError("an array of " + std::string(to_string(x.array().dtype())) + " cannot be updated in place with " +
                       std::string(to_string(result.dtype())));
     if (result.shape() != x.array().shape()) throw ShapeError("an update in place cannot change an array's shape");
-    const nb::gil_scoped_release without_gil;
+    const NoGil without_gil;
     x.array().assign(std::move(result));
     return self;
   };
   type.def(("__i" + name + "__").c_str(), update, nb::is_operator());
+}
+
+/// An operator of two arrays skips Python's search for a method and nanobind's for an overload, which take half as long
+/// as the operation. For other operands, and to report an error, the method is called after all.
+template <binaryfunc PyNumberMethods::* Slot, Array (*Apply)(const Array&, const Array&)>
+void add_short_cut(nb::handle type, const std::string& name) {
+  static auto* const arrays = reinterpret_cast<PyTypeObject*>(type.ptr());
+  static const nb::handle forward = nb::getattr(type, ("__" + name + "__").c_str()).release();
+  static const nb::handle reflected = nb::getattr(type, ("__r" + name + "__").c_str()).release();
+  arrays->tp_as_number->*Slot = [](PyObject* x, PyObject* y) {
+    if (Py_TYPE(x) == arrays && Py_TYPE(y) == arrays && nb::inst_ready(x) && nb::inst_ready(y)) {
+      try {
+        nb::object result = nb::inst_alloc(arrays);
+        new (nb::inst_ptr<Array>(result)) Array(Apply(*nb::inst_ptr<Array>(x), *nb::inst_ptr<Array>(y)));
+        nb::inst_mark_ready(result);
+        return result.release().ptr();
+      } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the method meets it again
+      }
+    }
+    const bool is_forward = PyObject_TypeCheck(x, arrays) != 0;
+    const std::array operands{is_forward ? x : y, is_forward ? y : x};
+    return PyObject_Vectorcall((is_forward ? forward : reflected).ptr(), operands.data(), 2, nullptr);
+  };
 }
 
 Array choice(const Array& condition, const Operand& x, const Operand& y) {
@@ -108,6 +133,10 @@ void bind_elementwise(nb::module_& module, nb::class_<Array>& type) {
   bind_arithmetic(type, "lshift", WEFT_OF_OPERANDS(bitwise_left_shift));
   bind_arithmetic(type, "rshift", WEFT_OF_OPERANDS(bitwise_right_shift));
   bind_arithmetic(type, "matmul", product);
+  add_short_cut<&PyNumberMethods::nb_add, add>(type, "add");
+  add_short_cut<&PyNumberMethods::nb_subtract, subtract>(type, "sub");
+  add_short_cut<&PyNumberMethods::nb_multiply, multiply>(type, "mul");
+  add_short_cut<&PyNumberMethods::nb_true_divide, divide>(type, "truediv");
 }
 
 }  // namespace weft::python

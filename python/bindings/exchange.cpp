@@ -1,11 +1,10 @@
 // Memory that is shared with other libraries: DLPack's capsules, the buffer protocol, NumPy and pickles.
-#include <nanobind/stl/pair.h>
-
+#include <algorithm>
 #include <array>
 #include <weft/dlpack.hpp>
 #include <weft/native.hpp>
 
-#include "convert.hpp"
+#include "module.hpp"
 
 namespace weft::python {
 namespace {
@@ -60,7 +59,7 @@ nb::object exported(Array x, nb::handle /*stream*/, std::optional<Pair> version,
   const bool is_versioned = version && version->first >= 1;
   if (!is_versioned && !x.writable()) throw nb::buffer_error("a read-only array needs DLPack 1.0, or copy=True");
   const auto make = [&](auto tensor_of) {
-    const nb::gil_scoped_release without_gil;
+    const NoGil without_gil;
     finish(x);
     return tensor_of(x);
   };
@@ -69,7 +68,8 @@ nb::object exported(Array x, nb::handle /*stream*/, std::optional<Pair> version,
 
 template <class Tensor>
 Array taken(const nb::capsule& capsule) {
-  Array array = from_dlpack(static_cast<Tensor*>(capsule.data(fresh<Tensor>)));
+  release_waiting();
+  Array array = from_dlpack(static_cast<Tensor*>(capsule.data(fresh<Tensor>)), none, release_later);
   PyCapsule_SetName(capsule.ptr(), used<Tensor>);
   return array;
 }
@@ -96,7 +96,7 @@ void lend(const Array& x, Py_buffer& view, int flags) {
   auto loan = std::make_unique<Loan>();
   NativeBuffer memory{};
   {
-    const nb::gil_scoped_release without_gil;
+    const NoGil without_gil;
     try {
       finish(x);
     } catch (const Error&) {
@@ -152,7 +152,7 @@ nb::object as_numpy(const Array& x, nb::handle type, std::optional<bool> copy) {
     throw ValueError("only an array on the CPU, and not of bfloat16, is shared with NumPy");
   Array host;
   {
-    const nb::gil_scoped_release without_gil;
+    const NoGil without_gil;
     host = can_share ? x : astype(x.to(cpu()), x.dtype() == bf16 ? f32 : x.dtype(), false);
     finish(host);
   }
@@ -185,6 +185,9 @@ void bind_exchange(nb::module_& module, nb::class_<Array>& type) {
       .def("__array__", as_numpy, "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__reduce__", pickled);
   module.def("_from_capsule", imported);
+  module.def("_suits_torch", [](const Array& x) {
+    return x.writable() && std::ranges::none_of(x.strides(), [](std::int64_t stride) { return stride < 0; });
+  });
   module.def("_stream_of",
              [](const Where& where) { return reinterpret_cast<std::uintptr_t>(native_queue(where.or_default())); });
   module.def("_from_bytes", [](const nb::bytes& elements, const Shape& shape, DType dtype, const Where& where) {

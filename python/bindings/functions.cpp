@@ -1,7 +1,7 @@
 // Functions that make, rearrange, reduce and search arrays, with the standard's arguments.
 #include <nanobind/stl/complex.h>
 
-#include "convert.hpp"
+#include "module.hpp"
 
 namespace weft::python {
 namespace {
@@ -27,30 +27,6 @@ void bind_filling(nb::module_& module, const std::string& name, Array (*make)(co
                return make(x.shape(), type.value_or(x.dtype()), where.device().value_or(x.device()));
              },
              nb::arg(), nb::kw_only(), "dtype"_a = nb::none(), "device"_a = nb::none(), what);
-}
-
-void bind_random(nb::module_& module) {
-  using Draw = Array (Rng::*)(const Shape&, DType, Device);
-  nb::class_<Rng> type(module, "Rng",
-                       "A stream of random arrays. A seed gives the same numbers as in C++, on every device.");
-  type.def(nb::init<std::uint64_t>(), "seed"_a);
-  const auto bind = [&](const char* name, Draw draw, const char* what) {
-    type.def(
-        name,
-        [=](Rng& rng, const Shape& shape, DType dtype, const Where& where) {
-          return (rng.*draw)(shape, dtype, where.or_default());
-        },
-        "shape"_a, nb::kw_only(), "dtype"_a = f32, "device"_a = nb::none(), what);
-  };
-  bind("uniform", &Rng::uniform, "Uniform in [0, 1).");
-  bind("normal", &Rng::normal, "Normal with mean 0 and variance 1.");
-  type.def(
-      "integers",
-      [](Rng& rng, std::int64_t low, std::int64_t high, const Shape& shape, DType dtype, const Where& where) {
-        return rng.integers(low, high, shape, dtype, where.or_default());
-      },
-      "low"_a, "high"_a, "shape"_a, nb::kw_only(), "dtype"_a = i64, "device"_a = nb::none(),
-      "Uniform from `low` up to but without `high`.");
 }
 
 }  // namespace
@@ -91,7 +67,8 @@ void bind_creation(nb::module_& module) {
       },
       "arrays"_a, "indexing"_a = "xy", "Each vector, repeated over the grid that they span.");
   module.def("_converted", [](const Array& x, DType type) { return x.astype(type); });
-  bind_random(module);
+  module.def("one_hot", one_hot, nb::arg(), "classes"_a, nb::kw_only(), "dtype"_a = f32, WithoutGil(),
+             "A new last axis, which is 1 at each index and 0 elsewhere.");
 }
 
 void bind_manipulation(nb::module_& module) {
@@ -146,6 +123,16 @@ void bind_manipulation(nb::module_& module) {
       then, "axis"_a = nb::none(), free, "The slices at these indices along an axis.");
   module.def("take_along_axis", take_along_axis, x, x, then, "axis"_a = -1, free,
              "For each line along an axis, its elements at the same line of indices.");
+  module.def("scatter_add", scatter_add, x, "indices"_a, "updates"_a, then, "axis"_a = 0, free,
+             "The array with `updates` added at `indices` along an axis.");
+  module.def(
+      "einsum",
+      [](std::string_view subscripts, const nb::args& given) {
+        const auto operands = nb::cast<Arrays>(given);
+        const NoGil without_gil;
+        return einsum(subscripts, operands);
+      },
+      "subscripts"_a, "operands"_a, "A sum of products in NumPy's notation.");
 }
 
 void bind_reductions(nb::module_& module) {
@@ -212,7 +199,6 @@ void bind_reductions(nb::module_& module) {
   running("cumulative_sum", cumulative_sum, "The running total.");
   running("cumulative_prod", cumulative_prod, "The running product.");
 
-  using MaybeArray = std::optional<Array>;
   module.def(
       "diff",
       [](const Array& a, int axis, std::int64_t n, const MaybeArray& before, const MaybeArray& after) {

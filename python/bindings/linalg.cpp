@@ -1,7 +1,7 @@
 // The standard's two extensions.
 #include <nanobind/stl/pair.h>
 
-#include "convert.hpp"
+#include "module.hpp"
 
 namespace weft::python {
 namespace {

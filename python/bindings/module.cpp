@@ -1,5 +1,5 @@
 // weft._core, of which the package `weft` shows what is public.
-#include "convert.hpp"
+#include "module.hpp"
 
 namespace weft::python {
 namespace {
@@ -23,8 +23,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
                       raises_as<Error>(error, "Error"));
   }
 }
-
-}  // namespace
 
 void bind_devices(nb::module_& module) {
   nb::class_<Device>(module, "Device", "A place where arrays live. Its spec, such as 'cuda:0', may stand for it.")
@@ -79,6 +77,7 @@ void bind_types(nb::module_& module) {
   });
 }
 
+}  // namespace
 }  // namespace weft::python
 
 NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the macro's
@@ -90,16 +89,25 @@ NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param): the 
   bind_devices(module);
   bind_types(module);
   nb::class_<weft::Array> array(module, "Array", "An n-dimensional array on a device.", nb::type_slots(buffer_slots()),
-                                nb::is_weak_referenceable());
+                                nb::is_weak_referenceable(), nb::pooled());
   bind_array(array);
   bind_exchange(module, array);
   bind_elementwise(module, array);
   bind_values(module);
   bind_creation(module);
+  bind_random(module);
+  bind_files(module);
   bind_manipulation(module);
   bind_reductions(module);
   bind_linalg(module.def_submodule("_linalg"));
   bind_fft(module.def_submodule("_fft"));
   bind_transforms(module.def_submodule("_transforms"));
+  bind_trees(module.def_submodule("_trees"));
+  bind_kernels(module.def_submodule("_kernels"));
   bind_ode(module.def_submodule("_ode"));
+  bind_optimize(module.def_submodule("_optimize"));
+  nb::module_ networks = module.def_submodule("_nn");
+  bind_models(networks);
+  bind_layers(networks);
+  bind_training(networks);
 }

@@ -2,6 +2,8 @@
 
 #include <nanobind/stl/complex.h>
 
+#include <set>
+
 namespace weft::python {
 namespace {
 
@@ -25,6 +27,26 @@ std::shared_ptr<const Value> read_value(nb::handle object) noexcept try {
   return nullptr;  // for which the caller gets a TypeError that names the argument's type
 }
 
+Values values_of(const std::vector<Traced>& given) {
+  Values values;
+  values.reserve(given.size());
+  for (const Traced& each : given) values.push_back(*each);
+  return values;
+}
+
+detail::SourceLine calling_line() {
+  static auto& files = *new std::set<std::string>;  // a kernel keeps pointers to them
+  nb::object frame = nb::borrow(reinterpret_cast<PyObject*>(PyEval_GetFrame()));
+  for (; frame.is_valid() && !frame.is_none(); frame = frame.attr("f_back")) {
+    const nb::object package = frame.attr("f_globals").attr("get")("__package__");
+    if (package.equal(nb::str("weft"))) continue;
+    const nb::object file = nb::module_::import_("os").attr("fsencode")(frame.attr("f_code").attr("co_filename"));
+    return detail::SourceLine(files.emplace(nb::bytes(file).c_str()).first->c_str(),
+                              nb::cast<int>(frame.attr("f_lineno")));
+  }
+  return detail::SourceLine();
+}
+
 void bind_values(nb::module_& module) {
   nb::class_<Value> type(module, "Value",
                          "A number in a function that is being traced, such as an ODE's right-hand side.");
@@ -33,6 +55,10 @@ void bind_values(nb::module_& module) {
 #include <weft/detail/elementwise_functions.inc>
   module.def("where",
              [](const Value& condition, const Traced& x, const Traced& y) { return where(condition, *x, *y); });
+
+  module.def(
+      "clip", [](const Value& x, const Traced& low, const Traced& high) { return clip(x, *low, *high); }, nb::arg(),
+      "min"_a, "max"_a);
 
   const auto forward = [&](const std::string& name, Binary apply) {
     type.def(("__" + name + "__").c_str(), [=](const Value& x, const Traced& y) { return apply(x, *y); },
@@ -60,17 +86,23 @@ void bind_values(nb::module_& module) {
                                              {"pow", Binary{pow}},
                                              {"and", Binary{bitwise_and}},
                                              {"or", Binary{bitwise_or}},
-                                             {"xor", Binary{bitwise_xor}}})
+                                             {"xor", Binary{bitwise_xor}},
+                                             {"lshift", Binary{bitwise_left_shift}},
+                                             {"rshift", Binary{bitwise_right_shift}}})
     both_ways(name, apply);
   type.def("__neg__", Unary{negative}).def("__pos__", Unary{positive}).def("__abs__", Unary{abs});
   type.def("__invert__", Unary{bitwise_invert}).def_prop_ro("dtype", &Value::dtype);
-  type.def("__bool__", [](const Value& /*x*/) -> bool {
-    throw TypeError("a Value is not known while its function is traced: use weft.where, & and | for if, and and or");
-  });
-  type.def("__float__", [](const Value& /*x*/) -> double {
-    throw TypeError(
-        "a Value is not known while its function is traced: use Weft's functions, and not math's or NumPy's");
-  });
+  type.def(
+      "astype", [](const Value& x, DType to) { return x.astype(to, calling_line()); }, "dtype"_a,
+      "The number, converted.");
+  const auto refuse = [&](const char* method, const char* advice) {
+    type.def(method, [=](const Value& /*x*/) {
+      throw TypeError(std::string("a Value is not known while its function is traced: ") + advice);
+    });
+  };
+  refuse("__bool__", "use weft.where, or put @weft.kernels.function before a function that has if, and, or and while");
+  refuse("__float__", "use Weft's functions, and not math's or NumPy's");
+  refuse("__index__", "it can index a kernel's arguments, local arrays and private arrays, and nothing else");
   type.attr("__hash__") = nb::none();
   type.attr("__array_ufunc__") = nb::none();  // so that NumPy's numbers leave their operators to these
 }

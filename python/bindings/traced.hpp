@@ -1,7 +1,7 @@
 // Numbers of the kernel language, as Python's functions take and give them while they are traced.
 #pragma once
 
-#include "convert.hpp"
+#include "module.hpp"
 
 namespace weft::python {
 
@@ -14,6 +14,11 @@ struct Traced {
 
 /// Null unless it is one of those.
 std::shared_ptr<const Value> read_value(nb::handle object) noexcept;
+
+Values values_of(const std::vector<Traced>& given);
+
+/// The line that Python is running, outside the package `weft`.
+detail::SourceLine calling_line();
 
 }  // namespace weft::python
 

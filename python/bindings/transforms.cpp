@@ -1,8 +1,7 @@
 // Transformations of functions from lists of arrays to lists of arrays. weft/_transforms.py flattens all else.
-#include <nanobind/stl/function.h>
-#include <nanobind/stl/pair.h>
+#include <bit>
 
-#include "convert.hpp"
+#include "module.hpp"
 
 namespace weft::python {
 namespace {
@@ -40,11 +39,15 @@ void bind_transforms(nb::module_ module) {
       [](const ArrayFunction& f, const Arrays& inputs, const Arrays& tangents) { return jvp(f, inputs, tangents); },
       free);
   module.def("compile", [](ArrayFunction f) { return Function{compile(std::move(f))}; });
-  module.def("describe", [](const Arrays& arrays) {
-    std::string text;
-    for (const Array& x : arrays)
-      text.append(to_string(x.shape())).append(to_string(x.dtype())).append(x.device().spec());
-    return text;
+  module.def("describe", [](const nb::list& arrays) {
+    detail::SmallVector<std::int64_t, 128> words;
+    for (const nb::handle each : arrays) {
+      const auto& x = nb::cast<const Array&>(each);
+      words.push_back(std::bit_cast<std::intptr_t>(x.device()));
+      words.push_back(std::int64_t{x.ndim()} << 8 | static_cast<std::int64_t>(x.dtype()));
+      for (const std::int64_t extent : x.shape()) words.push_back(extent);
+    }
+    return nb::bytes(words.data(), words.size() * sizeof(std::int64_t));
   });
   module.def("checkpoint", [](ArrayFunction f) { return Function{checkpoint(std::move(f))}; });
   module.def("vmap", [](ArrayFunction f, std::vector<std::optional<int>> axes) {

@@ -134,7 +134,7 @@ def compile(f: Function, /) -> Function:
     """
 
     @functools.lru_cache(maxsize=64)
-    def recording(form: Form, arrays: str) -> tuple[Function, _Flattened]:
+    def recording(form: Form, arrays: bytes) -> tuple[Function, _Flattened]:
         flat = _Flattened(f, form)
         return _flat.compile(flat), flat
 

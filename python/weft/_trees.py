@@ -1,56 +1,14 @@
 """Nested lists, tuples, dicts and dataclasses, as a list of their arrays and a form that holds all else."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from ._core import Array
+from ._core._trees import flatten as flatten
+from ._core._trees import unflatten as unflatten
 
 # None for an array. Else its type, and then the value of a constant, or the keys and the forms of a container's parts.
 Form = tuple[Any, ...] | None
-
-
-def _form(tree: Any, arrays: list[Array]) -> Form:
-    kind = type(tree)
-    if kind is Array:
-        arrays.append(tree)
-        return None
-    if isinstance(tree, list | tuple):
-        return kind, None, tuple([_form(part, arrays) for part in tree])
-    if isinstance(tree, dict):
-        return kind, tuple(tree), tuple([_form(part, arrays) for part in tree.values()])
-    if dataclasses.is_dataclass(kind):
-        names = tuple(field.name for field in dataclasses.fields(tree))
-        return kind, names, tuple([_form(getattr(tree, name), arrays) for name in names])
-    # The text tells -0.0 from 0.0.
-    return kind, (tree, repr(tree) if isinstance(tree, float | complex) else None)
-
-
-def flatten(tree: Any) -> tuple[list[Array], Form]:
-    arrays: list[Array] = []
-    return arrays, _form(tree, arrays)
-
-
-def _built(form: Form, leaves: Iterator[Any]) -> Any:
-    if form is None:
-        return next(leaves)
-    if len(form) == 2:
-        return form[1][0]
-    kind, keys, forms = form
-    parts = [_built(each, leaves) for each in forms]
-    if keys is None:
-        return kind._make(parts) if hasattr(kind, "_make") else kind(parts)
-    tree = kind.__new__(kind)
-    for key, part in zip(keys, parts):
-        if isinstance(tree, dict):
-            tree[key] = part
-        else:
-            object.__setattr__(tree, key, part)
-    return tree
-
-
-def unflatten(form: Form, leaves: Iterable[Any]) -> Any:
-    return _built(form, iter(leaves))
 
 
 def arrays_like(form: Form, tree: Any, what: str) -> list[Array]:

@@ -45,3 +45,7 @@ class OutOfMemory(Error, MemoryError):
 
 class FileError(Error, OSError):
     """A file is missing, damaged or cannot be written."""
+
+
+class TaskFailed(Error, RuntimeError):
+    """A task of `weft.tiles` raised an error or was cancelled, or one that it depends on did."""

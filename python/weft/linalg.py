@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from . import _signatures
 from ._core import Array, _linalg
 from ._core._linalg import *  # noqa: F403
 from .errors import LinAlgError as LinAlgError
@@ -59,3 +60,6 @@ def eigh(x: Array, /) -> EigResult:
 def eig(x: Array, /) -> EigResult:
     """Of any square matrix. Both results are complex."""
     return EigResult(*_linalg._eig(x))
+
+
+_signatures.describe(globals())

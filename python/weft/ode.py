@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ._core import Array, Value, _ode
+from ._core._ode import Table
 from ._creation import asarray
+from ._progress import Progress, reporter
 
-__all__ = ["Event", "Solution", "Status", "integrate", "solve"]
+__all__ = ["Event", "Solution", "Status", "Table", "integrate", "solve", "solve_sde"]
 
 Rhs = Callable[[list[Value], list[Value], Value], Iterable[Value | float]]
-Progress = Callable[[int, int], object]
 
 
 class Status(enum.IntEnum):
@@ -52,6 +53,10 @@ class Solution:
     steps: Array
     t_final: Array
     u_final: Array
+    # Only with `record_events`: [trajectories, record_events] twice, and [trajectories].
+    event_times: Array | None = None
+    event_indices: Array | None = None
+    event_count: Array | None = None
 
 
 def _numbers(given: Any) -> list[float]:
@@ -69,19 +74,30 @@ def _options(
     dt: float = 0,
     max_dt: float = 0,
     max_steps: int = 100_000,
-    progress: Progress | None = None,
+    progress: Progress = None,
+    save_every: float = 0,
+    batch: int = 0,
+    record_events: int = 0,
+    events: Iterable[Event] = (),
 ) -> _ode.Options:
     options = _ode.Options()
     options.set_tolerances(_numbers(abstol), _numbers(reltol))
     options.saveat, options.tstops = _numbers(saveat), _numbers(tstops)
     options.adaptive, options.dt, options.max_dt, options.max_steps = adaptive, dt, max_dt, max_steps
-    if progress is not None:
-        options.progress = lambda done, total: progress(done, total) is not False
+    options.save_every, options.batch, options.record_events = save_every, batch, record_events
+    options.set_progress(reporter(progress))
+    for event in events:
+        options.add_event(event.condition, event.affect and _listing(event.affect), event.direction, event.terminate)
     return options
 
 
 def _listing(f: Rhs) -> Callable[..., list[Value | float]]:
     return lambda u, p, t: list(f(u, p, t))
+
+
+def _arrays(u0: Any, p: Any) -> tuple[Array, Array]:
+    start = asarray(u0)
+    return start, p if isinstance(p, Array) else asarray(p, dtype=start.dtype, device=start.device)
 
 
 def solve(
@@ -91,23 +107,38 @@ def solve(
     p: Any = (),
     *,
     method: str = "tsit5",
-    events: Iterable[Event] = (),
     mass: Iterable[Iterable[float]] = (),
     **options: Any,
 ) -> Solution:
     """Solves `mass @ du/dt = f(u, p, t)` over `span`, for each row of `u0` and of `p`, in the type of `u0`.
 
     `f` is traced, not run: it gets lists of `Value`, and gives one for each state. The options are `abstol`, `reltol`,
-    `saveat`, `tstops`, `adaptive`, `dt`, `max_dt`, `max_steps` and `progress(done, total)`, which may return False to
-    cancel the rest. A trajectory that fails raises nothing, and gets its `Status`.
+    `saveat`, `save_every`, `tstops`, `adaptive`, `dt`, `max_dt`, `max_steps`, `events`, `record_events`, `batch` and
+    `progress`. That is a tqdm bar, or a function `(done, total)` that may return False to cancel the rest. A trajectory
+    that fails raises nothing, and gets its `Status`.
     """
-    start = asarray(u0)
-    parameters = p if isinstance(p, Array) else asarray(p, dtype=start.dtype, device=start.device)
-    chosen = _options(**options)
-    for event in events:
-        chosen.add_event(event.condition, event.affect and _listing(event.affect), event.direction, event.terminate)
     matrix = [each for row in mass for each in _numbers(row)]
-    return Solution(*_ode.solve(_listing(f), start, parameters, *span, matrix, method, chosen))
+    return Solution(*_ode.solve(_listing(f), *_arrays(u0, p), *span, matrix, method, _options(**options)))
+
+
+def solve_sde(
+    f: Rhs,
+    g: Rhs,
+    u0: Any,
+    span: tuple[float | Array, float | Array],
+    p: Any = (),
+    *,
+    method: str = "sriw1",
+    seed: int = 0,
+    noises: int = 0,
+    **options: Any,
+) -> Solution:
+    """Solves Ito's `du = f dt + g dW` as `solve` does. 'euler_maruyama' and 'siea' take fixed steps of `dt`.
+
+    `g` gives a number for each state. If the states share so many `noises`, it gives a matrix in row-major order.
+    """
+    problem = _listing(f), _listing(g), *_arrays(u0, p), *span, seed, noises
+    return Solution(*_ode.solve_sde(*problem, method, _options(**options)))
 
 
 def integrate(

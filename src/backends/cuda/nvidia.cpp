@@ -8,6 +8,7 @@
 #include "backends/cuda/vendor.hpp"
 #include "backends/source/emit.hpp"
 #include "base/settings.hpp"
+#include "base/system.hpp"
 #include "base/text.hpp"
 
 namespace weft::backends {
@@ -103,7 +104,13 @@ std::vector<std::string> toolkit_files(const std::string& library, int driver_ma
   for (const std::string& root : {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda")}) {
     if (!root.empty()) folders.push_back(root + "/lib64/");
   }
+  // NVIDIA's wheels lie beside Weft's. Until CUDA 13 each had a folder of its own.
+  const std::size_t of_toolkits = folders.size();
+  const std::string wheels = os::library_folder() + "/../../nvidia/";
+  const std::string package = library == "nvrtc" ? "cuda_nvrtc" : library == "cublasLt" ? "cublas" : library;
   for (int major = std::min(driver_major, newest_toolkit); major >= oldest_toolkit; --major) {
+    folders.resize(of_toolkits);
+    folders.push_back(cat(wheels, major >= 13 ? cat("cu", major) : package, "/lib/"));
     for (const std::string& folder : folders) {
       const int own = library == "cufft"      ? major - 1  // these two lag behind the toolkit
                       : library == "cusolver" ? std::max(major - 1, 11)
