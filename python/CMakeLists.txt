@@ -30,6 +30,8 @@ function(weft_extension target name library)
   nanobind_add_module(${target} NB_SUPPRESS_WARNINGS ${ARGN})
   target_compile_options(${target} PRIVATE ${warnings})
   target_link_libraries(${target} PRIVATE ${library})
+  # With an RPATH, and not a RUNPATH, the C++ library of a conda environment is found before the system's older one.
+  target_link_options(${target} PRIVATE $<$<PLATFORM_ID:Linux>:LINKER:--disable-new-dtags>)
   set_target_properties(${target} PROPERTIES OUTPUT_NAME ${name} LIBRARY_OUTPUT_DIRECTORY ${package}
                                              INSTALL_RPATH ${weft_origin}/lib INSTALL_RPATH_USE_LINK_PATH ON)
   add_custom_command(TARGET ${target} POST_BUILD WORKING_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} VERBATIM

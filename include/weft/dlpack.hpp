@@ -3,7 +3,6 @@
 // To look inside a tensor, include <dlpack/dlpack.h> too. A Weft built without that header throws Unsupported here.
 #pragma once
 
-#include <functional>
 #include <optional>
 #include <weft/array.hpp>
 
@@ -29,11 +28,5 @@ namespace weft {
 /// Throws TypeError for an element type that Weft lacks, and DeviceError for such a device.
 Array from_dlpack(DLManagedTensor* tensor, std::optional<Device> device = {});
 Array from_dlpack(DLManagedTensorVersioned* tensor, std::optional<Device> device = {});
-
-/// Weft may be done with a tensor on any thread, and while it holds a device's lock. These hand the call of the deleter
-/// to `dispose` then, for a deleter that takes a lock of its own, as those of Python's libraries do.
-using Disposer = void (*)(std::function<void()> call_deleter);
-Array from_dlpack(DLManagedTensor* tensor, std::optional<Device> device, Disposer dispose);
-Array from_dlpack(DLManagedTensorVersioned* tensor, std::optional<Device> device, Disposer dispose);
 
 }  // namespace weft

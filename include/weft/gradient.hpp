@@ -35,13 +35,29 @@ std::pair<Array, Array> value_and_grad(F loss, const X& x) {
 /// A function from arrays to arrays.
 using ArrayFunction = std::function<std::vector<Array>(const std::vector<Array>&)>;
 
+namespace detail {
+std::pair<std::vector<Array>, ArrayFunction> vjp_of_arrays(const ArrayFunction& f, const std::vector<Array>& inputs);
+std::pair<Array, std::function<Array(const Array&)>> vjp_of_array(const std::function<Array(const Array&)>& f,
+                                                                  const Array& x);
+}  // namespace detail
+
 /// `f(inputs)`, and its pullback. That takes a cotangent for each output, of the output's shape, and gives the gradient
 /// of the sum of all `cotangent * output` for each input. `Array()` stands for a cotangent of zeros. The pullback may
 /// be called many times, and keeps what it needs of `f`'s intermediate results alive.
-std::pair<std::vector<Array>, ArrayFunction> vjp(const ArrayFunction& f, const std::vector<Array>& inputs);
+template <class F = ArrayFunction>
+auto vjp(F&& f, const std::vector<Array>& inputs) {
+  if constexpr (std::is_convertible_v<F, ArrayFunction>) {
+    return detail::vjp_of_arrays(std::forward<F>(f), inputs);
+  } else {  // one array in braces
+    return detail::vjp_of_array(std::forward<F>(f), inputs.size() == 1 ? inputs[0] : Array());
+  }
+}
 
 /// The same for one input and one output.
-std::pair<Array, std::function<Array(const Array&)>> vjp(const std::function<Array(const Array&)>& f, const Array& x);
+template <class F = Array (*)(const Array&), std::convertible_to<Array> X>
+std::pair<Array, std::function<Array(const Array&)>> vjp(F&& f, X&& x) {
+  return detail::vjp_of_array(std::forward<F>(f), std::forward<X>(x));
+}
 
 /// A copy of `x` that counts as constant. Like any elementwise result, it costs nothing where it fuses.
 Array stop_gradient(const Array& x);

@@ -92,6 +92,9 @@ struct Options {
   Array tstops_each = {};            ///< [trajectories, stops], beside `tstops`; NaN pads a row
   int record_events = 0;             ///< the solution lists so many of each trajectory's first events
   std::vector<Device> devices = {};  ///< which share the ensemble out, in place of `u0`'s
+  /// Called between the batches of an ensemble, also for its derivatives, and between the steps of `integrate`. What it
+  /// throws ends the solve. Unlike `progress`, it lets a short solve stay one launch.
+  std::function<void()> check_interrupt = {};
 };
 
 /// How a trajectory ended: at `t1`, by an event, with one of three failures, or unstarted since `progress` said so.

@@ -1,6 +1,7 @@
 // Shapes, axes and slices.
 #pragma once
 
+#include <array>
 #include <concepts>
 #include <cstdint>
 #include <initializer_list>
@@ -35,6 +36,14 @@ struct AnyInteger {
 };
 
 [[noreturn]] void fail_outside_list(std::uint64_t position, bool is_negative, std::size_t size);
+
+[[noreturn]] void fail_to_unpack(std::size_t rank, std::size_t wanted);
+
+/// It takes no room. Compilers name it, or its member, when they refuse `auto [rows, columns] = x.shape()`.
+class CallUnpackWithTheRankAsItsTemplateArgument {
+  struct Nothing {};
+  [[maybe_unused, no_unique_address]] Nothing call_unpack_with_the_rank_as_its_template_argument_;
+};
 
 /// A short list of integers that converts to and from `std::vector`.
 template <std::signed_integral T>
@@ -82,12 +91,22 @@ class IntegerList : public SmallVector<T, 5> {
 
 /// An array's extents, outermost first. It has the common members of `std::vector<std::int64_t>`, and `[-1]` is
 /// the last extent.
-class Shape : public detail::IntegerList<std::int64_t> {
+class Shape : detail::CallUnpackWithTheRankAsItsTemplateArgument, public detail::IntegerList<std::int64_t> {
  public:
   using IntegerList::IntegerList;
   /// `rank` zeros, as `std::vector` gives.
   explicit Shape(std::size_t rank) : IntegerList(rank, 0) {}
   Shape() = default;
+
+  /// For `auto [rows, columns] = x.shape().unpack<2>()`. Throws ShapeError for another rank.
+  template <std::size_t Rank>
+  std::array<std::int64_t, Rank> unpack() const {
+    if (size() != Rank) detail::fail_to_unpack(size(), Rank);
+    std::array<std::int64_t, Rank> extents{};
+    for (std::size_t axis = 0; std::int64_t& extent : extents) extent = data()[axis++];
+    return extents;
+  }
+
   friend bool operator==(const Shape& a, const Shape& b) {
     return static_cast<const SmallVector&>(a) == static_cast<const SmallVector&>(b);
   }

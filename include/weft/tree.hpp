@@ -30,6 +30,8 @@ class Tree {
 
   /// The handle under `name`, which is added if it is missing.
   Array& operator[](const std::string& name) { return entries_[name]; }
+  /// On a constant tree it is `at`.
+  const Array& operator[](const std::string& name) const { return at(name); }
   /// Throws IndexError, listing the names that there are, if `name` is missing. For a member that
   /// `load_tree` left out, it says why.
   const Array& at(const std::string& name) const;

@@ -6,40 +6,37 @@ namespace weft::python {
 namespace {
 
 /// A list with no lock, which a `fork` could leave taken.
-struct Waiting {
-  std::function<void()> release;
-  Waiting* next;
+struct Dropped {
+  PyObject* object;
+  Dropped* next;
 };
-std::atomic<Waiting*> waiting = nullptr;
+std::atomic<Dropped*> dropped = nullptr;
 
-int release_for_interpreter(void* /*argument*/) {
-  release_waiting();
+/// It needs the GIL.
+int release_dropped(void* /*argument*/) {
+  for (Dropped* next = dropped.exchange(nullptr); next != nullptr;) {
+    const std::unique_ptr<Dropped> entry(next);
+    next = entry->next;
+    nb::handle(entry->object).dec_ref();
+  }
   return 0;
+}
+
+void drop(PyObject* object) {
+  if (!nb::is_alive()) return;
+  auto* const entry = new Dropped{object, nullptr};
+  Dropped* first = dropped;
+  do {
+    entry->next = first;
+  } while (!dropped.compare_exchange_weak(first, entry));
+  if (first == nullptr) Py_AddPendingCall(release_dropped, nullptr);
 }
 
 }  // namespace
 
-void release_later(std::function<void()> release) {
-  if (!nb::is_alive()) return;
-  auto* const entry = new Waiting{std::move(release), nullptr};
-  Waiting* first = waiting;
-  do {
-    entry->next = first;
-  } while (!waiting.compare_exchange_weak(first, entry));
-  if (first == nullptr) Py_AddPendingCall(release_for_interpreter, nullptr);
-}
-
-void release_waiting() {
-  for (Waiting* next = waiting.exchange(nullptr); next != nullptr;) {
-    const std::unique_ptr<Waiting> entry(next);
-    next = entry->next;
-    entry->release();
-  }
-}
-
 std::shared_ptr<PyObject> hold(nb::handle object) {
-  release_waiting();  // the main thread, which alone makes pending calls, may be asleep
-  return {object.inc_ref().ptr(), [](PyObject* held) { release_later([held] { nb::handle(held).dec_ref(); }); }};
+  release_dropped(nullptr);  // the main thread, which alone makes pending calls, may be asleep
+  return {object.inc_ref().ptr(), drop};
 }
 
 void check_signals() {

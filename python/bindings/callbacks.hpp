@@ -15,12 +15,7 @@ namespace weft::python {
 
 namespace nb = nanobind;
 
-/// Has `release` called soon, by a thread that has the GIL and none of Weft's locks. Any thread may call this.
-void release_later(std::function<void()> release);
-/// Calls those that are waiting. It needs the GIL.
-void release_waiting();
-
-/// A reference that any thread may copy and drop.
+/// A reference that any thread may copy and drop. Python lets go of the object a little later, when it has the GIL.
 std::shared_ptr<PyObject> hold(nb::handle object);
 
 /// Throws what a signal's handler raises, such as KeyboardInterrupt.

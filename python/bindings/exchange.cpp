@@ -68,8 +68,7 @@ nb::object exported(Array x, nb::handle /*stream*/, std::optional<Pair> version,
 
 template <class Tensor>
 Array taken(const nb::capsule& capsule) {
-  release_waiting();
-  Array array = from_dlpack(static_cast<Tensor*>(capsule.data(fresh<Tensor>)), none, release_later);
+  Array array = from_dlpack(static_cast<Tensor*>(capsule.data(fresh<Tensor>)));
   PyCapsule_SetName(capsule.ptr(), used<Tensor>);
   return array;
 }

@@ -53,8 +53,8 @@ void bind_creation(nb::module_& module) {
   });
   module.def(
       "eye",
-      [](int64_t rows, std::optional<int64_t> columns, int64_t k, MaybeType type, const Where& where) {
-        return eye(rows, columns.value_or(rows), k, type.value_or(f32), where.or_default());
+      [](int64_t rows, std::optional<int64_t> columns, nb::handle k, MaybeType type, const Where& where) {
+        return eye(rows, columns.value_or(rows), index_of(k).value_or(0), type.value_or(f32), where.or_default());
       },
       nb::arg(), nb::arg() = nb::none(), nb::kw_only(), "k"_a = 0, "dtype"_a = nb::none(), "device"_a = nb::none(),
       "A matrix with ones on diagonal `k`.");

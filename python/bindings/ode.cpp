@@ -40,21 +40,12 @@ std::vector<MaybeArray> fields_of(const ode::Solution& s) {
   return fields;
 }
 
-/// A solver's reports of progress are also its chances to stop at Ctrl-C.
-template <class... Numbers>
-std::function<bool(Numbers...)> interruptible(const std::function<bool(Numbers...)>& progress) {
-  return [progress](Numbers... numbers) {
-    check_signals();
-    return !progress || progress(numbers...);
-  };
-}
-
 }  // namespace
 
 void bind_ode(nb::module_ module) {
   using ode::Options;
   nb::class_<Options>(module, "Options")
-      .def(nb::init())
+      .def("__init__", [](Options* self) { new (self) Options{.check_interrupt = check_signals}; })
       .def_rw("adaptive", &Options::adaptive)
       .def_rw("dt", &Options::dt)
       .def_rw("max_dt", &Options::max_dt)
@@ -64,12 +55,7 @@ void bind_ode(nb::module_ module) {
       .def_rw("max_steps", &Options::max_steps)
       .def_rw("batch", &Options::batch)
       .def_rw("record_events", &Options::record_events)
-      .def(
-          "set_progress",
-          [](Options& options, const decltype(Options::progress)& progress) {
-            options.progress = interruptible(progress);
-          },
-          nb::arg().none())
+      .def_rw("progress", &Options::progress, nb::for_setter(nb::arg().none()))
       .def("set_tolerances",
            [](Options& options, const Numbers& absolute, const Numbers& relative) {
              options.abstol = absolute;
@@ -121,9 +107,12 @@ void bind_optimize(nb::module_ module) {
         name,
         [=](const Objective& f, const Tree& start, std::int64_t max_iterations, double tolerance,
             const decltype(Options::progress)& progress) {
+          const auto each = [&](std::int64_t iteration, double loss) {
+            check_signals();
+            return !progress || progress(iteration, loss);
+          };
           const optimize::Result result =
-              fit(f, start,
-                  {.max_iterations = max_iterations, .tolerance = tolerance, .progress = interruptible(progress)});
+              fit(f, start, {.max_iterations = max_iterations, .tolerance = tolerance, .progress = each});
           return std::tuple(result.parameters, result.loss, static_cast<int>(result.status), result.iterations);
         },
         nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none(), WithoutGil());

@@ -85,7 +85,7 @@ def _options(
     options.saveat, options.tstops = _numbers(saveat), _numbers(tstops)
     options.adaptive, options.dt, options.max_dt, options.max_steps = adaptive, dt, max_dt, max_steps
     options.save_every, options.batch, options.record_events = save_every, batch, record_events
-    options.set_progress(reporter(progress))
+    options.progress = reporter(progress)
     for event in events:
         options.add_event(event.condition, event.affect and _listing(event.affect), event.direction, event.terminate)
     return options

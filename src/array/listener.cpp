@@ -103,7 +103,7 @@ Listener* capture() {
   return each;
 }
 
-bool is_heard(const Array& array) {
+bool has_listener(const Array& array) {
   for (const Listener* each = current.listening; each != nullptr; each = each->outer()) {
     if (each->find(array)) return true;
   }

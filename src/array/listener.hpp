@@ -111,12 +111,12 @@ extern constinit std::atomic<int> capture_count;
 inline bool is_capturing() { return capture_count.load(std::memory_order_relaxed) > 0 && capture() != nullptr; }
 
 /// Of an array that is tracked or is a placeholder. Throws ValueError if it is another thread's, or has been left over.
-bool is_heard(const Array& array);
+bool has_listener(const Array& array);
 
 /// Whether a listener tracks the array. While nothing listens, this costs one load.
 inline bool is_tracked(const Array& array) {
   const View* const view = detail::Access::view(array).get();
-  return view != nullptr && view->storage->listeners.load(std::memory_order_relaxed) > 0 && is_heard(array);
+  return view != nullptr && view->storage->listeners.load(std::memory_order_relaxed) > 0 && has_listener(array);
 }
 
 /// Whether any listener must hear of an operation on the arrays.

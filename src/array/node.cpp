@@ -72,7 +72,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   node->reduces = node->reducer != nullptr;
   if (node->formula.is_defined) node->definition = node->formula.definition();
   if (node->reduces) node->definition = node->reducer->user.definition();
-  node->dear = node->formula.cost == Formula::Cost::large;
+  node->expensive = node->formula.cost == Formula::Cost::large;
   node->trivial = node->formula.cost == Formula::Cost::none && !node->reduces && !node->is_opaque;
 
   const Claim claim(device);
@@ -109,7 +109,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
     made.depth = std::max(made.depth, under->depth + 1);
     made.trivial &= under->trivial;
     made.reduces |= under->reduces;
-    made.dear |= under->dear;
+    made.expensive |= under->expensive;
   }
 
   if (may_change || (may_be_too_large(made, device) && is_too_large(made, device))) storage.compute();

@@ -139,7 +139,7 @@ struct Node final {
   /// It, or a node that was pending under it when it was made, is a reduction.
   bool reduces = false;
   /// The same for a large formula.
-  bool dear = false;
+  bool expensive = false;
 
   /// It has no formula, but reads its first operand with a turn along one axis. The others are the coordinate on that
   /// axis, the cut, and how many elements of memory away it reads before the cut and from there on.

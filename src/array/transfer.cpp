@@ -139,7 +139,7 @@ detail::Fence detail::Fence::after_upload(const Array& out, const void* host) {
 
 Array Array::eval() const& {
   const View& view = view_of(*this, "eval");
-  if (view.storage->is_placeholder && array::is_heard(*this)) return *this;
+  if (view.storage->is_placeholder && array::has_listener(*this)) return *this;
   const array::Claim claim(*view.storage);
   view.storage->compute();
   return *this;

@@ -20,7 +20,7 @@ DType result_type(std::initializer_list<std::variant<DType, Array, Scalar>> oper
     common = result_type(common.value_or(type), type);
   }
   if (!common) fail<ValueError>("result_type: no array or type was given");
-  return meet_weak(*common, weak, i64);
+  return promote_with_weak(*common, weak, i64);
 }
 
 bool can_cast(DType from, DType to) {

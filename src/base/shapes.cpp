@@ -68,6 +68,10 @@ bool broadcasts_to(const Shape& from, const Shape& to) {
                                                 [](std::int64_t a, std::int64_t b) { return a == b || a == 1; });
 }
 
+void detail::fail_to_unpack(std::size_t rank, std::size_t wanted) {
+  fail<ShapeError>("Shape::unpack: the shape has ", rank, rank == 1 ? " axis" : " axes", ", not ", wanted);
+}
+
 void detail::fail_outside_list(std::uint64_t position, bool is_negative, std::size_t size) {
   fail<IndexError>("Shape: axis ", is_negative ? cat(static_cast<std::int64_t>(position)) : cat(position),
                    " is out of range for ", size, size == 1 ? " axis" : " axes");

@@ -7,7 +7,7 @@
 namespace weft {
 namespace {
 
-DType meet_integers(DType a, DType b) {
+DType promote_integers(DType a, DType b) {
   if (is_signed(a) == is_signed(b)) return std::max(a, b);
   if (is_unsigned(a)) std::swap(a, b);
   if (b == u64) return f32;  // no integer type holds both
@@ -28,7 +28,7 @@ std::ostream& operator<<(std::ostream& out, DType type) { return out << to_strin
 DType result_type(DType a, DType b) {
   if (a > b) std::swap(a, b);
   if (a == b || a == boolean) return b;
-  if (is_integer(b)) return meet_integers(a, b);
+  if (is_integer(b)) return promote_integers(a, b);
   if (is_half(b)) return itemsize(a) == 1 ? b : f32;
   return a == f64 ? c128 : b;
 }
@@ -38,7 +38,7 @@ DType default_type(Kind kind, DType integer) {
   return types[static_cast<std::size_t>(kind)];
 }
 
-DType meet_weak(DType type, Kind weak, DType integer) {
+DType promote_with_weak(DType type, Kind weak, DType integer) {
   if (weak <= kind_of(type)) return type;
   return weak == Kind::complex ? complex_type(type) : default_type(weak, integer);
 }

@@ -50,6 +50,6 @@ constexpr DType accumulator_type(DType type) { return is_half(type) ? f32 : type
 DType default_type(Kind kind, DType integer);
 
 /// The type in which a value of `type` and a weak number meet.
-DType meet_weak(DType type, Kind weak, DType integer);
+DType promote_with_weak(DType type, Kind weak, DType integer);
 
 }  // namespace weft

@@ -143,7 +143,7 @@ Managed* lend(const Array& array) {
 }
 
 template <class Managed>
-Array borrow(Managed* managed, bool read_only, std::optional<Device> device, Disposer dispose) {
+Array borrow(Managed* managed, bool read_only, std::optional<Device> device) {
   const DLTensor& tensor = managed->dl_tensor;
   if (tensor.ndim < 0 || tensor.ndim > max_rank)
     fail<ShapeError>("from_dlpack: the tensor has ", tensor.ndim, " axes, and an array at most ", max_rank);
@@ -156,7 +156,6 @@ Array borrow(Managed* managed, bool read_only, std::optional<Device> device, Dis
   WrapOptions options{.offset_bytes = static_cast<std::int64_t>(tensor.byte_offset), .read_only = read_only};
   if (tensor.strides != nullptr) options.strides.emplace(tensor.strides, tensor.strides + tensor.ndim);
   if (managed->deleter != nullptr) options.deleter = [managed] { managed->deleter(managed); };
-  if (options.deleter && dispose != nullptr) options.deleter = [dispose, call = options.deleter] { dispose(call); };
   try {
     return wrap(tensor.data, shape, type, home, options);
   } catch (const ValueError&) {  // if its elements overlap, as those of a broadcast do, it can still be read
@@ -185,16 +184,16 @@ DLManagedTensorVersioned* to_dlpack_versioned(const Array& array) {
   return managed;
 }
 
-Array from_dlpack(DLManagedTensor* tensor, std::optional<Device> device, Disposer dispose) {
+Array from_dlpack(DLManagedTensor* tensor, std::optional<Device> device) {
   check_present(tensor);
-  return borrow(tensor, false, device, dispose);
+  return borrow(tensor, false, device);
 }
 
-Array from_dlpack(DLManagedTensorVersioned* tensor, std::optional<Device> device, Disposer dispose) {
+Array from_dlpack(DLManagedTensorVersioned* tensor, std::optional<Device> device) {
   check_present(tensor);
   if (tensor->version.major != 1)
     fail<Unsupported>("from_dlpack: the tensor is of DLPack ", tensor->version.major, ", and Weft knows 1");
-  return borrow(tensor, (tensor->flags & read_only_flag) != 0, device, dispose);
+  return borrow(tensor, (tensor->flags & read_only_flag) != 0, device);
 }
 
 }  // namespace weft
@@ -207,21 +206,9 @@ constexpr std::string_view no_dlpack = "this Weft was built without DLPack's hea
 
 DLManagedTensor* to_dlpack(const Array&) { fail<Unsupported>(no_dlpack); }
 DLManagedTensorVersioned* to_dlpack_versioned(const Array&) { fail<Unsupported>(no_dlpack); }
-Array from_dlpack(DLManagedTensor*, std::optional<Device>, Disposer) { fail<Unsupported>(no_dlpack); }
-Array from_dlpack(DLManagedTensorVersioned*, std::optional<Device>, Disposer) { fail<Unsupported>(no_dlpack); }
+Array from_dlpack(DLManagedTensor*, std::optional<Device>) { fail<Unsupported>(no_dlpack); }
+Array from_dlpack(DLManagedTensorVersioned*, std::optional<Device>) { fail<Unsupported>(no_dlpack); }
 
 }  // namespace weft
 
 #endif
-
-namespace weft {
-
-Array from_dlpack(DLManagedTensor* tensor, std::optional<Device> device) {
-  return from_dlpack(tensor, device, nullptr);
-}
-
-Array from_dlpack(DLManagedTensorVersioned* tensor, std::optional<Device> device) {
-  return from_dlpack(tensor, device, nullptr);
-}
-
-}  // namespace weft

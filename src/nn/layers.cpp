@@ -60,4 +60,11 @@ Layer activation(Activation function) {
 
 Layer chain(std::vector<Layer> layers) { return in_turn("chain", numbered(std::move(layers))); }
 
+Layer chain(std::initializer_list<detail::LayerOrFunction> layers) {
+  std::vector<Layer> each;
+  each.reserve(layers.size());
+  for (const detail::LayerOrFunction& given : layers) each.push_back(given.layer);
+  return chain(std::move(each));
+}
+
 }  // namespace weft::nn

@@ -192,7 +192,7 @@ bool Fusion::may_fuse(const Storage& storage, const Walk& walk) const {
   };
   if (node.is_opaque || (node.fused && !is_only_a_part())) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
-  if (!node.dear && !node.reduces && node.weight <= few_operations) return true;
+  if (!node.expensive && !node.reduces && node.weight <= few_operations) return true;
   // Broadcasting would compute it again and again, unless that is along rows, where it is computed once for each.
   const std::size_t axes = rank() - (node.reduces && rows_allowed_ ? 1 : 0);
   for (std::size_t axis = 0; axis < axes; ++axis) {

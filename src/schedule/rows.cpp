@@ -110,7 +110,7 @@ Values RowSweep::fold(const Values& neutral, State state, Combine step, Combine 
                               : fold_segments(target_, team_.items, team_.items * team_.per_group, total, combine);
 }
 
-/// Whether the step is dear, and is used again after the reduction of it.
+/// Whether the step is expensive, and is used again after the reduction of it.
 bool RowSweep::worth_keeping(Fusion::StepId step, std::size_t row_step) const {
   const Fusion& fusion = code_.fusion();
   if (!target_.is_cpu || team_.per_group > 1 || fusion.steps()[step].formula.cost != array::Formula::Cost::large)

@@ -154,7 +154,7 @@ bool compute_small(array::Storage& storage) {
   const BufferSlot result = begin_result(launch, postfix, storage);
   const std::int64_t lanes = group_size(target, target.vector_bytes / 4);
   const auto compute = [&](const Value& place) { (*result).store(place, postfix.at(place)); };
-  if (node.dear) {  // a second copy of its code would take long to compile, and save little
+  if (node.expensive) {  // a second copy of its code would take long to compile, and save little
     postfix.run(node.shape, {{size, 1, 1}, {lanes, 1, 1}}, [&] { compute(global_id(i32)); });
     return true;
   }
@@ -171,7 +171,7 @@ bool reduce_small(array::Storage& storage) {
   const array::Reducer& reducer = *node.reducer;
   const DType state_type = operands[1].type;
   const std::int64_t size = element_count(shape);
-  if (!target.is_cpu || node.dear || element_count(node.shape) != 1 || size > longest_row(target)) return false;
+  if (!target.is_cpu || node.expensive || element_count(node.shape) != 1 || size > longest_row(target)) return false;
   const std::int64_t lanes = reducer.depends_on_order(state_type)
                                  ? RowTeam::for_rounding(target, size).items
                                  : RowTeam::for_speed(target, size, register_lanes(target, state_type)).items;

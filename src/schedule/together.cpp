@@ -271,7 +271,8 @@ void compute_together(const std::vector<Array>& arrays) {
 void weft::eval_together(const std::vector<Array>& arrays) {
   std::vector<Array> real;
   for (const Array& each : arrays) {
-    if (!array::view_of(each, "eval_together").storage->is_placeholder || !array::is_heard(each)) real.push_back(each);
+    if (!array::view_of(each, "eval_together").storage->is_placeholder || !array::has_listener(each))
+      real.push_back(each);
   }
   ops::compute_together(real);
 }

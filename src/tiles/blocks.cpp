@@ -67,7 +67,7 @@ Array own_block(const TiledArray& x, const RankBlocks& spread, Device device) {
     const Place place{rank, 1};
     std::vector<Future> written;
     for (const Piece& piece : pieces_of(tiles, spread.blocks[rank])) {
-      Task task{name, piece.index, place, {}, {}, Care::view};
+      Task task{name, piece.index, place, {}, {}, BodyKind::view};
       task.body = [=, part = piece.in_block,
                    region = Region(engine, tiles, selection_of(piece.in_array), task)](const Arrays& in) {
         const std::lock_guard lock(*writing);
@@ -77,7 +77,7 @@ Array own_block(const TiledArray& x, const RankBlocks& spread, Device device) {
       written.push_back(engine.submit(std::move(task)));
     }
     const auto nothing = [](const Arrays&) { return weft::empty({0}, u8); };
-    done.push_back(engine.submit({name, std::nullopt, place, nothing, std::move(written), Care::view}));
+    done.push_back(engine.submit({name, std::nullopt, place, nothing, std::move(written), BodyKind::view}));
   }
   engine.collect(name, done, cpu(), [](std::size_t, const Array&) {});
   return own;

@@ -14,14 +14,15 @@ using namespace detail;
 
 using Maker = std::function<Array(const Block&)>;
 
-TiledArray make_in_place(const char* name, const Tiling& tiling, DType type, Maker make, Care care = Care::plain) {
+TiledArray make_in_place(const char* name, const Tiling& tiling, DType type, Maker make,
+                         BodyKind kind = BodyKind::plain) {
   stand_in(type, 0);  // throws for what is no element type
   const auto shared = std::make_shared<const Maker>(std::move(make));
   return build(name, tiling, type, [&](Engine& engine, const Dealer& dealer, const Shape& index) {
     Body body = [shared, type, block = tiling.block(index)](const Arrays&) {
       return checked_tile((*shared)(block), block.shape, type);
     };
-    return engine.submit({name, index, dealer.place(index), std::move(body), {}, care});
+    return engine.submit({name, index, dealer.place(index), std::move(body), {}, kind});
   });
 }
 
@@ -61,13 +62,13 @@ TiledArray from_tiles(const Shape& shape, const Shape& tile, DType type, std::ve
       return checked_tile(in[0], extents, type);
     };
     const Place place = engine.node_of("from_tiles", given).place;
-    return engine.submit({"from_tiles", index, place, std::move(check), {given}, Care::view});
+    return engine.submit({"from_tiles", index, place, std::move(check), {given}, BodyKind::view});
   });
 }
 
 TiledArray generate(const Shape& shape, DType type, Maker make, const Shape& tile) {
   if (!make) refuse<ValueError>("generate", "the function is empty");
-  return make_in_place("generate", Tiling("generate", shape, tile), type, std::move(make), Care::foreign);
+  return make_in_place("generate", Tiling("generate", shape, tile), type, std::move(make), BodyKind::user);
 }
 
 TiledArray zeros(const Shape& shape, DType type, const Shape& tile) { return tiles::full(shape, false, type, tile); }

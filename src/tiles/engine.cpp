@@ -50,8 +50,8 @@ bool Engine::end() {
   const std::lock_guard lock(mutex_);
   running = nullptr;
   drop_copies();
-  Agreement agreement = peers_->meet(*history_, Peers::leaving);
-  while (!agreement.same_purpose) agreement = peers_->meet(*history_, Peers::leaving);
+  Agreement agreement = peers_->agree(*history_, Peers::leaving);
+  while (!agreement.same_purpose) agreement = peers_->agree(*history_, Peers::leaving);
   if (agreement.same_tasks) workshop_->backlog.wait_until_at_most(0);
   workshop_->workers.stop();
   return agreement.same_tasks;
@@ -67,8 +67,8 @@ const Node& Engine::node_of(const char* operation, const Future& future) const {
   return *node;
 }
 
-void Engine::meet(const char* operation, const Digest& purpose) {
-  const Agreement agreement = peers_->meet(*history_, purpose);
+void Engine::agree(const char* operation, const Digest& purpose) {
+  const Agreement agreement = peers_->agree(*history_, purpose);
   if (agreement.same_tasks && agreement.same_purpose) return;
   const std::string cause = agreement.leaving_rank >= 0 ? cat("rank ", agreement.leaving_rank, " has ended its Runtime")
                             : agreement.same_tasks      ? "the ranks wait for different things"
@@ -78,7 +78,7 @@ void Engine::meet(const char* operation, const Digest& purpose) {
 
 Future Engine::new_future(const Task& task) {
   if (tasks_ % stretch == stretch - 1) {
-    meet("spawn", pacing);
+    agree("spawn", pacing);
     std::erase_if(copied_, [](const std::weak_ptr<Node>& node) { return node.expired(); });
     workshop_->backlog.wait_until_at_most(most_backlog);
   }
@@ -147,20 +147,20 @@ Future Engine::submit(Task task) {
 // The task itself gives nothing. It leaves its arrays for one more task each, on the same rank, to hand on.
 std::vector<Future> Engine::submit_many(Task task, int count, std::function<Arrays(const Arrays&)> body) {
   const auto made = std::make_shared<Arrays>();
-  task.body = [made, count, body = std::move(body), foreign = task.care == Care::foreign](const Arrays& in) {
+  task.body = [made, count, body = std::move(body), is_users = task.kind == BodyKind::user](const Arrays& in) {
     Arrays values = body(in);
     if (std::ssize(values) != count)
       throw ValueError(
           cat("its body gave ", values.size(), values.size() == 1 ? " array" : " arrays", ", not ", count));
     for (Array& value : values) {
       if (!value.has_value()) throw ValueError("its body gave an Array that holds nothing");
-      if (foreign) value = copy_on_default_device(value);
+      if (is_users) value = copy_on_default_device(value);
     }
     eval_together(values);
     *made = std::move(values);
     return weft::empty({0}, u8);
   };
-  Task pick{task.name, task.tile, task.place, {}, {}, Care::view, Turn::urgent};
+  Task pick{task.name, task.tile, task.place, {}, {}, BodyKind::view, Turn::urgent};
   pick.inputs = {submit(std::move(task))};
   std::vector<Future> futures;
   for (int i = 0; i < count; ++i) {
@@ -213,7 +213,7 @@ void Engine::collect(const char* operation, const std::vector<Future>& futures, 
   std::vector<std::shared_ptr<Visit>> visits;
   {
     const std::lock_guard lock(mutex_);
-    meet(operation, purpose);
+    agree(operation, purpose);
     for (const Future& future : futures) {
       visits.push_back(bring(Access::node(future), world_.rank));
       for (int step = 1; step < world_.ranks(); ++step)
@@ -233,10 +233,10 @@ void Engine::collect(const char* operation, const std::vector<Future>& futures, 
 
 void Engine::wait() {
   const std::lock_guard lock(mutex_);
-  meet("Runtime::wait", waiting);
+  agree("Runtime::wait", waiting);
   drop_copies();
   workshop_->backlog.wait_until_at_most(0);
-  meet("Runtime::wait", waiting);
+  agree("Runtime::wait", waiting);
   for (const Device& device : world_.devices) device.synchronize();
 }
 

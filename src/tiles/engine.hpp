@@ -80,7 +80,7 @@ class Engine {
   Future new_future(const Task& task);
   std::shared_ptr<Visit> bring(const std::shared_ptr<Node>& node, int rank);
   void drop_copies();
-  void meet(const char* operation, const Digest& purpose);
+  void agree(const char* operation, const Digest& purpose);
 
   World world_;
   std::uint64_t serial_;

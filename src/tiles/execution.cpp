@@ -61,8 +61,8 @@ void Execution::start(std::unique_ptr<Step> self) noexcept {
 
 Array Execution::input_on(Device device, std::size_t which) {
   const auto& [visit, axes] = operands_[which];
-  Array value = task_.care == Care::view ? visit->anywhere(device) : visit->on(device, workshop_.monitor);
-  if (which > 0 || !task_.updates) return rearranged(task_.care == Care::foreign ? value.read_only() : value, axes);
+  Array value = task_.kind == BodyKind::view ? visit->anywhere(device) : visit->on(device, workshop_.monitor);
+  if (which > 0 || !task_.updates) return rearranged(task_.kind == BodyKind::user ? value.read_only() : value, axes);
   if (writes_first) visit->drop();
   if (weft::detail::is_unshared(value) && value.writable()) return rearranged(value, axes);
   return rearranged(value, axes).copy().eval();
@@ -71,7 +71,7 @@ Array Execution::input_on(Device device, std::size_t which) {
 Array Execution::compute(Device device) {
   if (workshop_.cancellations != cancellations_) throw Error("it was cancelled");
   const DeviceScope scope(device);
-  const bool foreign = task_.care == Care::foreign;
+  const bool is_users = task_.kind == BodyKind::user;
   workshop_.store.make_room(device);
   Arrays values;
   values.reserve(operands_.size());
@@ -84,9 +84,9 @@ Array Execution::compute(Device device) {
                          most_sent_bytes, "; use smaller tiles"));
   }
   // Other code may hold what a user's body gave, and write to it later. The copy fuses with any pending work.
-  if (foreign && !(task_.updates && weft::detail::is_unshared(value))) value = copy_on_default_device(value);
+  if (is_users && !(task_.updates && weft::detail::is_unshared(value))) value = copy_on_default_device(value);
   value.eval();
-  if (foreign || workshop_.monitor.is_tracing()) device.synchronize();
+  if (is_users || workshop_.monitor.is_tracing()) device.synchronize();
   return value;
 }
 

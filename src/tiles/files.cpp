@@ -124,17 +124,17 @@ void save_to(const std::filesystem::path& path, const Tiles& tiles, const Name&.
     };
     const Place place = Access::node(tiles.at(index))->place;
     written[place.rank].push_back(
-        engine.submit({"save", index, place, std::move(write), {tiles.at(index)}, Care::view}));
+        engine.submit({"save", index, place, std::move(write), {tiles.at(index)}, BodyKind::view}));
   }
   std::vector<Future> flushed;
   for (auto& [rank, reports] : written) {
     Body flush = after_reports([draft_path, dataset...] { File(draft_path, dataset...).flush(); });
     flushed.push_back(
-        engine.submit({"save", {}, first_device_of(rank), std::move(flush), std::move(reports), Care::view}));
+        engine.submit({"save", {}, first_device_of(rank), std::move(flush), std::move(reports), BodyKind::view}));
   }
   // The task alone holds the draft, so that after a failure it is gone before any rank hears of that.
   Body commit = after_reports([draft = std::move(draft)] { draft->commit(); });
-  fetch_report("save", engine.submit({"save", {}, first_device_of(0), std::move(commit), flushed, Care::view}));
+  fetch_report("save", engine.submit({"save", {}, first_device_of(0), std::move(commit), flushed, BodyKind::view}));
 }
 
 }  // namespace
@@ -170,7 +170,7 @@ void Runtime::save_trace(const std::filesystem::path& path) const {
       return "";
     });
   };
-  fetch_report("Runtime::save_trace", engine.submit({"trace", {}, first_device_of(0), write, events, Care::view}));
+  fetch_report("Runtime::save_trace", engine.submit({"trace", {}, first_device_of(0), write, events, BodyKind::view}));
 }
 
 }  // namespace weft::tiles

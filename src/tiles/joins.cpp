@@ -36,7 +36,8 @@ TiledArray rerun(const Tiles& source, const Tiling& tiling) {
       const Slice part = slice(std::max<std::int64_t>(first - starts[i], 0), stop - starts[i]);
       const Future& run = source.futures[i];
       Body cut = [part](const Arrays& in) { return in[0].reshape({-1})(part); };
-      task.inputs.push_back(engine.submit({"cut", index, Access::node(run)->place, std::move(cut), {run}, Care::view}));
+      task.inputs.push_back(
+          engine.submit({"cut", index, Access::node(run)->place, std::move(cut), {run}, BodyKind::view}));
     }
     return engine.submit(std::move(task));
   });

@@ -24,7 +24,7 @@ struct Panel {
 
 Panel factor_panel(Engine& engine, Workspace& a, std::int64_t k) {
   const std::int64_t count = a.tiles().grid[0] - k, edge = a.tiles().tile[0];
-  Task task{"lu", Shape{k, k}, a.place({k, k}), {}, {}, Care::plain, Turn::urgent};
+  Task task{"lu", Shape{k, k}, a.place({k, k}), {}, {}, BodyKind::plain, Turn::urgent};
   for (std::int64_t i = 0; i < count; ++i) task.inputs.push_back(a.at(k + i, k));
   const auto factor = [edge](const Arrays& column) {
     const auto [permutation, l, u] = weft::lu(weft::concat(column));
@@ -42,7 +42,7 @@ Panel factor_panel(Engine& engine, Workspace& a, std::int64_t k) {
                                      a.place(index),
                                      [](const Arrays& in) { return in[0].copy(); },
                                      {parts[2 + i]},
-                                     Care::plain,
+                                     BodyKind::plain,
                                      Turn::urgent}));
     a.set(index, i == 0 ? parts[1] : panel.l.back());
   }
@@ -105,7 +105,7 @@ void follow(Engine& engine, const Panel& panel, Workspace& x, std::int64_t j, Wo
   std::vector<Future> inputs{panel.permutation, panel.l[0]};
   for (const auto& [place, tiles] : groups) {
     Body body = [edge, own = tiles](const Arrays& in) { return pivot_rows(in, own, edge); };
-    Task task{"lu: pivots", Shape{k, j}, place, std::move(body), {panel.permutation}, Care::plain, turn};
+    Task task{"lu: pivots", Shape{k, j}, place, std::move(body), {panel.permutation}, BodyKind::plain, turn};
     for (const std::int64_t i : tiles) {
       task.inputs.push_back(x.at(k + i, j));
       group_of[i] = inputs.size() - 2;
@@ -117,8 +117,8 @@ void follow(Engine& engine, const Panel& panel, Workspace& x, std::int64_t j, Wo
     Array rows = new_top(in[0], {in.begin() + 2, in.end()}, group_of, edge);
     return work == Work::swap ? rows : weft::solve_triangular(in[1], rows, {.unit_diagonal = true});
   };
-  x.set({k, j}, engine.submit(
-                    {"lu: solve", Shape{k, j}, x.place({k, j}), std::move(top), std::move(inputs), Care::plain, turn}));
+  x.set({k, j}, engine.submit({"lu: solve", Shape{k, j}, x.place({k, j}), std::move(top), std::move(inputs),
+                               BodyKind::plain, turn}));
   for (std::int64_t i = 1; i < count; ++i) {
     std::vector<Future> others{panel.permutation, old_top};
     if (work == Work::eliminate) others.insert(others.end(), {panel.l[i], x.at(k, j)});

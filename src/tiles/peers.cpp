@@ -88,7 +88,7 @@ std::shared_ptr<Result> Peers::receive(int rank) {
 
 // By dissemination: Hensgen, Finkel and Manber, "Two algorithms for barrier synchronization" (1988). The messages go
 // through StarPU, so that only its thread calls MPI.
-Agreement Peers::meet(Digest tasks, Digest purpose) {
+Agreement Peers::agree(Digest tasks, Digest purpose) {
   const int rank = world_.rank, ranks = world_.ranks();
   Vote vote{tasks.value, ~tasks.value, purpose.value, ~purpose.value};
   vote[leaver] = purpose.value == leaving.value ? rank + 1 : 0;

@@ -44,7 +44,7 @@ class Peers {
 
   /// Waits until every rank has called it, for whatever purpose, and gives all the same answer. If they have the same
   /// tasks, then all those will end, and it is safe to wait for any.
-  Agreement meet(Digest tasks, Digest purpose);
+  Agreement agree(Digest tasks, Digest purpose);
 
  private:
   class Dispatch;

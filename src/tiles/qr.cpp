@@ -103,7 +103,7 @@ class Reflector {
   std::int64_t skipped(std::int64_t i) const { return i == first_ ? offset_ : 0; }
 
   Task task(const char* name, Place place, Body body, std::vector<Future> inputs) const {
-    return {name, Shape{k_, k_}, place, std::move(body), std::move(inputs), Care::plain, Turn::in_order};
+    return {name, Shape{k_, k_}, place, std::move(body), std::move(inputs), BodyKind::plain, Turn::in_order};
   }
 
   Branch factor(Place place, std::vector<Future> stacked, std::int64_t from, std::int64_t rows) const {

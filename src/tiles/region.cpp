@@ -92,7 +92,7 @@ Region::Region(Engine& engine, const Tiles& source, const Selection& selection, 
       piece.source.clear();
     } else if (there != reader.place) {
       Body cut = [slices = std::exchange(piece.source, {})](const Arrays& in) { return sliced(in[0], slices); };
-      tile = engine.submit({"cut", index, there, std::move(cut), {tile}, Care::view, Turn::urgent});
+      tile = engine.submit({"cut", index, there, std::move(cut), {tile}, BodyKind::view, Turn::urgent});
     }
     reader.inputs.push_back(std::move(tile));
     pieces_.push_back(std::move(piece));

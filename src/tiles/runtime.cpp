@@ -22,7 +22,7 @@ Task users_task(const char* operation, std::string name, bool has_body, std::vec
   if (!has_body) detail::refuse<ValueError>(operation, "the body of \"", name, "\" is empty");
   const std::shared_ptr<const detail::Places> places = detail::places_in_scope(operation, engine);
   const int rank = home && places->devices[*home] != 0 ? *home : engine.choose_rank(places->ranks, inputs);
-  return {std::move(name), std::nullopt, {rank, places->devices[rank]}, {}, std::move(inputs), detail::Care::foreign};
+  return {std::move(name), std::nullopt, {rank, places->devices[rank]}, {}, std::move(inputs), detail::BodyKind::user};
 }
 
 }  // namespace

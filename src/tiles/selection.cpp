@@ -116,7 +116,7 @@ TiledArray stencil(std::function<Array(const Array&)> f, const TiledArray& x, co
       const std::int64_t first = block.start[axis] - halo[axis], stop = first + block.shape[axis] + 2 * halo[axis];
       selection.push_back(padded_runs(first, stop, source.shape[axis], options.boundary));
     }
-    Task task{"stencil", index, dealer.place_beside(source.at(index), index), {}, {}, Care::foreign};
+    Task task{"stencil", index, dealer.place_beside(source.at(index), index), {}, {}, BodyKind::user};
     task.body = [=, region = Region(engine, source, selection, task, options.fill)](const Arrays& in) {
       return checked_tile((*shared)(region.read(in).read_only()), block.shape, type);
     };

@@ -28,9 +28,9 @@ struct Place {
 };
 
 /// How far a body is trusted.
-enum class Care : std::uint8_t {
+enum class BodyKind : std::uint8_t {
   /// A user's. Its inputs are read-only, its result is copied, and the device is waited for.
-  foreign,
+  user,
   /// Weft's own, whose work may still be in the device's queue when it ends.
   plain,
   /// Gives a view of its input, which stays on whichever device it is.
@@ -54,7 +54,7 @@ struct Task {
   Place place;
   Body body;
   std::vector<Future> inputs = {};
-  Care care = Care::plain;
+  BodyKind kind = BodyKind::plain;
   Turn turn = Turn::with_inputs;
   /// Its body may write to its first input, which is a copy unless nothing else can see the value.
   bool updates = false;

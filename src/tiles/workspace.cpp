@@ -16,8 +16,9 @@ Workspace::Workspace(const char* operation, const TiledArray& start)
 
 void Workspace::replace(const char* step, const Shape& index, std::vector<Future> others, Body body) {
   others.insert(others.begin(), std::move(future(index)));
-  set(index, Engine::current(operation_)
-                 .submit({step, index, place(index), std::move(body), std::move(others), Care::plain, Turn::urgent}));
+  set(index,
+      Engine::current(operation_)
+          .submit({step, index, place(index), std::move(body), std::move(others), BodyKind::plain, Turn::urgent}));
 }
 
 void Workspace::update(const char* step, const Shape& index, std::vector<Future> others,
@@ -28,7 +29,7 @@ void Workspace::update(const char* step, const Shape& index, std::vector<Future>
     return in[0];
   };
   set(index, Engine::current(operation_)
-                 .submit({step, index, place(index), std::move(body), std::move(others), Care::plain, turn, true}));
+                 .submit({step, index, place(index), std::move(body), std::move(others), BodyKind::plain, turn, true}));
 }
 
 void Workspace::clear(const Shape& index) {

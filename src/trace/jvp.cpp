@@ -23,7 +23,7 @@ std::optional<DType> floating_type(Tracer& tracer, const Values& values) {
 Value with_type(Tracer& tracer, const Value& value, DType for_weak) {
   const Term term = tracer.read(value);
   if (term.state == Term::State::typed) return tracer.wrap(term);
-  return tracer.wrap(tracer.as(term, meet_weak(for_weak, tracer.operand_type(term).kind, i32), false));
+  return tracer.wrap(tracer.as(term, promote_with_weak(for_weak, tracer.operand_type(term).kind, i32), false));
 }
 
 }  // namespace

@@ -10,7 +10,7 @@
 namespace weft::trace {
 namespace {
 
-DType meet(std::span<const OperandType> operands, DType integer) {
+DType promote(std::span<const OperandType> operands, DType integer) {
   std::optional<DType> strong;
   Kind weak = Kind::truth;
   for (const OperandType& operand : operands) {
@@ -20,7 +20,7 @@ DType meet(std::span<const OperandType> operands, DType integer) {
       strong = strong && *strong != *operand.type ? result_type(*strong, *operand.type) : *operand.type;
     }
   }
-  return strong ? meet_weak(*strong, weak, integer) : default_type(weak, integer);
+  return strong ? promote_with_weak(*strong, weak, integer) : default_type(weak, integer);
 }
 
 /// The types in which two integers compare exactly.
@@ -62,7 +62,7 @@ DType literal_type(const Scalar& literal) {
 
 Signature signature(const Primitive& primitive, std::span<const OperandType> operands, DType integer) {
   const Rule& rule = primitive.rule;
-  DType common = meet(operands.subspan(rule.conditions), integer);
+  DType common = promote(operands.subspan(rule.conditions), integer);
   if (kind_of(common) > rule.highest || (common == boolean && rule.refuses_booleans)) {
     std::string types;
     for (const OperandType& each : operands) {

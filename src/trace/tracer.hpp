@@ -102,8 +102,8 @@ class Tracer {
   /// A type that no floating operand has chosen, with the precision of the kernel's literals.
   DType by_default(DType type) const { return is_inexact(type) ? result_type(type, context_.literals) : type; }
   /// The type in which a value of `type` and a weak number meet.
-  DType meet(DType type, Kind weak) const {
-    return is_inexact(type) ? meet_weak(type, weak, i32) : by_default(meet_weak(type, weak, i32));
+  DType promote(DType type, Kind weak) const {
+    return is_inexact(type) ? promote_with_weak(type, weak, i32) : by_default(promote_with_weak(type, weak, i32));
   }
   trace::OperandType operand_type(const Term& term) const;
 

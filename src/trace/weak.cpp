@@ -161,7 +161,7 @@ void WeakValues::set_type(Id variable, DType type) {
 void WeakValues::write(Id variable, const Term& term) {
   Variable& state = variables_.at(variable);
   if (term.state == State::typed) {
-    set_type(variable, tracer_.meet(tracer_.type_of(term), kind_of(state.type)));
+    set_type(variable, tracer_.promote(tracer_.type_of(term), kind_of(state.type)));
     state.typed = true;
     tracer_.add({Op::write, state.type, {variable, convert_typed(tracer_, term.id, state.type)}});
     return;
@@ -189,14 +189,14 @@ void WeakValues::infer_types() {
         const std::optional<DType> type = strong_type(node.operands[k]);
         if (!type || k < node.primitive->rule.conditions) continue;
         const DType given = node.primitive->rule.gives == Rule::Gives::real_part ? real_type(*type) : *type;
-        strong[i] = tracer_.meet(result_type(strong[i].value_or(given), given), kind_of(node.type));
+        strong[i] = tracer_.promote(result_type(strong[i].value_or(given), given), kind_of(node.type));
       }
     }
     for (auto& [variable, state] : variables_) {
       for (const Term& term : state.terms) {
         const std::optional<DType> type = strong_type(term);
         if (state.typed || !type) continue;
-        set_type(variable, tracer_.meet(*type, kind_of(state.type)));
+        set_type(variable, tracer_.promote(*type, kind_of(state.type)));
         state.typed = changed = true;
       }
     }

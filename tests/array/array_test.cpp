@@ -134,7 +134,7 @@ TEST_P(Fusion, AnExpressionIsOneLaunchAndAllocatesOnlyItsResult) {
   EXPECT_THAT(cost_of([&] { (a * b + 1) * a; }), Pair(0, 0));
   EXPECT_THAT(cost_of([&] { where(a > b.T(), a * b + 0.5, a(0)).astype(i32).eval(); }), Pair(1, bytes));
   EXPECT_THAT(cost_of([&] { (b * (2 * a(0) + 1)).eval(); }), Pair(1, bytes));
-  // What is dear and broadcast is computed once, and not for every row.
+  // What is expensive and broadcast is computed once, and not for every row.
   EXPECT_THAT(cost_of([&] { (b + exp(a(0))).eval(); }), Pair(2, bytes + bytes / 64));
   EXPECT_THAT(cost_of([&] { ((a + b).T()(slice(0, 16)) * 2).eval(); }), Pair(1, bytes / 4));
   EXPECT_THAT(cost_of([&] { a += a * b; }), Pair(1, 0));

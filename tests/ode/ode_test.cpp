@@ -230,6 +230,17 @@ TEST_F(Ode, BatchesReportProgressAndCanBeCancelled) {
   EXPECT_THAT(of(part.u(slice(119, 121))), Near({std::exp(-119.0 / 199), nan}, 1e-4));
 }
 
+TEST_F(Ode, AnInterruptEndsASolveAndLeavesAShortOneWhole) {
+  const Problem problem{decay, asarray<double>({1}, cpu()), linspace(0, 1, 200, f64, cpu()).reshape({200, 1}), 0, 1};
+  int calls = 0;
+  solve(problem, Method::tsit5, {.check_interrupt = [&] { ++calls; }});
+  EXPECT_EQ(calls, 1);
+  const Options ending{.check_interrupt = [] { throw std::domain_error("stop"); }};
+  EXPECT_THROW(solve(problem, Method::tsit5, ending), std::domain_error);
+  EXPECT_THROW(integrate({[](const Array& u, const Array&) { return -u; }, problem.u0, 0, 1}, Method::tsit5, ending),
+               std::domain_error);
+}
+
 TEST_F(Ode, ALaneThatTakesManyTrajectoriesKeepsNothingOfTheLast) {
   const DeviceScope scope(cpu());
   const std::int64_t count = 1000 * std::int64_t{cpu_threads()} + 37;

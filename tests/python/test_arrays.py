@@ -145,3 +145,8 @@ def test_pickles_and_copies_keep_type_and_device(device):
         assert (other.tolist(), other.dtype, other.device) == ([0, 2, 4], xp.bfloat16, device)
         other[0] = 1
     assert x[0] == 0
+
+
+@pytest.mark.parametrize("k", [2**70, -(2**70)])
+def test_a_diagonal_far_outside_a_matrix_is_empty(k):
+    assert xp.eye(2, k=k).tolist() == [[0, 0], [0, 0]]

@@ -2,7 +2,10 @@
 // A size that is not positive throws ValueError.
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <initializer_list>
+#include <utility>
 #include <vector>
 #include <weft/nn/activations.hpp>
 #include <weft/nn/layer.hpp>
@@ -48,5 +51,19 @@ Layer activation(Activation function);
 
 /// The layers one after another. Their names are prefixed "0.", "1.", ...
 Layer chain(std::vector<Layer> layers);
+
+namespace detail {
+struct LayerOrFunction {
+  LayerOrFunction(Layer given) : layer(std::move(given)) {}
+  LayerOrFunction(Array (*function)(const Array&)) : layer(activation(function)) {}
+  template <std::convertible_to<Activation> F>
+  LayerOrFunction(F function) : layer(activation(std::move(function))) {}
+
+  Layer layer;
+};
+}  // namespace detail
+
+/// In braces a function of one array may stand for its `activation`, as in `chain({dense(2, 8), relu, dense(8, 1)})`.
+Layer chain(std::initializer_list<detail::LayerOrFunction> layers);
 
 }  // namespace weft::nn

@@ -101,7 +101,8 @@ class Launcher {
       // The first batch's time may be mostly the compiler's.
       const auto run_and_adapt = [&](std::size_t which, std::int64_t first, std::int64_t count) {
         const double seconds = run_batch(devices[which], first, count);
-        if (job_.batch == 0 && !is_first) batches[which] = next_batch(devices[which], count, seconds);
+        if (job_.batch == 0)
+          batches[which] = std::max(next_batch(devices[which], count, seconds), is_first ? count : 1);
       };
       // What is left is shared out by the devices' speeds, as far as they are known.
       const double share = std::min(1.0, static_cast<double>(rows_.count - done) /
@@ -118,6 +119,7 @@ class Launcher {
         }
       }
       for (std::future<void>& other : others) other.get();
+      if (job_.check_interrupt) job_.check_interrupt();
       if (reports_ && !job_.progress(done, rows_.count)) break;
     }
     return done;
@@ -224,13 +226,13 @@ class Launcher {
   }
 
   bool is_paced(const Device& device) const {
-    return reports_ || job_.devices.size() > 1 || device.capabilities().has_watchdog;
+    return reports_ || job_.check_interrupt || job_.devices.size() > 1 || device.capabilities().has_watchdog;
   }
 
   /// A watchdog ends a kernel after about two seconds.
   std::int64_t next_batch(const Device& device, std::int64_t count, double seconds) const {
     if (!is_paced(device)) return largest_batch(device);
-    const double growth = std::min(0.25 / seconds, 8.0);
+    const double growth = std::min(0.25 / seconds, is_cpu(device.spec()) ? 256.0 : 8.0);
     return std::min(std::max(static_cast<std::int64_t>(static_cast<double>(count) * growth), wave(device)),
                     largest_batch(device));
   }

@@ -259,6 +259,7 @@ Request::Request(const Problem& problem, const Tableau& tableau, const Options& 
   job.home = options.results_on.value_or(problem.u0.device());
   job.batch = options.batch;
   job.progress = options.progress;
+  job.check_interrupt = options.check_interrupt;
   job.words.reserve(32);
   record_functions(problem, options, noise, job);
   job.max_steps = std::min(job.max_steps, most_steps);

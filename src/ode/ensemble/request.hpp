@@ -26,6 +26,7 @@ struct Job {
   std::optional<Device> home = {};
   std::int64_t batch = 0;
   std::function<bool(std::int64_t done, std::int64_t total)> progress = {};
+  std::function<void()> check_interrupt = {};
   /// As in Times.
   bool has_low_parts = false, is_shuffled = false;
 };

@@ -1,5 +1,5 @@
 // The derivatives of a solve are those of its legs, each of which is taken again as array code.
-#include "ode/integrate/course.hpp"
+#include "ode/integrate/run.hpp"
 #include "ode/refuse.hpp"
 
 namespace weft::ode::large {
@@ -101,6 +101,7 @@ class Adjoint {
       for (std::size_t leg = first; leg + 1 < end; ++leg)
         states.push_back(replay_(leg, replaced(inputs_, {0}, {states.back()}))[state].eval());
       for (std::size_t leg = end; leg-- > first; states.pop_back()) {
+        if (request_.check_interrupt) request_.check_interrupt();
         is_plain(leg) ? pull_plain(leg, states.back()) : pull_any(leg, states.back());
       }
     }
@@ -192,6 +193,7 @@ Arrays push(const Request& request, const Path& path, const Arrays& inputs, cons
     out.push_back(zeros(like[i].shape, like[i].type, like[i].device));
   for (std::size_t index = 0; index < path.legs.size(); ++index) {
     const Leg& leg = path.legs[index];
+    if (request.check_interrupt) request.check_interrupt();
     const auto [values, slopes] = jvp([&](const Arrays& x) { return replay(index, x); }, at, along);
     at[0] = values[state].eval();
     along[0] = slopes[state].eval();

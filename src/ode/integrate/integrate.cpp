@@ -1,7 +1,7 @@
 // `integrate`, and what transformations make of it.
 #include <mutex>
 
-#include "ode/integrate/course.hpp"
+#include "ode/integrate/run.hpp"
 
 namespace weft::ode {
 namespace {
@@ -130,7 +130,8 @@ Solution integrate(const System& system, Method method, const Options& options) 
                   .stops = as_travelled(options.tstops, direction),
                   .recorded_events = options.record_events,
                   .progress = options.progress,
-                  .results_on = options.results_on.value_or(system.u0.device())};
+                  .results_on = options.results_on.value_or(system.u0.device()),
+                  .check_interrupt = options.check_interrupt};
   const Device device = request.results_on;
   const std::vector<std::int32_t> order = order_of(request.saves);
   std::ranges::sort(request.saves);

@@ -43,7 +43,7 @@ class Pass {
     blocks_.transpose_in(q, count, code_.key_features, *code_.scale, queries_);
     blocks_.transpose_in(output, count, code_.value_features, 1, cotangents_);
     if (share_ != Share::keys) blocks_.clear(sums_, features, columns);
-    blocks_.meet();
+    blocks_.barrier();
     loop(begin, end, blocking_.keys, [&](const Value& key) {
       const Value keys = minimum(end - key, blocking_.keys);
       blocks_.multiply(blocks_.stage(code_[code_.v].from(key, 0), keys, code_.value_features), cotangents_, keys,
@@ -65,11 +65,11 @@ class Pass {
         blocks_.multiply_along_features(slopes_, q, keys, code_.key_features, count,
                                         adding_to(code_[slots_.k].from(key, 0)));
       }
-      blocks_.meet();
+      blocks_.barrier();
     });
     if (share_ == Share::keys) return;
     blocks_.transpose_out(sums_, count, code_.key_features, code_[slots_.q].from(first, 0));
-    blocks_.meet();
+    blocks_.barrier();
   }
 
   /// Turns the scores into weights, and the weights' cotangents into those of the products before their scaling.
@@ -84,7 +84,7 @@ class Pass {
         slopes_.store(row, column, where(weight == 0, 0, weight * ((slopes_.load(row, column) - dot) * *code_.scale)));
       });
     });
-    blocks_.meet();
+    blocks_.barrier();
   }
 
   const AttentionCode& code_;

@@ -58,7 +58,7 @@ void Blocks::transpose_in(const Matrix& from, const Value& count, std::int64_t f
   const Value rows = trace::constant(features, code_.index);
   if_(count < columns_for(count), [&] {
     clear(to, rows, columns_for(count));
-    meet();
+    barrier();
   });
   team.read(from.T(), rows, count,
             [&](const Value& row, const Value& column, const Value& place, const Value& element, const Value& present) {
@@ -77,9 +77,9 @@ void Blocks::transpose_out(const Matrix& from, const Value& count, std::int64_t 
 
 Matrix Blocks::stage(const Matrix& from, const Value& count, std::int64_t features) const {
   if (!stage_) return from;
-  meet();
+  barrier();
   team.copy(from, *stage_, count, trace::constant(features, code_.index));
-  meet();
+  barrier();
   return *stage_;
 }
 
@@ -153,14 +153,14 @@ Matrix Blocks::score(const Matrix& scaled_queries, const Value& query, const Val
   multiply(
       keys, scaled_queries, count, columns, trace::constant(code_.key_features, code_.index),
       [&](const Value& row, const Value& column, const Value& sum, const Value&) { scores.store(row, column, sum); });
-  meet();
+  barrier();
   if_(code_.may_mask(query, key + count), [&] {
     for_each_column(columns, [&](const Value& column) {
       for_each_row(count, [&](const Value& row) {
         scores.store(row, column, code_.masked(scores.load(row, column), query + column, key + row));
       });
     });
-    meet();
+    barrier();
   });
   return keys;
 }

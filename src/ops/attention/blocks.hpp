@@ -32,7 +32,7 @@ class Blocks {
 
   /// In local memory, with a column for each query of a block.
   Matrix local(std::int64_t rows) const;
-  void meet() const { team.meet(); }
+  void barrier() const { team.barrier(); }
 
   /// The columns that cover `count` queries in whole tiles.
   Value columns_for(const Value& count) const;

@@ -31,7 +31,7 @@ class QueryBlock {
       largest_.store(blocks_.layer, column, code_.minus_infinity());
       totals_.store(blocks_.layer, column, 0);
     });
-    blocks_.meet();
+    blocks_.barrier();
     const Value end = code_.keys_seen(first_ + count_);
     loop(0, end, blocking_.keys, [&](const Value& key) {
       const Value keys = minimum(end - key, blocking_.keys);
@@ -43,7 +43,7 @@ class QueryBlock {
                          sums_.store(row, column,
                                      multiply_add(code_.target, sums_.load(row, column), decays_.load(0, column), sum));
                        });
-      blocks_.meet();
+      blocks_.barrier();
     });
     normalise();
     blocks_.transpose_out(sums_, count_, code_.value_features, out.from(first_, 0));
@@ -63,7 +63,7 @@ class QueryBlock {
         for (std::size_t i = 0; i < count; ++i)
           largest[i] = AttentionCode::larger(scores_.load(row, column(i)), largest[i]);
       });
-      blocks_.meet();
+      blocks_.barrier();
       for (std::size_t i = 0; i < count; ++i) {
         origins.push_back(AttentionCode::origin(largest[i]));
         totals.push_back(trace::constant(0, code_.type));
@@ -82,7 +82,7 @@ class QueryBlock {
         decays_.store(0, column(i), decay, layer == 0);
       }
     });
-    blocks_.meet();
+    blocks_.barrier();
   }
 
   void normalise() const {
@@ -97,7 +97,7 @@ class QueryBlock {
         sums_.store(row, column, where(total == 0, 0, sums_.load(row, column) * factor));
       });
     });
-    blocks_.meet();
+    blocks_.barrier();
   }
 
   const AttentionCode& code_;
@@ -125,7 +125,7 @@ class QueryRow {
     for_each_feature(code_.key_features,
                      [&](const Value& i) { scaled_.store(0, i, q.load(query_, i) * *code_.scale); });
     for_each_feature(code_.value_features, [&](const Value& i) { sums_.store(0, i, 0); });
-    team_.meet();
+    team_.barrier();
     Value largest = code_.minus_infinity(), total = trace::constant(0, code_.type);
     const Value end = code_.keys_seen(query_ + 1);
     loop(0, end, block_keys, [&](const Value& key) {
@@ -147,7 +147,7 @@ class QueryRow {
       });
       total = total * decay + team_.sum({part})[0];
       add_values(key, keys, decay);
-      team_.meet();
+      team_.barrier();
     });
     const Value factor = AttentionCode::reciprocal_of(total);
     for_each_feature(code_.value_features,
@@ -185,7 +185,7 @@ class QueryRow {
     } else {
       team_.share(0, keys, [&](const Value& row) { scores_.store(0, row, dot(row)); });
     }
-    team_.meet();
+    team_.barrier();
   }
 
   /// With no mask on those that are whole.

@@ -179,7 +179,7 @@ void scatter_back(const Array& values, const Array& places, const Array& result,
     const Team team(launch.target(), lanes, index);
     const Value image = group_id(0, index) * *pixels, first = group_id(0, index) * *count;
     team.share(0, *pixels, [&](const Value& i) { (*to).store(image + i, 0); });
-    team.meet();
+    team.barrier();
     team.once([&] {
       loop(first, first + *count, 1, [&](const Value& i) {
         const Value place = (*chosen).load(i).astype(index);

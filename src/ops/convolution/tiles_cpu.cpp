@@ -67,7 +67,7 @@ class Panels {
     if_(block.width < columns, [&] {
       block.team.share(0, trace::constant(blocking_.depth * columns, index),
                        [&](const Value& i) { block.packed.memory.store(i, 0); });
-      block.team.meet();
+      block.team.barrier();
     });
     Value k = block.in.begin;
     while_([&] { return k < block.in.end; },
@@ -108,7 +108,7 @@ class Panels {
                       [&](const Value& term, const Value& column, const Value& lane, const Value& element,
                           const Value&) { to.store(term, column + lane, element); });
     });
-    block.team.meet();
+    block.team.barrier();
     const Matrix next = block.in.weights.from(block.left, weights_.at(k + depth).offsets[0]);
     Value strip = trace::constant(0, code_.index);
     loop(0, block.height, blocking_.rows, [&](const Value& row) {
@@ -116,7 +116,7 @@ class Panels {
       strip += 1;
       tile(block, row, depth.astype(code_.address), k == block.in.begin);
     });
-    block.team.meet();
+    block.team.barrier();
   }
 
   /// Each of the first strips asks for some channels of the next stretch.

@@ -123,7 +123,7 @@ class Squares {
   void clear(const Block& block, const Matrix& from, std::int64_t count) const {
     loop(0, trace::constant(count, code_.address), tile_.lanes,
          [&](const Value& i) { from.store(0, i + block.team.lane(), 0); });
-    block.team.meet();
+    block.team.barrier();
   }
 
   void pack(const Block& block, const Matrix& from, const Value& rows, const Value& columns, const Matrix& to) const {
@@ -153,7 +153,7 @@ class Squares {
                           f32};
         pack(block, line, columns, depth, block.pixels.from(row * pitch, 0));
       });
-      block.team.meet();
+      block.team.barrier();
       loop(0, at.run, 1, [&](const Value& square) {
         const Matrix patch = block.pixels.from(2 * square, 0), to = block.patches.from(first - block.top + square, 0);
         const Value last = minimum(columns - 1 - 2 * square, 3);
@@ -168,14 +168,14 @@ class Squares {
                             each);
         });
       });
-      block.team.meet();
+      block.team.barrier();
     });
   }
 
   void transform_weights(const Block& block, const Matrix& given, const Value& width, const Value& depth) const {
     const std::int64_t columns = tile_.columns();
     pack(block, given.T(), depth * taps, width, block.packed);
-    block.team.meet();
+    block.team.barrier();
     loop(0, depth, 1, [&](const Value& input) {
       loop(0, trace::constant(columns, code_.address), tile_.lanes, [&](const Value& first) {
         const Value column = first + block.team.lane();
@@ -187,7 +187,7 @@ class Squares {
           block.weights.memory.store(block.weights.position(input, column) + point++ * weight_rows * columns, each);
       });
     });
-    block.team.meet();
+    block.team.barrier();
   }
 
   /// Meanwhile it asks for the `next` weights.
@@ -211,7 +211,7 @@ class Squares {
                   sums.from(point * point_pitch() + row, 0));
       });
     });
-    block.team.meet();
+    block.team.barrier();
   }
 
   void finish(const Block& block, const Matrix& sums, const Value& channel, const Value& width) const {
@@ -227,13 +227,13 @@ class Squares {
           for (std::size_t i = 0; i < 4; ++i) block.pixels.store(2 * square + (i / 2 * pitch + i % 2), column, y[i]);
         });
       });
-      block.team.meet();
+      block.team.barrier();
       loop(0, minimum(*image_[0] - at.offsets[2], 2), 1, [&](const Value& row) {
         store_transposed(code_, block.team, block.pixels.from(row * pitch, 0),
                          block.in.out.from(channel, at.offsets[1] + row * *row_strides_[1]), width,
                          minimum(2 * at.run, *image_[1] - at.offsets[3]));
       });
-      block.team.meet();
+      block.team.barrier();
     });
   }
 

@@ -137,8 +137,8 @@ Value expand_primitive(const void* primitive, const Values& operands, DType /*ty
 }
 
 Formula formula_of(const trace::Primitive& primitive) {
-  const bool dear = primitive.rule.lowest == Kind::real || &primitive == &primitives::pow;
-  return {expand_primitive, &primitive, dear ? Formula::Cost::large : Formula::Cost::small};
+  const bool expensive = primitive.rule.lowest == Kind::real || &primitive == &primitives::pow;
+  return {expand_primitive, &primitive, expensive ? Formula::Cost::large : Formula::Cost::small};
 }
 
 Array apply(const trace::Primitive& primitive, std::initializer_list<Given> list) {
@@ -157,7 +157,7 @@ Array apply(const trace::Primitive& primitive, std::initializer_list<Given> list
   }
   const std::span<const Input> inputs(held.data(), given.size());
   Shape shape;
-  runtime::DeviceState& device = ops::meet_inputs(primitive.name, inputs, shape);
+  runtime::DeviceState& device = ops::broadcast_inputs(primitive.name, inputs, shape);
   return ops::elementwise(primitive.name, formula_of(primitive), inputs, shape, signature.result, device);
 }
 
@@ -183,7 +183,7 @@ Array power(const Array& x, const Scalar& exponent) {
 
 }  // namespace
 
-runtime::DeviceState& ops::meet_inputs(std::string_view name, std::span<const Input> inputs, Shape& shape) {
+runtime::DeviceState& ops::broadcast_inputs(std::string_view name, std::span<const Input> inputs, Shape& shape) {
   runtime::DeviceState* device = nullptr;
   for (const Input& input : inputs) {
     if (input.array == nullptr) continue;

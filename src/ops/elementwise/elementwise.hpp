@@ -35,6 +35,6 @@ void add_operands(graph::Call& call, std::span<const array::Input> operands);
 SmallVector<array::Input, 4> operands_of(const graph::Attributes& attributes, const array::Arrays& inputs);
 
 /// The device of the arrays among `inputs`, of which there is one at least, and the shape that they broadcast to.
-runtime::DeviceState& meet_inputs(std::string_view name, std::span<const array::Input> inputs, Shape& shape);
+runtime::DeviceState& broadcast_inputs(std::string_view name, std::span<const array::Input> inputs, Shape& shape);
 
 }  // namespace weft::ops

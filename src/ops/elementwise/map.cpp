@@ -57,11 +57,12 @@ std::shared_ptr<const Recorded> record(const std::string& name, const std::vecto
   return known->get(ir::identity(kernel), [&] {
     const auto made = std::make_shared<Recorded>();
     made->kernel = std::move(kernel);
-    const bool dear = made->function().size() > 32 || ir::any_inst(made->kernel, [](const ir::Inst& inst) {
-                        return ir::class_of(inst.op) == ir::OpClass::math || inst.op == ir::Op::loop;
-                      });
+    const bool expensive = made->function().size() > 32 || ir::any_inst(made->kernel, [](const ir::Inst& inst) {
+                             return ir::class_of(inst.op) == ir::OpClass::math || inst.op == ir::Op::loop;
+                           });
     const array::Definition* const context = made.get();
-    made->formula = {call_recorded, context, dear ? array::Formula::Cost::large : array::Formula::Cost::small, true};
+    made->formula = {call_recorded, context, expensive ? array::Formula::Cost::large : array::Formula::Cost::small,
+                     true};
     made->reducer = {.name = "reduce", .combine = combine_recorded, .user = made->formula};
     return made;
   });
@@ -84,12 +85,12 @@ Array detail::map(const std::function<Value(const Values&)>& f, const std::vecto
   std::vector<Input> inputs;
   std::vector<DType> types;
   for (const MapOperand& operand : operands) {
-    types.push_back(operand.number ? meet_weak(*common, kind_of(*operand.number), i32) : operand.array.dtype());
+    types.push_back(operand.number ? promote_with_weak(*common, kind_of(*operand.number), i32) : operand.array.dtype());
     if (operand.number) check_fits("map", *operand.number, types.back());
     inputs.push_back(operand.number ? Input::of(*operand.number, types.back()) : Input::of(operand.array));
   }
   Shape shape;
-  runtime::DeviceState& device = ops::meet_inputs("map", inputs, shape);
+  runtime::DeviceState& device = ops::broadcast_inputs("map", inputs, shape);
   const std::shared_ptr<const Recorded> recorded = record("map", types, f);
   return ops::elementwise("map", recorded->formula, inputs, shape, recorded->function().results[0], device);
 }

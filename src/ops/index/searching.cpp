@@ -118,7 +118,7 @@ Array searchsorted(const Array& sorted, const Array& values, Side side, const Ar
 }
 
 Array searchsorted(const Array& sorted, Scalar value, Side side, const Array& sorter, DType type) {
-  DType common = meet_weak(view_of(sorted, "searchsorted").type, kind_of(value), i64);
+  DType common = promote_with_weak(view_of(sorted, "searchsorted").type, kind_of(value), i64);
   if (is_integer(common) && !fits(value, common)) common = fits(value, i64) ? i64 : u64;
   if (is_integer(sorted.dtype()) && common == f32 && trace::changes_side_as_f32(value.detail_parts().real))
     common = f64;

@@ -19,20 +19,20 @@ void factor_block(const Matrices& a, std::int64_t first) {
     const bool stages = team.size() > 1;
     const Matrix l = stages ? Matrix::local(block_width, block_width + 1, given.type, launch.index).T() : given;
     if (stages) team.copy(given, l, *n, *n);
-    team.meet();
+    team.barrier();
     loop(0, *n, 1, [&](const Value& j) {
       team.share(j, *n, [&](const Value& i) {
         Value rest = l.load(i, j);
         loop(0, j, 1, [&](const Value& k) { rest -= l.load(i, k) * conj(l.load(j, k)); });
         l.store(i, j, rest);
       });
-      team.meet();
+      team.barrier();
       const Value pivot = real(l.load(j, j)), root = where(pivot > 0, sqrt(pivot), not_a_number(pivot.dtype()));
       if_(!(pivot > 0), [&] { team.once([&] { check.fail(work, *origin + j); }); });
-      team.meet();
+      team.barrier();
       team.share(0, j, [&](const Value& i) { l.store(i, j, 0); });
       team.share(j, *n, [&](const Value& i) { l.store(i, j, where(i == j, root, divided(l.load(i, j), root))); });
-      team.meet();
+      team.barrier();
     });
     if (stages) team.copy(l, given, *n, *n);
   });

@@ -175,7 +175,7 @@ class Sweeps {
                });
                sweep += 1;
                team.once([&] { due.store(0, sweep & 1, sweep, goes_on); });
-               team.meet();
+               team.barrier();
              });
     });
   }

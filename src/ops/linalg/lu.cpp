@@ -44,11 +44,11 @@ void eliminate(const Team& team, const Matrix& a, const Value& m, const Value& n
     const Value chosen = team.fold(best, &better)[1].astype(j.dtype());
     team.once([&] { note_swap(j, chosen); });
     if_(chosen != j, [&] { team.share(0, n, [&](const Value& column) { swap_elements(a, j, chosen, column); }); });
-    team.meet();
+    team.barrier();
     const Value pivot = a.load(j, j), divisor = where(pivot == 0, 1, pivot);  // only zeros lie under a pivot of 0
     team.share(j + 1, m, [&](const Value& i) { a.store(i, j, a.load(i, j) / divisor); });
     team.share(j + 1, n, [&](const Value& column) { update(j, column, j); });
-    team.meet();
+    team.barrier();
   });
 }
 
@@ -94,7 +94,7 @@ class Elimination {
       const bool stages = team.size() > 1;
       const Matrix &given = work.operands[0], &near = work.operands[stages ? 1 : 0];
       if (stages) team.copy(given, near, *m, *n);
-      team.meet();
+      team.barrier();
       eliminate(team, near, *m, *n, [&](const Value& row, const Value& pivot) {
         work.operands[2].store(0, row, *first + pivot);
         swap_elements(work.operands[3].T(), row, pivot, 0);

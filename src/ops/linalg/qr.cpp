@@ -23,8 +23,8 @@ struct Panel {
   void factor() const {
     loop(0, n, 1, [&](const Value& j) {
       const Value tau = make_reflector(j);
-      loop(0, n, at_once, [&](const Value& left) { meet_columns(j, tau, left); });
-      team.meet();
+      loop(0, n, at_once, [&](const Value& left) { reflect_columns(j, tau, left); });
+      team.barrier();
     });
   }
 
@@ -48,12 +48,12 @@ struct Panel {
     });
     team.share(top + 1, m, [&](const Value& i) { v.store(i, j, times(v.load(i, j), length.scale) / divisor); });
     team.once([&] { s.store(j, j, reciprocal(tau)); });
-    team.meet();
+    team.barrier();
     return tau;
   }
 
   /// Reflects the columns after j, and notes in s how those before it meet it.
-  void meet_columns(const Value& j, const Value& tau, const Value& left) const {
+  void reflect_columns(const Value& j, const Value& tau, const Value& left) const {
     Values sums(at_once, trace::constant(0, v.type));
     team.share(first + j, m, [&](const Value& i) {
       const Value element = conj(v.load(i, j));

@@ -45,7 +45,7 @@ struct Similar {
         });
         team.once([&] { basis.store(i, i, length * factor); });
       });
-      team.meet();
+      team.barrier();
     });
   }
 
@@ -61,7 +61,7 @@ struct Similar {
     const Value least = where(tries < 40, Value(tiny(h.type), real_type(h.type)), finfo(h.type).eps);
     Value first = last;
     while_([&] { return is_coupled(first, least); }, [&] { first -= 1; });
-    team.meet();
+    team.barrier();
     team.once([&] { h.store(first, first - 1, 0, first > 0); });
     const Value is_found = first == last;
     tries = where(is_found, 0, tries + 1);
@@ -103,12 +103,12 @@ struct Similar {
         x.store(k, j, c * one + s * other);
         x.store(k + 1, j, where(clears, 0, conj(c) * other - conj(s) * one));
       };
-      team.meet();
+      team.barrier();
       team.share(column, n, [&](const Value& j) { turn(h, j, conj(a), conj(b), j < k && j == column); });
       if (turns_basis) team.share(0, n, [&](const Value& j) { turn(basis, j, a, b, false); });
-      team.meet();
+      team.barrier();
       team.share(0, end, [&](const Value& i) { turn(h.T(), i, a, b, false); });
-      team.meet();
+      team.barrier();
     });
   }
 };
@@ -169,7 +169,7 @@ class Schur {
                similar.iterate(last, tried);
                left -= 1;
              });
-      work.team.meet();
+      work.team.barrier();
       work.team.once([&] {
         progress.store(0, found, similar.n - 1 - last);
         progress.store(0, tries, tried);
@@ -196,11 +196,11 @@ void substitute_eigenvectors(const Matrices& t, const Matrices& rows) {
       const Value i = k - back, gap = triangle.load(i, i) - value;
       const Value solved = x.load(0, i) / where(i == k, 1, where(rough_size(gap) < least, least, gap));
       const Value factor = reciprocal(maximum(rough_size(solved), 1)), known = times(solved, factor);
-      work.team.meet();
+      work.team.barrier();
       work.team.share(0, k + 1, [&](const Value& j) {
         x.store(0, j, where(j == i, known, times(x.load(0, j), factor) - triangle.load(j, i, j < i) * known));
       });
-      work.team.meet();
+      work.team.barrier();
     });
   });
 }

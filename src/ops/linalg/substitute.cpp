@@ -59,7 +59,7 @@ void substitute_block(const Triangle& triangle, const Matrices& x, std::int64_t 
     const Matrix near_t = stages_t ? Matrix::local(most, most + 1, given.type, launch.index) : work.operands[1];
     if (stages_x) team.copy(given, near_x, *n, width);
     if (stages_t) team.copy(work.operands[1], near_t, *n, *n);
-    team.meet();
+    team.barrier();
     if (check) {
       if_(work.share == 0, [&] {
         team.share(0, *n, [&](const Value& i) {
@@ -69,7 +69,7 @@ void substitute_block(const Triangle& triangle, const Matrices& x, std::int64_t 
     }
     if_(team.is_among(width),
         [&] { substitute_column(launch.target(), near_t, near_x.from(0, team.lane()), *n, triangle.unit_diagonal); });
-    team.meet();
+    team.barrier();
     if (stages_x) team.copy(near_x, given, *n, width);
   });
 }

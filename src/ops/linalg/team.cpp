@@ -22,13 +22,13 @@ void Team::once(FunctionRef<void()> body) const {
   if_(size_ == 1 ? Value(true) : local_id() == 0, [&] { body(); });
 }
 
-void Team::meet() const {
+void Team::barrier() const {
   if (size_ > 1) trace::group_barrier();
 }
 
 Values Team::fold(const Values& state, Combine combine) const {
   Values total = fold_group(target_, size_, state, combine);
-  meet();  // else in a loop one item could begin the next fold while another still reads this one's result
+  barrier();  // else in a loop one item could begin the next fold while another still reads this one's result
   return total;
 }
 

@@ -23,7 +23,7 @@ class Team {
   /// Runs `body` in one item.
   void once(FunctionRef<void()> body) const;
   /// Makes what each item has written visible to the others.
-  void meet() const;
+  void barrier() const;
   /// As `fold_group`, and then they meet.
   Values fold(const Values& state, Combine combine) const;
   /// The same by addition.

@@ -176,7 +176,7 @@ class Block {
 
   /// `a` starts at row `top` of c.
   void strips(const Stretch& stretch, const Matrix& a, const Value& top, const Value& rows) const {
-    team_.meet();
+    team_.barrier();
     loop(0, rows, blocking_.rows, [&](const Value& row) {
       const Value end = minimum(width_, top + row + blocking_.rows + cut_.reach - left_);
       const Strip strip{a.from(row, 0), in_.c.from(top + row, left_), rows - row,
@@ -192,7 +192,7 @@ class Block {
       loop(column, end, blocking_.lanes, [&](const Value& lone) { tile(stretch, strip, lone, 1); });
       if (epilogue_ != nullptr) if_(stretch.k + stretch.depth == in_.k, [&] { finish(strip, top + row); });
     });
-    team_.meet();
+    team_.barrier();
   }
 
   /// Runs the epilogue on a strip that is still in the first cache. So its code is there twice, and not for each sum.

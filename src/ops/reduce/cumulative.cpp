@@ -107,7 +107,7 @@ void scan_chunks(runtime::DeviceState& device, const Scan& scan, const Fusion& f
         }
       };
       Value rest = share.begin;
-      if (device.target.is_cpu) {  // where masks are dear
+      if (device.target.is_cpu) {  // where masks are expensive
         rest = share.end - ((share.end - share.begin) & (lanes - 1));
         ops::loop(share.begin, rest, lanes, [&](const Value& first) { take_batch(first, true); });
       }

@@ -31,11 +31,12 @@ Layout counting(const Shape& shape, AxisSet chosen) {
   return Layout::row_major(counted).broadcast(shape);
 }
 
-/// Whether it would have to be computed again: it is dear and has a second pending reader, or a plan has further uses.
+/// Whether it would have to be computed again: it is expensive and has a second pending reader, or a plan has further
+/// uses.
 bool is_wanted_again(const array::Storage& storage) {
   if (!storage.pending || storage.pending->trivial) return false;
   const bool has_others = storage.readers->next != nullptr;
-  if (runtime::Recording::on(storage.device) == nullptr) return storage.pending->dear && has_others;
+  if (runtime::Recording::on(storage.device) == nullptr) return storage.pending->expensive && has_others;
   return has_others || !array::is_held_by_readers_alone(storage);
 }
 

@@ -1,4 +1,5 @@
-// The stages of fit_registers, from the cheapest remedy to the dearest. Each takes time about linear in the kernel.
+// The stages of fit_registers, from the cheapest remedy to the most expensive. Each takes time about linear in the
+// kernel.
 #pragma once
 
 #include <vector>

@@ -46,7 +46,7 @@ std::pair<Array, Tree> value_and_grad(const std::function<Array(const Tree&)>& l
   return {std::move(result.first), std::move(gradients)};
 }
 
-std::pair<Arrays, ArrayFunction> vjp(const ArrayFunction& f, const Arrays& inputs) {
+std::pair<Arrays, ArrayFunction> detail::vjp_of_arrays(const ArrayFunction& f, const Arrays& inputs) {
   if (!f) fail<ValueError>("vjp: the function is empty");
   Arrays tracked;
   for (const Array& input : inputs) tracked.push_back(tracked_input("vjp", input));
@@ -68,7 +68,8 @@ std::pair<Arrays, ArrayFunction> vjp(const ArrayFunction& f, const Arrays& input
   return {std::move(outputs), pullback};
 }
 
-std::pair<Array, std::function<Array(const Array&)>> vjp(const std::function<Array(const Array&)>& f, const Array& x) {
+std::pair<Array, std::function<Array(const Array&)>> detail::vjp_of_array(const std::function<Array(const Array&)>& f,
+                                                                          const Array& x) {
   if (!f) fail<ValueError>("vjp: the function is empty");
   auto [outputs, pullback] = vjp([&](const Arrays& inputs) { return Arrays{f(inputs[0])}; }, Arrays{x});
   return {std::move(outputs[0]), [pull = std::move(pullback)](const Array& g) { return pull({g})[0]; }};

@@ -40,8 +40,8 @@ class Differentiation {
     gather_sources();
     gather_products();
     for (std::size_t i = 0; i < carried.size(); ++i) {
-      const Sheet& carry = program_.carries[made_.carry_of[i]];
-      back_.carries.push_back(sheet_of_cotangents(carried[i], carry.type, carry.width));
+      const StepMatrix& carry = program_.carries[made_.carry_of[i]];
+      back_.carries.push_back(matrix_of_cotangents(carried[i], carry.type, carry.width));
       back_.starts.push_back(back_.operand_count++);
     }
     return std::move(made_);
@@ -87,9 +87,10 @@ class Differentiation {
     cotangents_[id] = cotangents_[id] ? back_.sum(*cotangents_[id], part) : part;
   }
 
-  void seed_sheet(const Sheet& sheet, Form form, std::size_t index) {
-    for (const auto& [column, term] : sheet.pieces) {
-      if (moves_[term]) add_cotangent(term, back_.add({form, sheet.type, program_.terms[term].width, index, column}));
+  void seed_matrix(const StepMatrix& per_step, Form form, std::size_t index) {
+    for (const auto& [column, term] : per_step.pieces) {
+      if (moves_[term])
+        add_cotangent(term, back_.add({form, per_step.type, program_.terms[term].width, index, column}));
     }
   }
 
@@ -97,7 +98,7 @@ class Differentiation {
   /// it holds.
   std::vector<Pieces> seed() {
     for (std::size_t i = 0; i < program_.outputs.size(); ++i)
-      seed_sheet(program_.outputs[i], Form::source, program_.operand_count + i);
+      seed_matrix(program_.outputs[i], Form::source, program_.operand_count + i);
     std::vector<Pieces> carried;
     for (std::size_t carry = 0; carry < program_.carries.size(); ++carry) {
       if (!is_inexact(program_.carries[carry].type)) continue;
@@ -107,7 +108,7 @@ class Differentiation {
         if (term.form == Form::carry && term.index == carry) reads.push_back({term.column, id});
       }
       for (Pieces& layer : reads.empty() ? std::vector<Pieces>(1) : layered(reads)) {
-        seed_sheet(program_.carries[carry], Form::carry, carried.size());
+        seed_matrix(program_.carries[carry], Form::carry, carried.size());
         made_.carry_of.push_back(carry);
         carried.push_back(std::move(layer));
       }
@@ -162,27 +163,27 @@ class Differentiation {
     }
   }
 
-  Sheet sheet_of_cotangents(const Pieces& layer, DType type, std::int64_t width) {
-    Sheet sheet{type, width};
+  StepMatrix matrix_of_cotangents(const Pieces& layer, DType type, std::int64_t width) {
+    StepMatrix per_step{type, width};
     std::int64_t covered = 0;
     const auto fill_to = [&](std::int64_t column) {
-      if (covered < column) sheet.pieces.push_back({covered, back_.zero(type, column - covered)});
+      if (covered < column) per_step.pieces.push_back({covered, back_.zero(type, column - covered)});
     };
     for (const auto& [column, term] : layer) {
       if (!cotangents_[term]) continue;
       fill_to(column);
-      sheet.pieces.push_back({column, *cotangents_[term]});
+      per_step.pieces.push_back({column, *cotangents_[term]});
       covered = column + program_.terms[term].width;
     }
     fill_to(width);
-    return sheet;
+    return per_step;
   }
 
   /// The output that holds the cotangents of a layer of terms that read `operand`. Biases and products share theirs.
   std::size_t output_for(const Pieces& layer, std::size_t operand) {
-    Sheet sheet = sheet_of_cotangents(layer, program_.terms[layer[0].term].type, widths_[operand]);
-    const auto index = static_cast<std::size_t>(std::ranges::find(back_.outputs, sheet) - back_.outputs.begin());
-    if (index == back_.outputs.size()) back_.outputs.push_back(std::move(sheet));
+    StepMatrix per_step = matrix_of_cotangents(layer, program_.terms[layer[0].term].type, widths_[operand]);
+    const auto index = static_cast<std::size_t>(std::ranges::find(back_.outputs, per_step) - back_.outputs.begin());
+    if (index == back_.outputs.size()) back_.outputs.push_back(std::move(per_step));
     return index;
   }
 

@@ -12,7 +12,7 @@ constexpr std::int64_t most_load = 1 << 16, most_columns = 1024;
 
 class Bands {
  public:
-  explicit Bands(const Loop& loop) : schedule_(loop.schedule), target_(loop.course.device->target) {
+  explicit Bands(const Loop& loop) : schedule_(loop.schedule), target_(loop.settings.device->target) {
     for (const Stage& stage : schedule_.stages) {
       width = std::max(width, stage.width);
       for (const Stage::Bundle& bundle : stage.bundles)
@@ -23,7 +23,7 @@ class Bands {
     items = ops::group_size(target_, std::clamp<std::int64_t>(16 * width - 1, 64, 256));
     // Taller bands read each weight less often, and fill the items of a narrow step, but every core should have one.
     const std::int64_t tallest = load > 0 ? 8 : items;
-    while (2 * rows <= tallest && loop.course.rows >= 2 * rows * target_.cores) {
+    while (2 * rows <= tallest && loop.settings.rows >= 2 * rows * target_.cores) {
       rows *= 2;
       if (own_bytes() <= target_.usual_local_bytes() / 2) continue;
       rows /= 2;
@@ -98,7 +98,7 @@ class Bands {
 }  // namespace
 
 ops::Candidate bands_candidate(const Loop& loop) {
-  const Target& target = loop.course.device->target;
+  const Target& target = loop.settings.device->target;
   const Schedule& schedule = loop.schedule;
   const Bands bands(loop);
   const bool fits = std::ssize(schedule.used) < target.max_buffers && bands.own_bytes() <= target.local_bytes &&
@@ -109,21 +109,22 @@ ops::Candidate bands_candidate(const Loop& loop) {
 }
 
 void run_in_bands(const Loop& loop) {
-  const Target& target = loop.course.device->target;
-  const Course& course = loop.course;
+  const Target& target = loop.settings.device->target;
+  const RunSettings& settings = loop.settings;
   const Bands bands(loop);
   // A launch that a watchdog may end gives each core about a tenth of a second's work.
   constexpr std::int64_t watched_load = 1 << 30, least_load = 1 << 14;
-  const std::int64_t step_load = std::max(bands.load, least_load) * ceil_div(course.rows, target.cores);
+  const std::int64_t step_load = std::max(bands.load, least_load) * ceil_div(settings.rows, target.cores);
   const std::int64_t most_steps =
-      target.has_watchdog ? std::max<std::int64_t>(watched_load / step_load, 1) : course.steps;
-  for (std::int64_t done = 0; done < course.steps; done += most_steps) {
-    Launch launch(*course.device, "scan");
+      target.has_watchdog ? std::max<std::int64_t>(watched_load / step_load, 1) : settings.steps;
+  for (std::int64_t done = 0; done < settings.steps; done += most_steps) {
+    Launch launch(*settings.device, "scan");
     launch.depends_on(bands.items, bands.rows);
     const LoopCode code(launch, loop, loop.schedule.used, loop.index);
-    const runtime::NumberSlot begin = launch.integer(done, loop.index), rows = launch.integer(course.rows, loop.index),
-                              end = launch.integer(std::min(done + most_steps, course.steps), loop.index);
-    launch.run(ops::Extent::of_groups({1, ceil_div(course.rows, bands.rows), 1}, bands.items, 0), [&] {
+    const runtime::NumberSlot begin = launch.integer(done, loop.index),
+                              rows = launch.integer(settings.rows, loop.index),
+                              end = launch.integer(std::min(done + most_steps, settings.steps), loop.index);
+    launch.run(ops::Extent::of_groups({1, ceil_div(settings.rows, bands.rows), 1}, bands.items, 0), [&] {
       const LocalWeights weights = bands.bring_weights(code);
       if_(*begin == 0,
           [&] { bands.compute(code, loop.schedule.prologue, weights, trace::constant(-1, loop.index), *rows); });

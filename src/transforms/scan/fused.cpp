@@ -43,16 +43,16 @@ struct GradientPlan {
 
 /// What the primitive holds. Its inputs are the program's operands, and its results the carry and then the outputs.
 struct Work : array::Definition {
-  Work(std::shared_ptr<const Plan> what, Course how, std::shared_ptr<const GradientPlan> why)
-      : plan(std::move(what)), course(std::move(how)), gradient(std::move(why)) {}
+  Work(std::shared_ptr<const Plan> what, RunSettings how, std::shared_ptr<const GradientPlan> why)
+      : plan(std::move(what)), settings(std::move(how)), gradient(std::move(why)) {}
 
   std::shared_ptr<const Plan> plan;
-  Course course;
+  RunSettings settings;
   /// Set if the plan is its `forward`, whose last outputs are saved for its `backward`.
   std::shared_ptr<const GradientPlan> gradient;
 };
 
-Arrays run_loop(std::shared_ptr<const Plan> plan, const Arrays& operands, const Course& course,
+Arrays run_loop(std::shared_ptr<const Plan> plan, const Arrays& operands, const RunSettings& settings,
                 std::shared_ptr<const GradientPlan> gradient = nullptr);
 
 /// What `make` gave, or now gives, for the key. Null stands for a step that cannot be fused.
@@ -69,17 +69,17 @@ std::shared_ptr<const Plan> make_plan(const Program& program, const Target& targ
   return fits(plan->schedule, target) ? plan : nullptr;
 }
 
-Key key_of(const Plan& plan, const Course& course) {
+Key key_of(const Plan& plan, const RunSettings& settings) {
   Key key;
-  for (const Bits word : {plan.key.low, plan.key.high, Bits{reinterpret_cast<std::uintptr_t>(course.device)},
-                          static_cast<Bits>(course.rows)})
+  for (const Bits word : {plan.key.low, plan.key.high, Bits{reinterpret_cast<std::uintptr_t>(settings.device)},
+                          static_cast<Bits>(settings.rows)})
     key.add(word);
   return key;
 }
 
 std::shared_ptr<const GradientPlan> gradient_plan(const std::shared_ptr<const Plan>& plan, const Arrays& operands,
-                                                  const std::vector<bool>& wanted, const Course& course) {
-  Key key = key_of(*plan, course);
+                                                  const std::vector<bool>& wanted, const RunSettings& settings) {
+  Key key = key_of(*plan, settings);
   for (std::size_t i = 0; i < operands.size(); ++i)
     key.add(2 * view_of(operands[i]).shape().back() + (wanted[i] ? 1 : 0));
   return cached<GradientPlan>(key, [&]() -> std::shared_ptr<const GradientPlan> {
@@ -88,8 +88,8 @@ std::shared_ptr<const GradientPlan> gradient_plan(const std::shared_ptr<const Pl
     std::optional<Adjoint> adjoint = differentiate(plan->program, wanted, widths);
     if (!adjoint) return nullptr;
     GradientPlan made{wanted, *std::move(adjoint), plan, nullptr, nullptr};
-    made.forward = make_plan(made.adjoint.forward, course.device->target, course.rows);
-    made.backward = make_plan(made.adjoint.backward, course.device->target, course.rows);
+    made.forward = make_plan(made.adjoint.forward, settings.device->target, settings.rows);
+    made.backward = make_plan(made.adjoint.backward, settings.device->target, settings.rows);
     return made.forward && made.backward ? std::make_shared<const GradientPlan>(std::move(made)) : nullptr;
   });
 }
@@ -103,15 +103,19 @@ Arrays in_one_list(ScanResult results) {
 /// Gathers the gradients of a run's operands.
 class Pullback {
  public:
-  Pullback(const GradientPlan& plan, const Course& course, const graph::Backward& back)
-      : plan_(plan), program_(plan.original->program), course_(course), back_(back), gradients_(back.inputs.size()) {}
+  Pullback(const GradientPlan& plan, const RunSettings& settings, const graph::Backward& back)
+      : plan_(plan),
+        program_(plan.original->program),
+        settings_(settings),
+        back_(back),
+        gradients_(back.inputs.size()) {}
 
   /// `results` are those of the plan's `forward`.
   Arrays run(const Arrays& results) && {
     const Arrays operands =
         backward_operands({results.begin() + static_cast<std::ptrdiff_t>(own_results()), results.end()});
-    Course backwards = course_;
-    backwards.reverse = !course_.reverse;
+    RunSettings backwards = settings_;
+    backwards.reverse = !settings_.reverse;
     const Arrays found = run_loop(plan_.backward, operands, backwards);
     const std::size_t carries = plan_.adjoint.carry_of.size();
     for (std::size_t i = 0; i < carries; ++i) add(program_.starts[plan_.adjoint.carry_of[i]], expand_dims(found[i], 0));
@@ -160,34 +164,34 @@ class Pullback {
     return array::Walk::of(view_of(back_.inputs[source]).layout, 3).strides[0] != 0;
   }
 
-  void add_source(std::size_t operand, std::size_t output, const Array& sheet) {
+  void add_source(std::size_t operand, std::size_t output, const Array& per_step) {
     if (!back_.wanted[operand]) return;
-    if (varies(operand)) return add(operand, sheet);
+    if (varies(operand)) return add(operand, per_step);
     Array& total = totals_[output];  // which two biases share
-    if (!total.has_value()) total = sum_of_steps(sheet);
+    if (!total.has_value()) total = sum_of_steps(per_step);
     add(operand, total);
   }
 
-  void add_product(const Adjoint::Product& product, const Array& source, const Array& sheet) {
+  void add_product(const Adjoint::Product& product, const Array& source, const Array& per_step) {
     const Term& left = product.left;
     const Array& matrix = back_.inputs[product.matrix];
     if (back_.wanted[product.matrix]) {
-      const Array rows = broadcast_to(columns_of(source, left), {course_.steps, course_.rows, left.width});
+      const Array rows = broadcast_to(columns_of(source, left), {settings_.steps, settings_.rows, left.width});
       // The gradient of a transposed matrix is made transposed, so that the matrix's own needs no copy.
       const bool is_transposed = matrix.strides().back() != 1;
       const auto outer_products = matrix.ndim() == 2 ? over_all_steps : over_all_steps_by_row;
-      add_block(product.matrix, is_transposed ? outer_products(sheet, rows).T() : outer_products(rows, sheet),
+      add_block(product.matrix, is_transposed ? outer_products(per_step, rows).T() : outer_products(rows, per_step),
                 matrix.ndim() - 2, product.row);
     }
     if (product.is_left_due && back_.wanted[left.index]) {
-      const Array part = at_all_steps(sheet, matrix(slice(product.row, product.row + left.width)).T());
+      const Array part = at_all_steps(per_step, matrix(slice(product.row, product.row + left.width)).T());
       add_block(left.index, varies(left.index) ? part : sum_of_steps(part), 2, left.column);
     }
   }
 
   const GradientPlan& plan_;
   const Program& program_;
-  const Course& course_;
+  const RunSettings& settings_;
   const graph::Backward& back_;
   Arrays gradients_;
   std::map<std::size_t, Array> totals_;
@@ -195,17 +199,17 @@ class Pullback {
 
 graph::Forms infer(const graph::Call& call) {
   const Work& work = call.attributes.as<Work>();
-  const Course& course = work.course;
+  const RunSettings& settings = work.settings;
   graph::Forms forms;
-  for (const Sheet& carry : work.plan->program.carries)
-    forms.push_back({{course.rows, carry.width}, carry.type, course.device});
-  for (const Sheet& output : work.plan->program.outputs)
-    forms.push_back({{course.steps, course.rows, output.width}, output.type, course.device});
+  for (const StepMatrix& carry : work.plan->program.carries)
+    forms.push_back({{settings.rows, carry.width}, carry.type, settings.device});
+  for (const StepMatrix& output : work.plan->program.outputs)
+    forms.push_back({{settings.steps, settings.rows, output.width}, output.type, settings.device});
   return forms;
 }
 
 Arrays interpreted(const Work& work, const Arrays& operands) {
-  return in_one_list(interpret(work.plan->program, operands, work.course));
+  return in_one_list(interpret(work.plan->program, operands, work.settings));
 }
 
 Arrays pull(const graph::Backward& back) {
@@ -214,34 +218,36 @@ Arrays pull(const graph::Backward& back) {
     const auto saved = std::ssize(known->forward->program.outputs) - std::ssize(known->original->program.outputs);
     if (std::count(back.reached.end() - saved, back.reached.end(), true) == 0 &&
         std::ranges::equal(back.wanted, known->wanted, std::less_equal())) {
-      return Pullback(*known, work.course, back).run(back.outputs);
+      return Pullback(*known, work.settings, back).run(back.outputs);
     }
   }
   // The loop has not saved what this derivative needs, and so runs again.
-  if (const std::shared_ptr<const GradientPlan> made = gradient_plan(work.plan, back.inputs, back.wanted, work.course))
-    return Pullback(*made, work.course, back).run(run_loop(made->forward, back.inputs, work.course, made));
+  if (const std::shared_ptr<const GradientPlan> made =
+          gradient_plan(work.plan, back.inputs, back.wanted, work.settings))
+    return Pullback(*made, work.settings, back).run(run_loop(made->forward, back.inputs, work.settings, made));
   return vjp([&](const Arrays& given) { return interpreted(work, given); }, back.inputs).second(back.cotangents);
 }
 
 /// No row depends on another, so a batch is more rows, unless each example has its own matrices.
 Arrays batch(const graph::Batched& batch) {
   const Work& work = batch.call.attributes.as<Work>();
-  Course course = work.course;
-  course.rows *= batch.size;
+  RunSettings settings = work.settings;
+  settings.rows *= batch.size;
   Arrays operands = batch.inputs;
   for (std::size_t i = 0; i < operands.size(); ++i) {
     Shape shape = batch.call.view(i).shape();
     if (shape.size() == 2 && batch.is_batched[i]) return {};
-    shape[1] = course.rows;
+    shape[1] = settings.rows;
     if (shape.size() > 2) operands[i] = moveaxis(batch.spread(i), 0, 1).reshape(shape);
   }
-  const std::shared_ptr<const Plan> plan = cached<Plan>(
-      key_of(*work.plan, course), [&] { return make_plan(work.plan->program, course.device->target, course.rows); });
+  const std::shared_ptr<const Plan> plan = cached<Plan>(key_of(*work.plan, settings), [&] {
+    return make_plan(work.plan->program, settings.device->target, settings.rows);
+  });
   if (!plan) return {};
-  Arrays results = run_loop(plan, operands, course);
+  Arrays results = run_loop(plan, operands, settings);
   for (Array& result : results) {
-    result = result.ndim() == 2 ? result.reshape({batch.size, work.course.rows, -1})
-                                : moveaxis(result.reshape({course.steps, batch.size, work.course.rows, -1}), 1, 0);
+    result = result.ndim() == 2 ? result.reshape({batch.size, work.settings.rows, -1})
+                                : moveaxis(result.reshape({settings.steps, batch.size, work.settings.rows, -1}), 1, 0);
   }
   return results;
 }
@@ -252,7 +258,7 @@ const graph::Primitive loop_primitive({
     .run =
         [](graph::Call& call) {
           const Work& work = call.attributes.as<Work>();
-          return in_one_list(run(work.plan->schedule, call.inputs, work.course));
+          return in_one_list(run(work.plan->schedule, call.inputs, work.settings));
         },
     .vjp = pull,
     .batch = batch,
@@ -260,11 +266,11 @@ const graph::Primitive loop_primitive({
     .traits = {.replays = true},
 });
 
-Arrays run_loop(std::shared_ptr<const Plan> plan, const Arrays& operands, const Course& course,
+Arrays run_loop(std::shared_ptr<const Plan> plan, const Arrays& operands, const RunSettings& settings,
                 std::shared_ptr<const GradientPlan> gradient) {
   return graph::apply(
       loop_primitive,
-      {.device = course.device, .definition = std::make_shared<Work>(std::move(plan), course, std::move(gradient))},
+      {.device = settings.device, .definition = std::make_shared<Work>(std::move(plan), settings, std::move(gradient))},
       operands);
 }
 
@@ -291,22 +297,23 @@ std::optional<ScanResult> run_fused(const graph::Captured& captured, const Array
   const Step& step = made->step;
   Given given{carry, inputs, step.constants_in(captured), step.numbers_in(captured.graph)};
   const Arrays operands = gather_operands(made->lowered, step, given);
-  const Course course{&device, view_of(inputs[0]).shape()[0], made->lowered.rows, reverse, std::move(given.numbers)};
+  const RunSettings settings{&device, view_of(inputs[0]).shape()[0], made->lowered.rows, reverse,
+                             std::move(given.numbers)};
   std::shared_ptr<const GradientPlan> gradient;
   if (array::listener() != nullptr && std::ranges::any_of(operands, graph::is_differentiated)) {
     std::vector<bool> wanted;
     for (const Array& operand : operands) wanted.push_back(graph::is_differentiated(operand));
-    gradient = gradient_plan(made->plan, operands, wanted, course);
+    gradient = gradient_plan(made->plan, operands, wanted, settings);
     if (!gradient) return std::nullopt;
   }
-  ScanResult results{run_loop(gradient ? gradient->forward : made->plan, operands, course, gradient)};
+  ScanResult results{run_loop(gradient ? gradient->forward : made->plan, operands, settings, gradient)};
   const auto outputs = results.carry.begin() + std::ssize(carry);
   results.outputs.assign(outputs, outputs + std::ssize(made->plan->program.outputs));
   results.carry.resize(carry.size());
   for (std::size_t i = 0; i < carry.size(); ++i) reshape(results.carry[i], step.nodes[i].shape);
   for (std::size_t i = 0; i < results.outputs.size(); ++i) {
     Shape shape = step.uses[step.first_result + carry.size() + i].layout.shape;
-    shape.insert(shape.begin(), course.steps);
+    shape.insert(shape.begin(), settings.steps);
     reshape(results.outputs[i], shape);
   }
   return results;

@@ -38,13 +38,13 @@ bool fits(const Schedule& schedule, const Target& target) {
   return target.is_cpu ? fits_cpu(schedule, target) : fits_gpu(schedule, target);
 }
 
-ScanResult run(const Schedule& schedule, const Arrays& operands, const Course& course) {
-  runtime::DeviceState& device = *course.device;
+ScanResult run(const Schedule& schedule, const Arrays& operands, const RunSettings& settings) {
+  runtime::DeviceState& device = *settings.device;
   const array::Claim claim(device);
   claim.add_all([&](auto visit) {
     for (const Array& each : operands) visit(*view_of(each).storage);
   });
-  Loop loop{schedule, course, SmallVector<Binding, 16>(schedule.tracks.size()), array::index_type(course.steps)};
+  Loop loop{schedule, settings, SmallVector<Binding, 16>(schedule.tracks.size()), array::index_type(settings.steps)};
   Arrays made(schedule.tracks.size());
   for (const std::size_t i : schedule.used) {
     const Track& track = schedule.tracks[i];
@@ -52,20 +52,20 @@ ScanResult run(const Schedule& schedule, const Arrays& operands, const Course& c
       const auto& [left, matrix, row] = schedule.hoisted[i - operands.size()];
       made[i] = at_all_steps(columns_of(operands[left.index], left), operands[matrix](slice(row, row + left.width)));
     } else if (track.kind != Kind::operand) {
-      const std::int64_t count = track.kind == Kind::output ? course.steps : track.kind == Kind::carry ? 2 : 1;
-      made[i] = array::allocate("scan", {count, course.rows, track.width}, track.type, device);
+      const std::int64_t count = track.kind == Kind::output ? settings.steps : track.kind == Kind::carry ? 2 : 1;
+      made[i] = array::allocate("scan", {count, settings.rows, track.width}, track.type, device);
     } else if (needs_copy(device.target, view_of(operands[i]).layout)) {
       made[i] = operands[i].copy();
     }
     const Array& x = made[i].has_value() ? made[i] : operands[i];
-    loop.bindings[i] = bind(x, course.reverse && track.kind != Kind::carry);
+    loop.bindings[i] = bind(x, settings.reverse && track.kind != Kind::carry);
     loop.index = std::max(loop.index, array::index_type(view_of(x)));
   }
   (device.target.is_cpu ? run_on_cpu : run_on_gpu)(loop);
 
   ScanResult results;
   for (std::size_t i = operands.size(); i < made.size(); ++i) {
-    if (schedule.tracks[i].kind == Kind::carry) results.carry.push_back(made[i](course.steps % 2));
+    if (schedule.tracks[i].kind == Kind::carry) results.carry.push_back(made[i](settings.steps % 2));
     if (schedule.tracks[i].kind == Kind::output) results.outputs.push_back(std::move(made[i]));
   }
   return results;
@@ -85,9 +85,9 @@ LoopCode::LoopCode(Launch& launch, const Loop& loop, std::span<const std::size_t
     slots.row_stride = launch.integer(binding.row_stride, index);
     slots.column_stride = launch.stride(binding.column_stride, index);
   }
-  numbers_.resize(loop.course.numbers.size());
+  numbers_.resize(loop.settings.numbers.size());
   for (const auto& [number, type] : schedule_.numbers)
-    numbers_[number] = launch.number(loop.course.numbers[number], type);
+    numbers_[number] = launch.number(loop.settings.numbers[number], type);
 }
 
 std::int64_t number_bytes(const Schedule& schedule, std::size_t tracks) {

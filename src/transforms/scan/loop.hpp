@@ -13,7 +13,7 @@ using runtime::Launch;
 bool fits(const Schedule& schedule, const Target& target);
 
 /// Gives what `interpret` gives. The schedule fits the device, and nothing is listening.
-ScanResult run(const Schedule& schedule, const Arrays& operands, const Course& course);
+ScanResult run(const Schedule& schedule, const Arrays& operands, const RunSettings& settings);
 
 /// Where a track's elements are. The steps are counted in the order in which they run.
 struct Binding {
@@ -26,7 +26,7 @@ struct Binding {
 /// A schedule with its memory.
 struct Loop {
   const Schedule& schedule;
-  const Course& course;
+  const RunSettings& settings;
   SmallVector<Binding, 16> bindings;  // for each track that is used
   DType index;                        // which holds every position in them, and the steps
 };

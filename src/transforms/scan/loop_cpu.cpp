@@ -1,5 +1,5 @@
 // The loop over the steps is inside the kernel. A group takes a band of rows through all of them, and so waits for no
-// other. Where there are too few rows to go round, a crew of groups shares a band, and each keeps its columns of the
+// other. Where there are too few rows to go round, a team of groups shares a band, and each keeps its columns of the
 // matrices in its core's cache.
 //
 // A stage runs chunk by chunk. A chunk's columns of each product are summed in tiles of registers from panels that were
@@ -8,8 +8,8 @@
 #include <weft/creation.hpp>
 
 #include "base/types.hpp"
-#include "transforms/scan/crew.hpp"
 #include "transforms/scan/loop.hpp"
+#include "transforms/scan/phase_barrier.hpp"
 
 namespace weft::transforms::fused {
 namespace {
@@ -79,28 +79,28 @@ struct Load {
 
 /// Who does what.
 struct Sharing {
-  std::int64_t bands, crew;
+  std::int64_t bands, members;
   std::int64_t work;
 
   static Sharing choose(const Target& target, const Loop& loop, const Packet& packet) {
-    // A thread must have this much work in all, and a member of a crew this much between two meetings.
+    // A thread must have this much work in all, and a member of a team this much between two barriers.
     constexpr double thread_work = 1 << 15, member_work = 1 << 11;
     const auto up_to = [](double wanted, std::int64_t most) {
       return static_cast<std::int64_t>(std::clamp(wanted, 1.0, static_cast<double>(most)));
     };
     const Load load(loop.schedule, packet);
-    const std::int64_t rows = loop.course.rows, fewest_bands = ceil_div(rows, band_rows);
+    const std::int64_t rows = loop.settings.rows, fewest_bands = ceil_div(rows, band_rows);
     const double step_work = static_cast<double>(load.work) * static_cast<double>(rows);
-    const double work = step_work * static_cast<double>(loop.course.steps);
+    const double work = step_work * static_cast<double>(loop.settings.steps);
     // Each band reads all the matrices, so it must be taller if they come from beyond its core's cache.
     const std::int64_t tall = load.matrix_bytes <= target.cache_bytes[1] ? 8 : 24;
     const std::int64_t tall_bands = std::min(std::max(rows / tall, fewest_bands), target.cores);
-    const auto meetings = static_cast<double>(tall_bands * std::max<std::int64_t>(std::ssize(loop.schedule.stages), 1));
+    const auto barriers = static_cast<double>(tall_bands * std::max<std::int64_t>(std::ssize(loop.schedule.stages), 1));
     const std::int64_t most_members = target.i64 ? std::min(target.cores / tall_bands, load.chunks_to_share) : 1;
-    const std::int64_t crew = up_to(step_work / meetings / member_work, most_members);
+    const std::int64_t members = up_to(step_work / barriers / member_work, most_members);
     const std::int64_t at_once =
-        up_to(work / thread_work, std::min(target.cores / crew, crew > 1 ? ceil_div(rows, 4) : rows));
-    return {std::min(round_up(fewest_bands, at_once), rows), crew, up_to(work, std::int64_t{1} << 56)};
+        up_to(work / thread_work, std::min(target.cores / members, members > 1 ? ceil_div(rows, 4) : rows));
+    return {std::min(round_up(fewest_bands, at_once), rows), members, up_to(work, std::int64_t{1} << 56)};
   }
 };
 
@@ -273,7 +273,7 @@ class Kernel {
  public:
   explicit Kernel(const Loop& loop)
       : loop_(loop),
-        device_(*loop.course.device),
+        device_(*loop.settings.device),
         packet_(Packet::choose(device_.target, loop.schedule)),
         sharing_(Sharing::choose(device_.target, loop, packet_)) {
     for (const Stage& stage : loop.schedule.stages) {
@@ -286,12 +286,14 @@ class Kernel {
         packed_elements_ += elements;
       }
     }
-    if (sharing_.crew > 1)
-      counters_ = zeros({sharing_.bands * Crew::counters(sharing_.crew)}, i64, detail::Access::device(device_)).eval();
+    if (sharing_.members > 1)
+      counters_ =
+          zeros({sharing_.bands * PhaseBarrier::counters(sharing_.members)}, i64, detail::Access::device(device_))
+              .eval();
   }
 
   void run() const {
-    const std::int64_t groups = sharing_.bands * sharing_.crew;
+    const std::int64_t groups = sharing_.bands * sharing_.members;
     if (groups > 1 && !packed_.empty()) launch(std::min(groups, device_.target.cores), true, false, packed_elements_);
     launch(groups, groups == 1, true, sharing_.work);
   }
@@ -300,7 +302,7 @@ class Kernel {
   struct Arguments {
     SmallVector<runtime::BufferSlot, 8> packed;
     runtime::BufferSlot counters;
-    runtime::NumberSlot packers, steps, rows, bands, crew;
+    runtime::NumberSlot packers, steps, rows, bands, members;
   };
 
   void launch(std::int64_t groups, bool packs, bool runs, std::int64_t work) const {
@@ -310,12 +312,12 @@ class Kernel {
     const LoopCode code(launch, loop_, loop_.schedule.used, index);
     Arguments arguments{};
     for (const auto& [buffer, type] : packed_) arguments.packed.push_back(launch.buffer(buffer.block(), type));
-    if (sharing_.crew > 1) arguments.counters = launch.buffer(array::for_reading(counters_), i64);
+    if (sharing_.members > 1) arguments.counters = launch.buffer(array::for_reading(counters_), i64);
     arguments.packers = launch.integer(packs ? groups : 0, index);
-    arguments.steps = launch.integer(runs ? loop_.course.steps : 0, index);
-    arguments.rows = launch.integer(loop_.course.rows, index);
+    arguments.steps = launch.integer(runs ? loop_.settings.steps : 0, index);
+    arguments.rows = launch.integer(loop_.settings.rows, index);
     arguments.bands = launch.integer(sharing_.bands, index);
-    arguments.crew = launch.stride(sharing_.crew, index);
+    arguments.members = launch.stride(sharing_.members, index);
     launch.run(runtime::Extent::of_groups({groups, 1, 1}, packet_.lanes, work), [&] { body(code, arguments); });
   }
 
@@ -328,21 +330,21 @@ class Kernel {
       stages.emplace_back(device_.target, code, stage, packet_, packed);
       packed = packed.subspan(stage.bundles.size());
     }
-    const Value group = ops::group_id(0, code.index()), size = *arguments.crew;
+    const Value group = ops::group_id(0, code.index()), size = *arguments.members;
     if_(*arguments.packers > 0, [&] {
       for (const StageCode& stage : stages) stage.pack(group, *arguments.packers);
     });
     if_(*arguments.steps > 0, [&] {
       const Value band = trace::unguarded_quotient(group, size);
       const std::array<Value, 2> rows = run_of(*arguments.rows, band, *arguments.bands);
-      std::optional<Crew> crew;
-      if (sharing_.crew > 1) crew.emplace(*arguments.counters, band, size, group - band * size);
+      std::optional<PhaseBarrier> barrier;
+      if (sharing_.members > 1) barrier.emplace(*arguments.counters, band, size, group - band * size);
       const auto compute = [&](const StageCode& stage, const Value& step) {
         const auto work = [&](const Value& part) {
           stage.compute({step, rows[0], rows[1] - rows[0]}, part, size);
           trace::group_barrier();
         };
-        crew ? crew->share(work) : work(trace::constant(0, code.index()));
+        barrier ? barrier->share(work) : work(trace::constant(0, code.index()));
       };
       for (const StageCode& stage : prologue) compute(stage, trace::constant(-1, code.index()));
       loop(0, *arguments.steps, 1, [&](const Value& step) {
@@ -364,7 +366,7 @@ class Kernel {
 
 bool fits_cpu(const Schedule& schedule, const Target& target) {
   const Packet packet = Packet::choose(target, schedule);
-  std::int64_t buffers = std::ssize(schedule.used) + 2, local_bytes = 0;  // with the crews' counters, and for spills
+  std::int64_t buffers = std::ssize(schedule.used) + 2, local_bytes = 0;  // with the teams' counters, and for spills
   for (const Stage& stage : schedule.stages) {
     buffers += std::ssize(stage.bundles);
     for (const Stage::Bundle& bundle : stage.bundles)

@@ -20,7 +20,7 @@ void run_on_gpu(const Loop& loop) {
   const std::vector<Stage>&prologue = loop.schedule.prologue, &stages = loop.schedule.stages;
   for (std::size_t i = 0; i < prologue.size(); ++i) launch_stage(loop, prologue[i], stages.size() + i, -1);
   if (chosen == ops::Schedule::loop_by_products) return run_by_products(loop);
-  for (std::int64_t step = 0; step < loop.course.steps; ++step) {
+  for (std::int64_t step = 0; step < loop.settings.steps; ++step) {
     for (std::size_t i = 0; i < stages.size(); ++i) launch_stage(loop, stages[i], i, step);
   }
 }

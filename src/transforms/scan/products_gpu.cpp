@@ -38,8 +38,8 @@ class StageProducts {
       }
     }
     if (blocks.empty()) return;
-    sums_ = array::allocate("scan", {std::ssize(blocks), loop.course.rows, stage.width},
-                            accumulator_type(loop.bindings[blocks[0].matrix].type), *loop.course.device);
+    sums_ = array::allocate("scan", {std::ssize(blocks), loop.settings.rows, stage.width},
+                            accumulator_type(loop.bindings[blocks[0].matrix].type), *loop.settings.device);
     places_.resize(blocks.size());
     std::ranges::sort(blocks);
     for (std::size_t first = 0; first < blocks.size();) first += add_call(blocks, first);
@@ -72,7 +72,7 @@ class StageProducts {
 
     const Binding &left = loop_.bindings[block.left_track], &right = loop_.bindings[block.matrix];
     const auto count = static_cast<std::int64_t>(end - first);
-    const std::int64_t rows = loop_.course.rows, width = stage_.width,
+    const std::int64_t rows = loop_.settings.rows, width = stage_.width,
                        start = static_cast<std::int64_t>(first) * rows * width;
     const bool is_wide = left_step == 0 && right_step == width * right.column_stride;  // so that it is one matrix
     const std::int64_t batch = is_wide ? 1 : count, n = is_wide ? count * width : width;
@@ -95,7 +95,7 @@ class StageProducts {
   }
 
   void finish(std::size_t number, std::int64_t step) const {
-    Launch launch(*loop_.course.device, "scan_cell");
+    Launch launch(*loop_.settings.device, "scan_cell");
     const DType index = std::max(loop_.index, array::index_type(array::view_of(sums_)));
     launch.depends_on(number);
     const LoopCode code(launch, loop_, stage_.tracks, index);
@@ -104,7 +104,7 @@ class StageProducts {
     SmallVector<std::array<runtime::NumberSlot, 2>, 8> places;
     for (const auto& [start, pitch] : places_)
       places.push_back({launch.integer(start, index), launch.integer(pitch, index)});
-    launch.run({{loop_.course.rows * stage_.width, 1, 1}, {ops::group_size(launch.target(), 128), 1, 1}}, [&] {
+    launch.run({{loop_.settings.rows * stage_.width, 1, 1}, {ops::group_size(launch.target(), 128), 1, 1}}, [&] {
       const Value row = trace::unguarded_quotient(ops::global_id(index), stage_.width),
                   column = ops::global_id(index) - row * stage_.width;
       Values products;
@@ -126,7 +126,7 @@ ops::Candidate products_candidate(const Loop& loop) {
   // Without a library, the tiles of a product need many rows to beat a stage's own kernel.
   constexpr std::int64_t many_rows = 128;
   const Schedule& schedule = loop.schedule;
-  const runtime::DeviceState& device = *loop.course.device;
+  const runtime::DeviceState& device = *loop.settings.device;
   bool is_legal = true, has_products = false;
   for (const Stage& stage : schedule.stages) {
     std::size_t count = 0;
@@ -142,14 +142,14 @@ ops::Candidate products_candidate(const Loop& loop) {
                number_bytes(schedule, stage.tracks.size() + count) <= device.target.number_bytes;
   }
   return {ops::Schedule::loop_by_products, is_legal && has_products,
-          loop.course.rows >= many_rows || device.driver().has_gemm()};
+          loop.settings.rows >= many_rows || device.driver().has_gemm()};
 }
 
 void run_by_products(const Loop& loop) {
   std::vector<StageProducts> stages;
   stages.reserve(loop.schedule.stages.size());
   for (const Stage& stage : loop.schedule.stages) stages.emplace_back(loop, stage);
-  for (std::int64_t step = 0; step < loop.course.steps; ++step) {
+  for (std::int64_t step = 0; step < loop.settings.steps; ++step) {
     for (std::size_t i = 0; i < stages.size(); ++i) stages[i].run(i, step);
   }
 }

@@ -23,7 +23,7 @@ constexpr Formula sum_formula{[](const void*, const Values& in, DType) { return 
 
 /// `slices` has this step's part of each operand that is a source.
 Array evaluate(const Term& term, const Arrays& earlier, const Arrays& carry, const Arrays& slices,
-               const Course& course) {
+               const RunSettings& settings) {
   const Slice columns = slice(term.column, term.column + term.width);
   if (term.form == Form::source) return slices[term.index](all(), columns);
   if (term.form == Form::carry) return carry[term.index](all(), columns);
@@ -34,16 +34,16 @@ Array evaluate(const Term& term, const Arrays& earlier, const Arrays& carry, con
     return term.form == Form::product ? matmul(left, block) : matmul(left(all(), newaxis), block(0))(all(), 0);
   }
   std::vector<Input> inputs;
-  if (term.form == Form::number) inputs.push_back({nullptr, term.type, course.numbers[term.index]});
+  if (term.form == Form::number) inputs.push_back({nullptr, term.type, settings.numbers[term.index]});
   for (const Term::Argument& each : term.arguments) inputs.push_back(Input::of(earlier[each.term], each.type));
-  return ops::elementwise("scan", term.formula, inputs, {course.rows, term.width}, term.type, *course.device);
+  return ops::elementwise("scan", term.formula, inputs, {settings.rows, term.width}, term.type, *settings.device);
 }
 
-Arrays assembled(const std::vector<Sheet>& sheets, const Arrays& terms) {
+Arrays assembled(const std::vector<StepMatrix>& matrices, const Arrays& terms) {
   Arrays arrays;
-  for (const Sheet& sheet : sheets) {
+  for (const StepMatrix& per_step : matrices) {
     Arrays parts;
-    for (const Piece& piece : sheet.pieces) parts.push_back(terms[piece.term]);
+    for (const Piece& piece : per_step.pieces) parts.push_back(terms[piece.term]);
     arrays.push_back(concat(parts, 1));
   }
   return arrays;
@@ -81,19 +81,19 @@ Hash Program::hash() const {
     key.add(term.formula);
     for (const Term::Argument& each : term.arguments) key.add(Shape{each.term, static_cast<int>(each.type)});
   }
-  for (const std::vector<Sheet>* sheets : {&carries, &outputs}) {
-    for (const Sheet& sheet : *sheets) {
-      key.add(sheet.pieces.size());
-      for (const Piece& piece : sheet.pieces) key.add(piece.term);
+  for (const std::vector<StepMatrix>* matrices : {&carries, &outputs}) {
+    for (const StepMatrix& per_step : *matrices) {
+      key.add(per_step.pieces.size());
+      for (const Piece& piece : per_step.pieces) key.add(piece.term);
     }
   }
   for (const std::size_t start : starts) key.add(start);
   return key.hash();
 }
 
-ScanResult interpret(const Program& program, const Arrays& operands, const Course& course) {
+ScanResult interpret(const Program& program, const Arrays& operands, const RunSettings& settings) {
   const auto varies = [](const Array& operand) { return operand.ndim() == 3 && operand.shape()[0] > 1; };
-  Arrays start, inputs{arange(course.steps, i32, detail::Access::device(*course.device))}, slices = operands;
+  Arrays start, inputs{arange(settings.steps, i32, detail::Access::device(*settings.device))}, slices = operands;
   for (const std::size_t operand : program.starts) start.push_back(operands[operand](0));
   for (Array& each : slices) {
     if (varies(each)) inputs.push_back(each);
@@ -104,10 +104,10 @@ ScanResult interpret(const Program& program, const Arrays& operands, const Cours
       if (varies(operands[i])) slices[i] = given[next++];
     }
     Arrays terms;
-    for (const Term& term : program.terms) terms.push_back(evaluate(term, terms, carry, slices, course));
+    for (const Term& term : program.terms) terms.push_back(evaluate(term, terms, carry, slices, settings));
     return ScanResult{assembled(program.carries, terms), assembled(program.outputs, terms)};
   };
-  return step_by_step(step, step(start, slices_at(inputs, course.reverse ? -1 : 0)), inputs, course.reverse);
+  return step_by_step(step, step(start, slices_at(inputs, settings.reverse ? -1 : 0)), inputs, settings.reverse);
 }
 
 }  // namespace weft::transforms::fused

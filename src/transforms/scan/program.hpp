@@ -53,18 +53,18 @@ struct Piece {
 };
 
 /// A matrix that each step gives. Its pieces are in order, have its type, and cover it.
-struct Sheet {
+struct StepMatrix {
   DType type;
   std::int64_t width;
   std::vector<Piece> pieces = {};
 
-  bool operator==(const Sheet&) const = default;
+  bool operator==(const StepMatrix&) const = default;
 };
 
 struct Program {
   /// Each after its arguments.
   std::vector<Term> terms;
-  std::vector<Sheet> carries, outputs;
+  std::vector<StepMatrix> carries, outputs;
   /// For each carry, the operand that it starts from.
   std::vector<std::size_t> starts;
   std::size_t operand_count = 0;
@@ -80,7 +80,7 @@ struct Program {
 };
 
 /// What a run of a program is given besides its operands.
-struct Course {
+struct RunSettings {
   runtime::DeviceState* device;
   std::int64_t steps, rows;
   bool reverse;
@@ -89,7 +89,7 @@ struct Course {
 
 /// Runs the program as ordinary array code, which can be recorded. Carries come as [rows, width], and outputs as
 /// [steps, rows, width].
-ScanResult interpret(const Program& program, const Arrays& operands, const Course& course);
+ScanResult interpret(const Program& program, const Arrays& operands, const RunSettings& settings);
 
 /// Words that identify something.
 class Key {

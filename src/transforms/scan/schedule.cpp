@@ -47,15 +47,15 @@ class Scheduler {
     made_.tracks.assign(program_.operand_count, {Track::Kind::operand});
     std::vector<TermId> starts;
     starts.reserve(program_.carries.size());
-    for (const Sheet& carry : program_.carries)
+    for (const StepMatrix& carry : program_.carries)
       starts.push_back(program_.add({Form::source, carry.type, carry.width, program_.starts[starts.size()]}));
     made_.homes.resize(program_.terms.size());
     for (TermId id = 0; id < program_.terms.size(); ++id) place_term(id);
     for (const TermId start : starts) levels_[start] = -1;
 
     for (std::size_t i = 0; i < starts.size(); ++i) store(starts[i], {made_.tracks.size() + i, 0, true});
-    for (const Sheet& carry : program_.carries) store_sheet(carry, Track::Kind::carry);
-    for (const Sheet& output : program_.outputs) store_sheet(output, Track::Kind::output);
+    for (const StepMatrix& carry : program_.carries) store_matrix(carry, Track::Kind::carry);
+    for (const StepMatrix& output : program_.outputs) store_matrix(output, Track::Kind::output);
     for (TermId id = program_.terms.size(); id-- > 0;) {
       if (is_needed_[id] && program_.terms[id].is_computed()) compute(id);
     }
@@ -90,15 +90,15 @@ class Scheduler {
     if (!made_.homes[id]) made_.homes[id] = place;
   }
 
-  void store_sheet(const Sheet& sheet, Track::Kind kind) {
-    for (const Piece& piece : sheet.pieces)
+  void store_matrix(const StepMatrix& per_step, Track::Kind kind) {
+    for (const Piece& piece : per_step.pieces)
       store(piece.term, {made_.tracks.size(), piece.column, kind == Track::Kind::carry});
-    made_.tracks.push_back({kind, sheet.type, sheet.width});
+    made_.tracks.push_back({kind, per_step.type, per_step.width});
   }
 
   void give_home(TermId id) {
     const Term& term = program_.terms[id];
-    if (!made_.homes[id]) store_sheet({term.type, term.width, {{0, id}}}, Track::Kind::relay);
+    if (!made_.homes[id]) store_matrix({term.type, term.width, {{0, id}}}, Track::Kind::relay);
   }
 
   void need(Stage& stage, TermId id) {

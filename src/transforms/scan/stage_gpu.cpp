@@ -114,8 +114,8 @@ StageTiling tiling_of_stage(const Target& target, const Schedule& schedule, cons
 }
 
 void launch_stage(const Loop& loop, const Stage& stage, std::size_t number, std::int64_t step) {
-  Launch launch(*loop.course.device, "scan_step");
-  const std::int64_t rows = loop.course.rows;
+  Launch launch(*loop.settings.device, "scan_step");
+  const std::int64_t rows = loop.settings.rows;
   const StageTiling tiling = tiling_of_stage(launch.target(), loop.schedule, stage, rows);
   launch.depends_on(number, tiling);
   const LoopCode code(launch, loop, stage.tracks, loop.index);

@@ -1,4 +1,4 @@
-#include "transforms/scan/crew.hpp"
+#include "transforms/scan/phase_barrier.hpp"
 
 #include <weft/group.hpp>
 
@@ -19,9 +19,9 @@ Value once(FunctionRef<Value()> action) {
 
 }  // namespace
 
-Crew::Crew(const trace::Memory& memory, const Value& crew, const Value& size, const Value& member)
+PhaseBarrier::PhaseBarrier(const trace::Memory& memory, const Value& team, const Value& size, const Value& member)
     : memory_(memory),
-      first_(crew * (size + 1) * counter_pitch),
+      first_(team * (size + 1) * counter_pitch),
       size_(size),
       member_(member),
       phase_(count(0)),
@@ -29,7 +29,7 @@ Crew::Crew(const trace::Memory& memory, const Value& crew, const Value& size, co
       patience_(count(full_patience)) {}
 
 // The first counter is of the parts that are done. Each of the others is the first phase whose part is still free.
-void Crew::share(FunctionRef<void(const Value&)> work) {
+void PhaseBarrier::share(FunctionRef<void(const Value&)> work) {
   Value tried = count(0), looks = count(0);
   while_([&] { return done_ < (phase_ + 1) * size_; },
          [&] {

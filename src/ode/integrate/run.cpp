@@ -1,4 +1,4 @@
-#include "ode/integrate/course.hpp"
+#include "ode/integrate/run.hpp"
 
 #include "ode/chebyshev.hpp"
 #include "ode/solver.hpp"
@@ -20,11 +20,11 @@ class Times {
 };
 
 /// The Model of Solver for a state that is an array.
-class Course {
+class ArrayModel {
  public:
   using Numbers = OnHost;
 
-  Course(const Request& request, const Dynamics& dynamics, Array u0, Path* path)
+  ArrayModel(const Request& request, const Dynamics& dynamics, Array u0, Path* path)
       : scheme(request.setting->scheme),
         bounds(request.bounds),
         saves(request.saves),
@@ -138,7 +138,7 @@ class Course {
     path_->legs.back().crossing = std::ranges::find(search.watches, true, &Crossings<OnHost>::Watch::crossed)->event;
   }
 
-  Arrays finish(const Solver<Course>& solver) {
+  Arrays finish(const Solver<ArrayModel>& solver) {
     while (saves.due().high < infinity) miss();
     const Device device = request_.results_on;
     const auto integer = [&](std::int64_t value) { return full({}, value, i32, device); };
@@ -249,18 +249,19 @@ std::vector<Like> Request::results() const {
 
 Arrays run(const Request& request, const Dynamics& dynamics, const Array& u0, Path* path) {
   constexpr std::int64_t whole = 1000;
-  Course course(request, dynamics, u0, path);
-  Solver<Course> solver(course);
+  ArrayModel model(request, dynamics, u0, path);
+  Solver<ArrayModel> solver(model);
   solver.start();
   while (solver.is_running()) {
     const std::int64_t before = solver.steps();
     solver.advance();
+    if (request.check_interrupt) request.check_interrupt();
     if (!request.progress || solver.steps() == before) continue;
     const double part = solver.now().since(request.bounds.t0) / request.bounds.t1.since(request.bounds.t0);
     const bool goes_on = request.progress(static_cast<std::int64_t>(part * whole), whole);
     solver.stop_if(dynamics.total(dynamics.number(goes_on ? 0 : 1)) > 0, Status::cancelled);
   }
-  return course.finish(solver);
+  return model.finish(solver);
 }
 
 }  // namespace weft::ode::large

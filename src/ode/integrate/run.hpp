@@ -14,6 +14,7 @@ struct Request {
   int recorded_events;
   decltype(Options::progress) progress;
   Device results_on;
+  std::function<void()> check_interrupt;
 
   std::vector<Like> results() const;
 };
