@@ -37,9 +37,13 @@ std::array<std::int64_t, 2> choose_tile(const Target& target, const Product& pro
   const std::int64_t tallest = sums >= 24 ? 8 : 6, m = product.planned_m();
   // Few rows go in strips of equal height, unless they wait for memory anyway, as a short prompt does for its weights.
   const bool is_tall = m > 4 * tallest || (m > 4 && is_far(target, product));
+  // Four vectors divide the widths that are commonest, and leave none to a slow tile of its own. Else three may.
+  const std::int64_t across = product.n() / lanes;
+  const bool prefers_four = sums >= 24 && m > 4 * tallest && (across > 16 || (across >= 4 && across % 4 <= across % 3));
+  if (prefers_four) return {sums / 4, 4};
   const std::int64_t rows = m == 1 ? 1 : is_tall ? tallest : round_up(ceil_div(m, ceil_div(m, tallest)), 2);
   const std::int64_t widest = rows == 1 ? sums / 3 : std::min(sums / rows, sums / 6 + 1);
-  return {rows, std::clamp<std::int64_t>(product.n() / lanes, 1, std::max<std::int64_t>(widest, 1))};
+  return {rows, std::clamp<std::int64_t>(across, 1, std::max<std::int64_t>(widest, 1))};
 }
 
 Blocking choose_blocking(const Target& target, const Product& product) {
@@ -222,8 +226,9 @@ class Block {
   void prefetch_b(const Matrix& b, const Value& place, std::int64_t v) const {
     constexpr std::int64_t steps_ahead = 8;
     const std::int64_t lanes = blocking_.lanes;
-    // The processor's own prefetcher keeps up with a packed b, unless each vector is a line of its own.
-    if (blocking_.packs_b && lanes * itemsize(real_type(code_.type)) >= line_bytes)
+    // The processor's own prefetcher keeps up with a packed b, unless each vector is a line of its own. On AMD's, whose
+    // streams are apart, it does even then.
+    if (blocking_.packs_b && lanes * itemsize(real_type(code_.type)) >= line_bytes && !code_.target.streams_apart)
       b.memory.prefetch(place + steps_ahead * lanes, 1);
     if (blocking_.streams_b && v * lanes * itemsize(code_.type) % line_bytes == 0)
       b.memory.prefetch(place + blocking_.depth * b.row_stride, 2);
