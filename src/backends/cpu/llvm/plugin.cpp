@@ -15,6 +15,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <list>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -60,44 +61,27 @@ void initialise_targets(const WeftLlvmMachine& machine) {
 #endif
 }
 
-/// The code generator for one kind of processor. It is kept, since making one takes as long as compiling a small
-/// kernel.
+/// The code generator for one kind of processor and of output, which one thread uses at a time.
 class Generator {
  public:
-  static Generator& of(const WeftLlvmMachine& machine) {
-    static auto* const all = new std::map<std::string, Generator>();
-    return all->try_emplace(std::string(machine.triple) + ' ' + machine.cpu + ' ' + machine.features, machine)
-        .first->second;
-  }
-
-  explicit Generator(const WeftLlvmMachine& machine) {
+  Generator(const WeftLlvmMachine& machine, bool assembly) {
     initialise_targets(machine);
     LLVMTargetRef kind = nullptr;
     check_message([&](char** message) { return LLVMGetTargetFromTriple(machine.triple, &kind, message); });
     target_ = LLVMCreateTargetMachine(kind, machine.triple, machine.cpu, machine.features, LLVMCodeGenLevelDefault,
                                       LLVMRelocPIC, LLVMCodeModelSmall);
     // The C API would line the passes up anew for each module.
-    if (reinterpret_cast<llvm::TargetMachine*>(target_)->addPassesToEmitFile(passes_, stream_, nullptr,
-                                                                             llvm::CodeGenFileType::ObjectFile)) {
-      throw std::runtime_error(std::string("LLVM writes no object files for ") + machine.triple);
-    }
+    const auto output = assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+    if (reinterpret_cast<llvm::TargetMachine*>(target_)->addPassesToEmitFile(passes_, stream_, nullptr, output))
+      throw std::runtime_error(std::string("LLVM writes no such files for ") + machine.triple);
   }
 
   LLVMTargetMachineRef target() const { return target_; }
 
-  std::string object(LLVMModuleRef module) {
+  std::string emit(LLVMModuleRef module) {
     output_.clear();
     passes_.run(*llvm::unwrap(module));
     return {output_.data(), output_.size()};
-  }
-
-  std::string assembly(LLVMModuleRef module) const {
-    LLVMMemoryBufferRef text = nullptr;
-    check_message([&](char** message) {
-      return LLVMTargetMachineEmitToMemoryBuffer(target_, module, LLVMAssemblyFile, message, &text);
-    });
-    const auto owner = own(text, LLVMDisposeMemoryBuffer);
-    return {LLVMGetBufferStart(text), LLVMGetBufferSize(text)};
   }
 
  private:
@@ -105,6 +89,41 @@ class Generator {
   llvm::SmallVector<char, 0> output_;
   llvm::raw_svector_ostream stream_{output_};
   llvm::legacy::PassManager passes_;
+};
+
+/// Has a generator to itself while it lives. They are kept, since making one takes as long as compiling a small kernel.
+class Lease {
+ public:
+  Lease(const WeftLlvmMachine& machine, bool assembly) {
+    const std::lock_guard lock(pool().mutex);
+    std::list<Generator>& idle =
+        pool()
+            .idle[std::string(machine.triple) + ' ' + machine.cpu + ' ' + machine.features + (assembly ? " s" : " o")];
+    if (idle.empty()) idle.emplace_back(machine, assembly);
+    own_.splice(own_.begin(), idle, idle.begin());
+    home_ = &idle;
+  }
+  Lease(const Lease&) = delete;
+  Lease& operator=(const Lease&) = delete;
+  ~Lease() {
+    const std::lock_guard lock(pool().mutex);
+    home_->splice(home_->begin(), own_);
+  }
+
+  Generator& operator*() { return own_.front(); }
+
+ private:
+  struct Pool {
+    std::mutex mutex;
+    std::map<std::string, std::list<Generator>> idle;
+  };
+  static Pool& pool() {
+    static auto* const once = new Pool();
+    return *once;
+  }
+
+  std::list<Generator> own_;
+  std::list<Generator>* home_ = nullptr;
 };
 
 template <class Body>
@@ -121,10 +140,9 @@ bool reporting(WeftTextSink sink, void* context, Body body) {
 
 bool compile(const WeftLlvmMachine* machine, const char* source, std::size_t size, bool assembly, WeftTextSink sink,
              void* context) {
-  static auto* const mutex = new std::mutex();
   return reporting(sink, context, [&] {
-    const std::lock_guard lock(*mutex);
-    Generator& generator = Generator::of(*machine);
+    Lease lease(*machine, assembly);
+    Generator& generator = *lease;
     LLVMTargetMachineRef target = generator.target();
     const auto owner = own(LLVMContextCreate(), LLVMContextDispose);
     LLVMModuleRef parsed = nullptr;
@@ -137,7 +155,7 @@ bool compile(const WeftLlvmMachine* machine, const char* source, std::size_t siz
     check_message([&](char** message) { return LLVMVerifyModule(parsed, LLVMReturnStatusAction, message); });
     check(LLVMRunPasses(parsed, passes, target,
                         own(LLVMCreatePassBuilderOptions(), LLVMDisposePassBuilderOptions).get()));
-    const std::string emitted = assembly ? generator.assembly(parsed) : generator.object(parsed);
+    const std::string emitted = generator.emit(parsed);
     sink(context, emitted.data(), emitted.size());
   });
 }
