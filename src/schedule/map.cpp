@@ -213,7 +213,7 @@ class MapKernel {
   std::int64_t registers_at_once(std::int64_t lanes) const {
     const std::int64_t most = fusion_.steps().size() > 32 ? 2 : 4;
     std::int64_t count = 1;
-    while (size_ >= 1 << 18 && count < most && 2 * count * lanes * widest_stream() <= 128 &&
+    while (size_ >= least_for_special_kernel && count < most && 2 * count * lanes * widest_stream() <= 128 &&
            width_ >= 32 * count * lanes)
       count *= 2;
     return count;

@@ -94,7 +94,8 @@ class CpuDriver : public HostDriver {
       }
     };
     if (threads <= 1) return run(0, 0, count);
-    pool_.run(count, threads, run);
+    // Taking a piece may move a cache line from another core, so a short launch has few.
+    pool_.run(count, threads, run, std::min(arguments.work / threads / work_per_thread, cpu::ThreadPool::most_pieces));
   }
 
  private:

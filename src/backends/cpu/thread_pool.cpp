@@ -61,12 +61,11 @@ void ThreadPool::work(int thread) {
   }
 }
 
-void ThreadPool::run(std::int64_t count, int threads, Task task) {
+void ThreadPool::run(std::int64_t count, int threads, Task task, std::int64_t pieces) {
   start(threads);
-  constexpr std::int64_t pieces = 32;  // of a part: few enough to be long runs, and enough to even out the end
   task_ = &task;
   threads_ = threads;
-  grain_ = std::max<std::int64_t>(count / (threads * pieces), 1);
+  grain_ = (count - 1) / (threads * pieces) + 1;
   for (int i = 0; i < threads; ++i) {
     const auto bound = [&](std::int64_t k) { return count / threads * k + std::min(k, count % threads); };
     parts_[static_cast<std::size_t>(i)].next.store(bound(i), std::memory_order_relaxed);

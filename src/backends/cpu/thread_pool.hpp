@@ -27,7 +27,11 @@ class ThreadPool {
   int size() const { return static_cast<int>(parts_.size()); }
 
   /// Covers 0 to `count` on at most `threads` threads. One thread at a time may call it, and `task` must not throw.
-  void run(std::int64_t count, int threads, Task task);
+  /// Each part is taken in so many `pieces`.
+  void run(std::int64_t count, int threads, Task task, std::int64_t pieces = most_pieces);
+
+  /// Few enough to be long runs, and enough to even out the end.
+  static constexpr std::int64_t most_pieces = 32;
 
  private:
   struct alignas(128) Part {
