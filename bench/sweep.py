@@ -18,7 +18,7 @@ import torch
 from harness import CORES, uniform
 from sweep_cases import CASES, Case
 
-LEAST_RATIO, LEAST_MEAN = 0.7, 1.5
+LEAST_RATIO, LEAST_MEAN = 0.8, 3.0
 ON_GPU = os.environ.get("WEFT_DEVICE", "cpu").startswith("cuda")
 TYPES = dict(zip("u8 i16 i32 i64 f16 f32 f64 c64 c128".split(), "u1 i2 i4 i8 f2 f4 f8 c8 c16".split()))
 
@@ -28,9 +28,38 @@ def softmax(a: np.ndarray, axis: int) -> np.ndarray:
     return e / e.sum(axis, keepdims=True)
 
 
-# Each takes two operands and a tuple of axes: NumPy's form, then PyTorch's.
+# It takes two operands and a tuple of axes.
 Operation = Callable[[Any, Any, Any], Any]
-OPERATIONS: dict[str, tuple[Operation, Operation]] = {
+
+
+def convolve(a: Any, b: Any, stride: tuple[int, ...]) -> Any:
+    return getattr(torch, f"conv{a.ndim - 2}d")(a, b, stride=stride[0], padding=b.shape[-1] // 2)
+
+
+def attention(a: Any, b: Any, _: Any) -> Any:
+    return torch.nn.functional.scaled_dot_product_attention(a, b, b)
+
+
+def dense(a: Any, b: Any, _: Any = None) -> Any:
+    return torch.tanh(a @ b)
+
+
+def gradient(f: Operation) -> Operation:
+    """Of the sum of the squares of `f`, by both operands. It gives the first one's."""
+
+    def backward(a: Any, b: Any, axes: Any) -> Any:
+        a, b = a.detach().requires_grad_(), b.detach().requires_grad_()
+        return torch.autograd.grad(f(a, b, axes).square().sum(), (a, b), allow_unused=True)[0]
+
+    return backward
+
+
+def per_example(a: Any, b: Any, _: Any) -> Any:
+    return torch.func.vmap(torch.func.grad(lambda w, x: dense(x, w).square().sum()), (None, 0))(b, a)
+
+
+# NumPy's form, if it has one, and then PyTorch's.
+OPERATIONS: dict[str, tuple[Operation | None, Operation]] = {
     "add": (lambda a, b, _: a + b,) * 2,
     "multiply": (lambda a, b, _: a * b,) * 2,
     "floor_divide": (lambda a, b, _: a // b,) * 2,
@@ -52,6 +81,15 @@ OPERATIONS: dict[str, tuple[Operation, Operation]] = {
     "softmax": (lambda a, b, x: softmax(a, x[0]), lambda a, b, x: a.softmax(x[0])),
     "take": (lambda a, b, x: a.take(b, x[0]), lambda a, b, x: a.index_select(x[0], b)),
     "matmul": (lambda a, b, _: a @ b,) * 2,
+    "convolve": (None, convolve),
+    "convolve_gradient": (None, gradient(convolve)),
+    "attention": (None, attention),
+    "attention_gradient": (None, gradient(attention)),
+    "dense_gradient": (None, gradient(dense)),
+    "dense_jvp": (None, lambda a, b, _: torch.func.jvp(dense, (a, b), (a, b))[1]),
+    "dense_per_example": (None, per_example),
+    "softmax_gradient": (None, gradient(lambda a, b, x: a.softmax(x[0]) * b)),
+    "var_gradient": (None, gradient(lambda a, b, x: a.var(x, correction=0))),
 }
 
 
@@ -62,7 +100,10 @@ def numbers(text: str) -> tuple[int, ...]:
 @lru_cache(maxsize=4)
 def elements(seed: int, shape: tuple[int, ...], type: str) -> np.ndarray:
     u = uniform(seed, *shape)
-    values = 1 + 100 * u if type[0] in "ui" else (2 * u - 1) * (1 + 0.5j if type[0] == "c" else 1)
+    if type[0] in "ui":
+        # Never 0, and over all of the type's range.
+        return ((u * 2**24).astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) | np.uint64(1)).astype(TYPES[type])
+    values = (2 * u - 1) * (1 + 0.5j if type[0] == "c" else 1)
     return values.astype(TYPES[type], copy=False)
 
 
@@ -108,11 +149,14 @@ def prepared(case: Case, peer: str) -> Callable[[], Any]:
     a = operand(1, case.first, case.type, 0, place)
     b = a if case.second == "-" else operand(2, case.second, case.type, a.shape[axes[0]] if axes else 0, place)
     operation = OPERATIONS[case.operation][peer == "torch"]
+    assert operation is not None
     return lambda: operation(a, b, axes)
 
 
 def peer_seconds(case: Case, peer: str) -> float:
     """Infinite where it cannot be done: PyTorch has no reversed views, and no integer products on a GPU."""
+    if peer == "numpy" and OPERATIONS[case.operation][0] is None:
+        return math.inf
     try:
         return median(prepared(case, peer), torch.cuda.synchronize if ON_GPU else lambda: None)
     except (ValueError, RuntimeError):
@@ -122,9 +166,11 @@ def peer_seconds(case: Case, peer: str) -> float:
 
 
 def agrees(case: Case, sample: list[float]) -> bool:
-    """With NumPy, which is given doubles where it would sum with few digits."""
-    wide = case.type in ("f16", "f32") and case.operation in ("sum", "cumsum", "var", "matmul")
-    flat = np.ravel(prepared(case._replace(type="f64") if wide else case, "numpy")())
+    """With NumPy, or else PyTorch, which are given doubles where they would sum with few digits."""
+    in_numpy = OPERATIONS[case.operation][0] is not None
+    wide = case.type in ("f16", "f32") and (case.operation in ("sum", "cumsum", "var", "matmul") or not in_numpy)
+    result = prepared(case._replace(type="f64") if wide else case, "numpy" if in_numpy else "torch")()
+    flat = np.ravel(result if in_numpy else result.cpu())
     expected = flat[np.arange(len(sample)) * flat.size // len(sample)].real.astype(float)
     return bool(np.abs(sample - expected).max() <= (1e-2 if case.type == "f16" else 1e-3) * np.abs(expected).max())
 

@@ -123,4 +123,39 @@ def products() -> Iterator[Case]:
         yield Case("matmul", type, "300x300", "300x300")
 
 
-CASES = [*sizes(), *short_last_axes(), *layouts(), *three_axes(), *types(), *products()]
+def networks() -> Iterator[Case]:
+    """The number of a convolution is its stride."""
+    for images, weight, stride in (
+        ("5x3x101x67", "13x3x3x3", "1"),
+        ("1x37x29x31", "50x37x3x3", "1"),
+        ("7x20x45x45", "24x20x5x5", "2"),
+        ("3x100x19x19", "70x100x1x1", "1"),
+        ("9x12x1001", "17x12x7", "1"),
+        ("2x5x15x17x19", "6x5x3x3x3", "1"),
+    ):
+        yield Case("convolve", "f32", images, weight, stride)
+        yield Case("convolve_gradient", "f32", images, weight, stride)
+    for queries, keys in (("3x5x77x40", "3x5x77x40"), ("1x3x601x24", "1x3x333x24"), ("2x7x1x96", "2x7x1001x96")):
+        yield Case("attention", "f32", queries, keys)
+        yield Case("attention_gradient", "f32", queries, keys)
+
+
+def transformations() -> Iterator[Case]:
+    for rows, weight in (("13x7", "7x5"), ("301x77", "77x45"), ("20011x19", "19x3")):
+        for operation in ("dense_gradient", "dense_jvp", "dense_per_example"):
+            yield Case(operation, "f32", rows, weight)
+    for shape in ("101x33", "3001x517"):
+        yield Case("softmax_gradient", "f32", shape, shape, "1")
+        yield Case("var_gradient", "f32", shape, axes="0")
+
+
+CASES = [
+    *sizes(),
+    *short_last_axes(),
+    *layouts(),
+    *three_axes(),
+    *types(),
+    *products(),
+    *networks(),
+    *transformations(),
+]

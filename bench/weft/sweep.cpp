@@ -3,6 +3,7 @@
 #include <iostream>
 #include <map>
 #include <sstream>
+#include <weft/nn.hpp>
 
 #include "side.hpp"
 
@@ -12,6 +13,38 @@ namespace {
 
 using X = const Array&;
 using Operation = std::function<Array(X a, X b, const Axes& axes)>;
+
+using Arrays = std::vector<Array>;
+
+Array convolve(X a, X b, const Axes& stride) {
+  return nn::convolve(a, b, {.stride = {stride[0]}, .padding = {b.shape()[-1] / 2}});
+}
+
+Array attention(X a, X b, const Axes& /*axes*/) { return nn::attention(a, b, b); }
+
+Array dense(X a, X b, const Axes& /*axes*/) { return tanh(matmul(a, b)); }
+
+/// Of the sum of the squares of `f`, by both operands. It gives the first one's.
+Operation gradient(const Operation& f) {
+  return [f](X a, X b, const Axes& axes) {
+    const Tree found =
+        value_and_grad([&](const Tree& p) { return sum(square(f(p["a"], p["b"], axes))); }, {{"a", a}, {"b", b}})
+            .second;
+    eval_together({found["a"], found["b"]});
+    return found["a"];
+  };
+}
+
+Array dense_jvp(X a, X b, const Axes& axes) {
+  return jvp([&](const Arrays& in) { return Arrays{dense(in[0], in[1], axes)}; }, Arrays{a, b}, {a, b}).second[0];
+}
+
+Array per_example(X a, X b, const Axes& axes) {
+  const auto of_one = [&](const Arrays& x) {
+    return Arrays{value_and_grad([&](X w) { return sum(square(dense(x[0], w, axes))); }, b).second};
+  };
+  return vmap(of_one)({a})[0];
+}
 
 const std::map<std::string, Operation>& operations() {
   static const std::map<std::string, Operation> all{
@@ -39,7 +72,16 @@ const std::map<std::string, Operation>& operations() {
          return e / sum(e, axes, true);
        }},
       {"take", [](X a, X b, const Axes& axes) { return take(a, b, axes[0]); }},
-      {"matmul", [](X a, X b, const Axes&) { return matmul(a, b); }}};
+      {"matmul", [](X a, X b, const Axes&) { return matmul(a, b); }},
+      {"convolve", convolve},
+      {"convolve_gradient", gradient(convolve)},
+      {"attention", attention},
+      {"attention_gradient", gradient(attention)},
+      {"dense_gradient", gradient(dense)},
+      {"dense_jvp", dense_jvp},
+      {"dense_per_example", per_example},
+      {"softmax_gradient", gradient([](X a, X b, const Axes& axes) { return nn::softmax(a, axes[0]) * b; })},
+      {"var_gradient", gradient([](X a, X, const Axes& axes) { return var(a, axes); })}};
   return all;
 }
 
@@ -63,8 +105,8 @@ Array fractions(std::uint32_t seed, const Shape& shape) {
 Array elements(std::uint32_t seed, const Shape& shape, DType type) {
   const Array u = fractions(seed, shape);
   if (type == c64 || type == c128) return ((2 * u - 1) * std::complex(1.0, 0.5)).astype(type).eval();
-  const bool whole = type != f16 && type != f32 && type != f64;
-  return (whole ? 1 + 100 * u : 2 * u - 1).astype(type).eval();
+  if (!isdtype(type, DTypeKind::integral)) return (2 * u - 1).astype(type).eval();
+  return (((u * 0x1p24).astype(u64) * 0x9E3779B97F4A7C15U) | 1).astype(type).eval();
 }
 
 /// `text` is a shape, perhaps with a colon and a layout.

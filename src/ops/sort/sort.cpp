@@ -1,6 +1,5 @@
 #include "ops/sort/sort.hpp"
 
-#include <cstring>
 #include <numeric>
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
@@ -13,7 +12,6 @@
 #include "graph/primitive.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "ops/index/places.hpp"
-#include "runtime/recording.hpp"
 
 namespace weft {
 namespace ops {
@@ -62,30 +60,6 @@ void rank_sort(const SortJob& job) {
   });
 }
 
-/// Integers as their distances from the least of them.
-struct Distances {
-  Array least, each;
-};
-
-/// Wide integers often lie close together, and are then sorted much sooner in a narrower type. Only the host can look
-/// without waiting, and only long rows repay the look.
-std::optional<Distances> narrowed(const Array& rows) {
-  const array::View& view = array::view_of(rows);
-  const runtime::DeviceState& device = view.device();
-  if (!device.driver().is_host() || !device.target.i64 || !is_integer(view.type) || itemsize(view.type) < 4 ||
-      view.layout.size() == 0 || view.shape().back() <= longest_without_radix ||
-      runtime::Recording::on(device) != nullptr) {
-    return std::nullopt;
-  }
-  const Array least = min(rows.eval()).eval(), span = (max(rows) - least).astype(unsigned_type(itemsize(view.type)));
-  const Array wide = span.astype(u64);
-  std::uint64_t most = 0;
-  std::memcpy(&most, array::for_reading(wide).handle, sizeof most);
-  const DType type = unsigned_type(static_cast<int>(ceil_div(static_cast<std::int64_t>(std::bit_width(most)), 8)));
-  if (itemsize(type) >= itemsize(view.type)) return std::nullopt;
-  return Distances{least, (rows - least).astype(type)};
-}
-
 Array sort_rows(std::string_view name, const Array& rows, std::optional<DType> places);
 
 /// Keys too wide to be merged with their places are sorted a word at a time, from the least significant.
@@ -108,10 +82,6 @@ Array order_by_words(std::string_view name, const Array& rows) {
 /// Of dense rows. The caller holds the device's lock.
 Array sort_rows(std::string_view name, const Array& rows, std::optional<DType> places) {
   const array::View& view = array::view_of(rows);
-  if (const std::optional<Distances> distances = narrowed(rows)) {
-    const Array sorted = sort_rows(name, distances->each, places);
-    return places ? sorted : (sorted.astype(view.type) + distances->least).eval();
-  }
   const Target& target = view.device().target;
   const std::int64_t length = view.shape().back(), longest_ranked = target.is_cpu ? 96 : 256;
   const bool has_wide_keys = is_complex(view.type) || (places && itemsize(view.type) == 8);
