@@ -82,7 +82,9 @@ struct Options {
   std::vector<Event> events = {};
   std::int64_t max_steps = 100'000;  ///< accepted ones
   std::optional<Reduction> reduce = {};
-  std::int64_t batch = 0;  ///< the trajectories in one launch; 0: as many as take about a quarter of a second
+  /// The trajectories in one launch. 0: all that fit, or as many as take about a quarter of a second where there is a
+  /// callback, a watchdog or a second device.
+  std::int64_t batch = 0;
   /// Called after each batch with the trajectories done and their total. Returning false cancels the rest.
   std::function<bool(std::int64_t done, std::int64_t total)> progress = {};
   /// Where the solution goes, if not to `u0`'s device, which then holds one batch at a time. `p` may be there too.
