@@ -159,7 +159,8 @@ void bind_tasks(nb::module_& module) {
           "__or__", [](const Scope& a, const Scope& b) { return a | b; }, nb::is_operator())
       .def("__and__", [](const Scope& a, const Scope& b) { return a & b; }, nb::is_operator());
   module.def(
-      "with_scope", [](const Scope& scope, const nb::callable& body) { return tiles::with_scope(scope, body); },
+      "with_scope",
+      [](const Scope& scope, const nb::callable& body) { return tiles::with_scope(scope, [&] { return body(); }); },
       "scope"_a, "body"_a, "`body()`, whose tasks and tiles stay within `scope`.");
 }
 
