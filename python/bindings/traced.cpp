@@ -10,6 +10,20 @@ namespace {
 using Unary = Value (*)(const Value&);
 using Binary = Value (*)(const Value&, const Value&);
 
+/// In Python's arithmetic a truth value counts as 0 or 1, where NumPy's adds two of them by `or`.
+Value counted(const Value& x) { return x.dtype() == boolean ? x.astype(i32) : x; }
+
+template <Binary Apply>
+Value arithmetic(const Value& x, const Value& y) {
+  return Apply(counted(x), counted(y));
+}
+
+/// In Python a negative power of an integer is a fraction.
+Value power(const Value& x, nb::handle_t<nb::int_> exponent) {
+  const auto number = nb::cast<std::int64_t>(exponent);
+  return number < 0 ? pow(counted(x), static_cast<double>(number)) : pow(counted(x), number);
+}
+
 void bind_binary(nb::module_& module, const char* name, Binary apply) {
   module.def(name, [=](const Traced& x, const Traced& y) { return apply(*x, *y); });
 }
@@ -69,6 +83,7 @@ void bind_values(nb::module_& module) {
     type.def(("__r" + name + "__").c_str(), [=](const Value& y, const Traced& x) { return apply(*x, y); },
              nb::is_operator());
   };
+  type.def("__pow__", power, nb::is_operator());
   using Operators = std::initializer_list<std::pair<const char*, Binary>>;
   for (const auto& [name, apply] : Operators{{"eq", Binary{equal}},
                                              {"ne", Binary{not_equal}},
@@ -77,20 +92,22 @@ void bind_values(nb::module_& module) {
                                              {"gt", Binary{greater}},
                                              {"ge", Binary{greater_equal}}})
     forward(name, apply);
-  for (const auto& [name, apply] : Operators{{"add", Binary{add}},
-                                             {"sub", Binary{subtract}},
-                                             {"mul", Binary{multiply}},
+  for (const auto& [name, apply] : Operators{{"add", arithmetic<add>},
+                                             {"sub", arithmetic<subtract>},
+                                             {"mul", arithmetic<multiply>},
                                              {"truediv", Binary{divide}},
-                                             {"floordiv", Binary{floor_divide}},
-                                             {"mod", Binary{remainder}},
-                                             {"pow", Binary{pow}},
+                                             {"floordiv", arithmetic<floor_divide>},
+                                             {"mod", arithmetic<remainder>},
+                                             {"pow", arithmetic<pow>},
                                              {"and", Binary{bitwise_and}},
                                              {"or", Binary{bitwise_or}},
                                              {"xor", Binary{bitwise_xor}},
-                                             {"lshift", Binary{bitwise_left_shift}},
-                                             {"rshift", Binary{bitwise_right_shift}}})
+                                             {"lshift", arithmetic<bitwise_left_shift>},
+                                             {"rshift", arithmetic<bitwise_right_shift>}})
     both_ways(name, apply);
-  type.def("__neg__", Unary{negative}).def("__pos__", Unary{positive}).def("__abs__", Unary{abs});
+  type.def("__neg__", [](const Value& x) { return -counted(x); })
+      .def("__pos__", Unary{positive})
+      .def("__abs__", Unary{abs});
   type.def("__invert__", Unary{bitwise_invert}).def_prop_ro("dtype", &Value::dtype);
   type.def(
       "astype", [](const Value& x, DType to) { return x.astype(to, calling_line()); }, "dtype"_a,

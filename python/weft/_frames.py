@@ -8,7 +8,6 @@ kernel meanwhile. Every other name is bound as Python binds it.
 import contextlib
 import dataclasses
 import numbers
-import operator
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
@@ -93,7 +92,7 @@ def _merged(condition: Value, first: Any, second: Any, what: str) -> Any:
 
 
 def _containers(value: Any) -> Iterator[Any]:
-    if isinstance(value, list | dict | set):
+    if isinstance(value, list | dict | set) or hasattr(type(value), "__array_interface__"):
         yield value
     if isinstance(value, list | tuple | dict):
         for part in value.values() if isinstance(value, dict) else value:
@@ -101,7 +100,14 @@ def _containers(value: Any) -> Iterator[Any]:
 
 
 def _parts(container: Any) -> list[Any]:
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
+    if isinstance(container, list | set):
+        return list(container)
+    return [*container, *container.values()] if isinstance(container, dict) else [container.tobytes()]
+
+
+def _has_changed(container: Any, before: list[Any]) -> bool:
+    now = _parts(container)
+    return len(now) != len(before) or not all(a is b or (type(a) is bytes and a == b) for a, b in zip(now, before))
 
 
 class Frame:
@@ -109,7 +115,8 @@ class Frame:
 
     def __init__(self, arguments: dict[str, Any], is_kernel: bool) -> None:
         self.names, self.is_kernel = dict(arguments), is_kernel
-        self.watched: list[list[tuple[Any, list[Any]]]] = [[]]  # for each open block: containers that must not change
+        # For each open block, by their ids: containers that must not change, with what they held.
+        self.watched: list[dict[int, tuple[Any, list[Any]]]] = [{}]
         self.loops: list[int | None] = []  # for an unrolled one, how many blocks were open at its start
         self.exits: _Pool | None = None  # of a function that may return early
         self.returns: list[tuple[_Variable, _Variable]] = []  # whether each was taken, and its value
@@ -121,10 +128,7 @@ class Frame:
                 f"`{name}` may have no value here: give it one before the `if` or the loop that sets it"
             )
         value = self.names[name]
-        if isinstance(value, _Variable):
-            value = value.read()
-            self.watch(value)
-        return value
+        return self.watch(value.read()) if isinstance(value, _Variable) else value
 
     def __setitem__(self, name: str, value: Any) -> None:
         held = self.names.get(name)
@@ -133,8 +137,11 @@ class Frame:
         else:
             self.names[name] = value
 
-    def watch(self, value: Any) -> None:
-        self.watched[-1] += [(each, _parts(each)) for each in _containers(value)]
+    def watch(self, value: Any) -> Any:
+        for each in _containers(value):
+            if id(each) not in self.watched[-1]:
+                self.watched[-1][id(each)] = each, _parts(each)
+        return value
 
     @contextlib.contextmanager
     def variables(self, changed: Names) -> Iterator[None]:
@@ -148,14 +155,14 @@ class Frame:
     def trace(self, body: Callable[[], Any]) -> dict[str, Any] | None:
         """Runs it as a block. Gives the names that it has bound, which are then gone, or None if it never ends."""
         outer = set(self.names)
-        self.watched.append([])
+        self.watched.append({})
         self.watch(tuple(self.names.values()))
         reaches_end = False
         with contextlib.suppress(_Left):
             body()
             reaches_end = True
-        for container, before in self.watched.pop():
-            if len(now := _parts(container)) != len(before) or not all(map(operator.is_, now, before)):
+        for container, before in self.watched.pop().values():
+            if _has_changed(container, before):
                 raise errors.TypeError(
                     f"a {type(container).__name__} cannot change in place under a condition or a loop of the device's: "
                     "assign a new one to its name, or use a private array"

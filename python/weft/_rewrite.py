@@ -120,7 +120,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Name(self, node: ast.Name) -> ast.expr:
         if node.id not in self.names:
-            return node
+            return node if node.id.startswith(_FRAME) else _call("watch", node, node)
         return ast.copy_location(ast.Subscript(_name(_FRAME), ast.Constant(node.id), node.ctx), node)
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.stmt:

@@ -76,7 +76,11 @@ def fractions(n):
     return int(16 * x) + math.floor(-x) + round(math.sqrt(float(n)) * 10)
 
 
-@pytest.mark.parametrize("plain", [collatz, least_factor, with_jumps, fibonacci, unrolled, fractions])
+def truth_values(n):
+    return (n > 2) + (n > 3) + True - (n > 4) + 2 * -(n > 5) + round(1000 * (n % 2 + 1) ** -2)
+
+
+@pytest.mark.parametrize("plain", [truth_values, collatz, least_factor, with_jumps, fibonacci, unrolled, fractions])
 def test_control_flow_means_what_it_does_in_python(plain, device):
     traced = k.function(plain)
 
@@ -211,6 +215,20 @@ def sets_an_item(x):
     x[0] = pair[0]
 
 
+SEEN = []
+
+
+def changes_a_global(x):
+    if x[0] > 0:  # here
+        SEEN.append(1)
+
+
+def writes_to_numpy(x):
+    host = np.zeros(1)
+    if x[0] > 0:  # here
+        host[0] = 1
+
+
 def indexes_a_list(x):
     for i in range(2):
         x[i] = [1, 2][i]  # here
@@ -237,6 +255,8 @@ def returns(x):
         (narrowed, "cannot hold weft.float64"),
         (appends, "in place"),
         (sets_an_item, "in place"),
+        (changes_a_global, "in place"),
+        (writes_to_numpy, "in place"),
         (indexes_a_list, "private arrays"),
         (leaves_an_unrolled_loop, "can be left"),
         (slices, "not a slice"),
