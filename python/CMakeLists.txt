@@ -59,7 +59,7 @@ if(SKBUILD)
 elseif(WEFT_TESTS)
   set(pytest -m pytest -q -p no:cacheprovider ${PROJECT_SOURCE_DIR}/tests/python)
   weft_test(NAME python COMMAND ${Python_EXECUTABLE} ${pytest} ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})
-  set_tests_properties(python PROPERTIES LABELS plain)
+  set_tests_properties(python PROPERTIES LABELS plain COST 100)  # it is long, and so starts early
   if(TARGET Weft::pencil)
     weft_test(NAME python_ranks RANKS 3 COMMAND Python::Interpreter ${pytest}/test_cluster.py
               ENVIRONMENT PYTHONPATH=${CMAKE_CURRENT_BINARY_DIR})

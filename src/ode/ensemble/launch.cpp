@@ -232,7 +232,8 @@ class Launcher {
   /// A watchdog ends a kernel after about two seconds.
   std::int64_t next_batch(const Device& device, std::int64_t count, double seconds) const {
     if (!is_paced(device)) return largest_batch(device);
-    const double growth = std::min(0.25 / seconds, is_cpu(device.spec()) ? 256.0 : 8.0);
+    // An untimed batch took 0 seconds, and the caller's thread may trap a division by that.
+    const double growth = std::min(0.25 / std::max(seconds, 1e-9), is_cpu(device.spec()) ? 256.0 : 8.0);
     return std::min(std::max(static_cast<std::int64_t>(static_cast<double>(count) * growth), wave(device)),
                     largest_batch(device));
   }
