@@ -19,9 +19,10 @@ struct Factoring {
     svd,       // of at least as many rows as columns; `left` gets `vectors` columns of u, and `right` gets vh
     eigh,      // syevd, of the lower triangle; the vectors replace `a`
     eig,       // geev; `right` gets the vectors, and the `values` of a real matrix are all real parts, then the others
-    /// The first two thirds of `eigh`. sytrd leaves its reflections in `a` and their factors in `left`, and stedc gives
-    /// `right` the real vectors of the tridiagonal matrix.
-    tridiagonal,
+    // These leave their reflections in `a`, and the reflections' factors in `left` and `right`. `values` gets the real
+    // diagonal, and after it the elements beside that.
+    tridiagonal,  // sytrd, of the lower triangle
+    bidiagonal,   // gebrd, of at least as many rows as columns
   };
 
   Kind kind;

@@ -55,7 +55,6 @@ class Lapack : public runtime::SolverLibrary {
   bool has(Kind kind) const override { return kind >= Kind::svd; }
 
   void run(const Factoring& problem, Scratch scratch) override {
-    if (problem.kind == Kind::tridiagonal) return by_tridiagonal(problem, scratch);
     const DType real = real_type(problem.type);
     Work work(problem.type), reals(real), integers(i32);
     call(problem, work, reals, integers);
@@ -88,20 +87,6 @@ class Lapack : public runtime::SolverLibrary {
     swap_threads(others_threads);
   }
 
-  /// The lengths are those of the documentation, with room for sytrd's blocks.
-  void by_tridiagonal(const Factoring& p, Scratch scratch) const {
-    const int n = p.rows, length = n * (n + 68), integer_length = 5 * n + 3;
-    const std::int64_t each = itemsize(p.type);
-    auto* const beside = static_cast<std::byte*>(scratch(each * (std::int64_t{length} + 2 * n + integer_length)));
-    std::byte *const integers = beside + each * n, *const work = integers + each * integer_length;
-    Factoring real = p;
-    real.type = real_type(p.type);
-    compute([&] {
-      fortran(p, is_complex(p.type) ? "hetrd" : "sytrd", "L", &n, p.a, &n, p.values, beside, p.left, work, &length);
-      fortran(real, "stedc", "I", &n, p.values, beside, p.right, &n, work, &length, integers, &integer_length);
-    });
-  }
-
   int swap_threads(int count) const {
     const int before = set_threads_ != nullptr ? get_threads_() : count;
     if (before != count) os::without_signals([&] { set_threads_(count); });
@@ -117,9 +102,21 @@ class Lapack : public runtime::SolverLibrary {
     routine(arguments..., problem.info, 1, 1);
   }
 
+  void to_band(const Factoring& p, const Work& work) const {
+    const int *const m = &p.rows, *const n = &p.columns;
+    const std::byte* const beside = static_cast<std::byte*>(p.values) + std::int64_t{*n} * itemsize(real_type(p.type));
+    if (p.kind == Kind::bidiagonal) {
+      fortran(p, "gebrd", m, n, p.a, m, p.values, beside, p.left, p.right, work.memory, &work.length);
+    } else {
+      fortran(p, is_complex(p.type) ? "hetrd" : "sytrd", "L", n, p.a, n, p.values, beside, p.left, work.memory,
+              &work.length);
+    }
+  }
+
   void call(const Factoring& p, const Work& work, const Work& reals, const Work& integers) const {
     const int *const m = &p.rows, *const n = &p.columns;
     const char* const job = p.vectors == 0 ? "N" : p.kind != Kind::svd ? "V" : p.vectors == *n ? "S" : "A";
+    if (p.kind >= Kind::tridiagonal) return to_band(p, work);
     if (p.kind == Kind::eigh && is_complex(p.type)) {
       fortran(p, "heevd", job, "L", n, p.a, n, p.values, work.memory, &work.length, reals.memory, &reals.length,
               integers.memory, &integers.length);

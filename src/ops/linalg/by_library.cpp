@@ -7,6 +7,8 @@
 #include <weft/matrices.hpp>
 #include <weft/reduction.hpp>
 
+#include "base/float_mode.hpp"
+#include "ops/linalg/divide_and_conquer.hpp"
 #include "ops/linalg/operands.hpp"
 #include "ops/linalg/spectrum.hpp"
 #include "runtime/counters.hpp"
@@ -142,13 +144,13 @@ Array complex_of(const Array& real_part, const Array& imaginary_part) {
   return map([](const Value& x, const Value& y) { return make_complex(x, y); }, real_part, imaginary_part);
 }
 
-/// Multiplies `z` by the reflections that sytrd has left, in blocks as qr.cpp does. LAPACK's own blocks are too narrow
-/// for a fast product.
+/// Multiplies `z` by the reflections that stand below the diagonal of `a`, in blocks as qr.cpp does. LAPACK's own
+/// blocks are too narrow for a fast product.
 void reflect(const Array& a, const Array& factors, const Array& z) {
   constexpr std::int64_t width = 128;
-  const std::int64_t count = a.shape().back() - 1;
+  const std::int64_t count = std::min(a.shape()[-2], a.shape()[-1]);
   for (std::int64_t first = (count - 1) / width * width; first >= 0; first -= width) {
-    const Slice columns = slice(first, std::min(first + width, count)), rows = slice(first + 1, none);
+    const Slice columns = slice(first, std::min(first + width, count)), rows = slice(first, none);
     const Array tau = expand_dims(factors(ellipsis, columns), -2), part = a(ellipsis, rows, columns);
     const Array v = tril(where(depth_below_diagonal(part) == 0, tau != 0, part)).eval();
     const Array products = matmul(adjoint(v), v), x = z(ellipsis, rows, all());
@@ -156,6 +158,93 @@ void reflect(const Array& a, const Array& factors, const Array& z) {
     const Array t = solve_triangular(s, eye(s.shape().back(), s.dtype(), s.device()), {.upper = true});
     matmul_into(x, v, matmul(t, matmul(adjoint(v), x)), -1, 1);
   }
+}
+
+Array without_first_row(const Array& x) { return x(ellipsis, slice(1, none), all()); }
+
+SVDResult whole_svd(std::string_view operation, runtime::SolverLibrary& library, const Array& tall,
+                    std::int64_t u_columns) {
+  const Matrices given = Matrices::of(tall);
+  Calls calls(operation, library, given);
+  const std::int64_t n = given.columns();
+  const Array a = calls.finite_copy(tall), s = calls.vector(n, real_type(tall.dtype()));
+  const Array u = calls.allocate(given.rows(), u_columns), vh = calls.allocate(n, std::min(n, u_columns));
+  calls.run(Kind::svd, a, u_columns, s, u, vh);
+  const Array failures = calls.failures(), values = s + squeeze(failures, -1);
+  return u_columns == 0 ? SVDResult{{}, values, {}} : SVDResult{u + failures, values, vh + failures};
+}
+
+EighResult whole_eigh(std::string_view operation, runtime::SolverLibrary& library, const Array& x, bool wants_vectors) {
+  const Matrices given = Matrices::of(x);
+  Calls calls(operation, library, given);
+  const Array a = calls.finite_copy(x), values = calls.vector(given.rows(), real_type(x.dtype()));
+  calls.run(Kind::eigh, a, wants_vectors ? 1 : 0, values);
+  const Array failures = calls.failures();
+  return {values + squeeze(failures, -1), wants_vectors ? a + failures : Array()};
+}
+
+/// Whether the library only reduces the matrices to two diagonals. That does not pay for the first kernels of a smaller
+/// one, and a taller one is better reduced to a triangle first.
+bool divides(const runtime::SolverLibrary& library, Kind kind, const Matrices& x) {
+  constexpr std::int64_t least_order = 300;
+  return library.has(kind) && x.device().target.f64 && x.columns() >= least_order && 2 * x.rows() <= 3 * x.columns();
+}
+
+/// Calls `solve` for each matrix of a batch, with its place in the batch.
+void for_each_band(const Array& bands, FunctionRef<void(std::int64_t, const Band&)> solve) {
+  const DefaultFloatMode mode;  // the merges compute on the host too
+  const std::vector<double> all = bands.to_vector<double>();
+  const auto order = static_cast<std::size_t>(bands.shape().back() / 2);
+  for (std::int64_t i = 0; i * bands.shape().back() < bands.size(); ++i) {
+    const std::span<const double> own = std::span(all).subspan(static_cast<std::size_t>(i) * 2 * order);
+    solve(i, {own.first(order), own.subspan(order, order - 1), bands.dtype(), bands.device()});
+  }
+}
+
+/// Of a dense batch.
+Array matrix_at(const Array& x, std::int64_t i) { return x.reshape({-1, x.shape()[-2], x.shape()[-1]})(i); }
+
+SVDResult svd_in_parts(std::string_view operation, runtime::SolverLibrary& library, const Array& tall,
+                       std::int64_t u_columns) {
+  const Matrices given = Matrices::of(tall);
+  Calls calls(operation, library, given);
+  const std::int64_t m = given.rows(), n = given.columns();
+  const DType type = tall.dtype();
+  const Array a = calls.finite_copy(tall), bands = calls.vector(2 * n, real_type(type));
+  const Array left = calls.vector(n, type), right = calls.vector(n, type);
+  calls.run(Kind::bidiagonal, a, 0, bands, left, right);
+  const Array failures = calls.failures(), values = empty(with_matrix(given.batch(), 1, n), bands.dtype(), a.device());
+  const Array u = (eye(m, u_columns, 0, type, a.device()) + failures).eval(),
+              v = empty(with_matrix(given.batch(), n, n), type, a.device());
+  for_each_band(bands, [&](std::int64_t i, const Band& band) {
+    const SVDResult found =
+        bidiagonal_svd(band, [&](const Array& leaf) { return whole_svd(operation, library, leaf, leaf.shape()[0]); });
+    matrix_at(values, i).assign(found.s + matrix_at(failures, i));
+    matrix_at(u, i)(slice(0, n), slice(0, n)).assign(found.u + matrix_at(failures, i));
+    matrix_at(v, i).assign(found.vh.T() + matrix_at(failures, i));
+  });
+  reflect(a, left, u);
+  reflect(without_first_row(adjoint(a(ellipsis, slice(0, n), all()))), right, without_first_row(v));
+  return {u, squeeze(values, -2), adjoint(v)};
+}
+
+EighResult eigh_in_parts(std::string_view operation, runtime::SolverLibrary& library, const Array& x) {
+  const Matrices given = Matrices::of(x);
+  Calls calls(operation, library, given);
+  const std::int64_t n = given.rows();
+  const Array a = calls.finite_copy(x), bands = calls.vector(2 * n, real_type(x.dtype()));
+  const Array factors = calls.vector(n, x.dtype());
+  calls.run(Kind::tridiagonal, a, 0, bands, factors);
+  const Array failures = calls.failures(), values = empty(with_matrix(given.batch(), 1, n), bands.dtype(), a.device());
+  const Array vectors = empty(x.shape(), x.dtype(), a.device());
+  for_each_band(bands, [&](std::int64_t i, const Band& band) {
+    const EighResult found =
+        tridiagonal_eigh(band, [&](const Array& leaf) { return whole_eigh(operation, library, leaf, true); });
+    matrix_at(values, i).assign(found.eigenvalues + matrix_at(failures, i));
+    matrix_at(vectors, i).assign(found.eigenvectors + matrix_at(failures, i));
+  });
+  reflect(without_first_row(a), factors, without_first_row(vectors));
+  return {squeeze(values, -2), vectors};
 }
 
 }  // namespace
@@ -235,32 +324,18 @@ std::optional<SVDResult> svd_by_library(std::string_view operation, const Array&
   const Matrices given = Matrices::of(tall);
   runtime::SolverLibrary* const library = Calls::library_for(Kind::svd, given, u_columns);
   if (library == nullptr) return std::nullopt;
-  Calls calls(operation, *library, given);
-  const std::int64_t n = given.columns();
-  const Array a = calls.finite_copy(tall), s = calls.vector(n, real_type(tall.dtype()));
-  const Array u = calls.allocate(given.rows(), u_columns), vh = calls.allocate(n, std::min(n, u_columns));
-  calls.run(Kind::svd, a, u_columns, s, u, vh);
-  const Array failures = calls.failures(), values = s + squeeze(failures, -1);
-  return u_columns == 0 ? SVDResult{{}, values, {}} : SVDResult{u + failures, values, vh + failures};
+  return u_columns > 0 && divides(*library, Kind::bidiagonal, given)
+             ? svd_in_parts(operation, *library, tall, u_columns)
+             : whole_svd(operation, *library, tall, u_columns);
 }
 
 std::optional<EighResult> eigh_by_library(std::string_view operation, const Array& x, bool wants_vectors) {
   const Matrices given = Matrices::of(x);
   runtime::SolverLibrary* const library = Calls::library_for(Kind::eigh, given);
   if (library == nullptr) return std::nullopt;
-  Calls calls(operation, *library, given);
-  const Array a = calls.finite_copy(x), values = calls.vector(given.rows(), real_type(x.dtype()));
-  if (wants_vectors && library->has(Kind::tridiagonal)) {
-    const Array factors = calls.vector(given.rows(), x.dtype());
-    const Array found = calls.allocate(given.rows(), given.rows(), values.dtype());
-    calls.run(Kind::tridiagonal, a, 1, values, factors, found);
-    const Array failures = calls.failures(), vectors = (found + failures).astype(x.dtype()).eval();
-    reflect(a, factors, vectors);
-    return EighResult{values + squeeze(failures, -1), vectors};
-  }
-  calls.run(Kind::eigh, a, wants_vectors ? 1 : 0, values);
-  const Array failures = calls.failures();
-  return EighResult{values + squeeze(failures, -1), wants_vectors ? a + failures : Array()};
+  return wants_vectors && divides(*library, Kind::tridiagonal, given)
+             ? eigh_in_parts(operation, *library, x)
+             : whole_eigh(operation, *library, x, wants_vectors);
 }
 
 std::optional<EigResult> eig_by_library(std::string_view operation, const Array& x, bool wants_vectors) {
