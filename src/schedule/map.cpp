@@ -192,7 +192,7 @@ class MapKernel {
   void lines(std::int64_t lanes) {
     const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), code_.index());
     launch_.depends_on(Schedule::lines);
-    launch_.run({{width_, outer.count(), 1}, {lanes, 1, 1}}, [&] {
+    launch_.run({{width_, outer.count(), 1}, {lanes, 1, 1}, false, work()}, [&] {
       Point point(code_);
       outer.unravel(group_id(1, code_.index()), point.coordinates);
       point.coordinates[last_] = global_id(code_.index());
