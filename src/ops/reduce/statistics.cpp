@@ -5,6 +5,7 @@
 #include <weft/reduction.hpp>
 
 #include "base/text.hpp"
+#include "base/types.hpp"
 #include "ops/index/places.hpp"
 #include "ops/reduce/reduce.hpp"
 
@@ -14,9 +15,16 @@ namespace {
 using array::Reducer;
 using array::view_of;
 
-template <Value (*combine)(const Value&, const Value&)>
+/// As `maximum` or `minimum`, but the running total `a` waits for a CPU's own instruction for that, and not for a mask.
+/// With `b` in place of the NaN, LLVM would merge the two choices into one.
+template <Value (*beats)(const Value&, const Value&)>
+Value more_extreme(const Value& a, const Value& b) {
+  return where(isnan(b), std::numeric_limits<double>::quiet_NaN(), where(beats(b, a), b, a));
+}
+
+template <Value (*beats)(const Value&, const Value&), Value (*of_any_type)(const Value&, const Value&)>
 Values by(const Reducer& /*self*/, const Values& a, const Values& b) {
-  return {combine(a[0], b[0])};
+  return {is_float(a[0].dtype()) ? more_extreme<beats>(a[0], b[0]) : of_any_type(a[0], b[0])};
 }
 
 /// Of two candidates, the more extreme, where NaN is the most, and of equal ones the earlier.
@@ -27,17 +35,18 @@ Values first_extreme(const Reducer& /*self*/, const Values& a, const Values& b) 
   return {where(second, b[0], a[0]), where(second, b[1], a[1])};
 }
 
-template <Value (*yields)(const Value&, const Value&)>
+template <Value (*beats)(const Value&, const Value&), Value (*yields)(const Value&, const Value&)>
 Values later_extreme(const Values& a, const Values& b) {
   const Value second = !yields(b[0], a[0]) && !isnan(a[0]);
-  return {where(second, b[0], a[0]), where(second, b[1], a[1])};
+  return {is_float(a[0].dtype()) ? more_extreme<beats>(a[0], b[0]) : where(second, b[0], a[0]),
+          where(second, b[1], a[1])};
 }
 
 using ops::max_reducer;
 
-constexpr Reducer min_reducer{.name = "min", .combine = by<minimum>, .selects = true};
-constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, later_extreme<less_equal>},
-    argmin_reducer{"argmin", first_extreme<less>, true, later_extreme<greater_equal>};
+constexpr Reducer min_reducer{.name = "min", .combine = by<less, minimum>, .selects = true};
+constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, later_extreme<greater, less_equal>},
+    argmin_reducer{"argmin", first_extreme<less>, true, later_extreme<less, greater_equal>};
 
 Scalar extreme(DType type, bool highest) {
   const double infinity = highest ? std::numeric_limits<double>::infinity() : -std::numeric_limits<double>::infinity();
@@ -78,7 +87,7 @@ Array extremum(const Reducer& reducer, bool is_max, const Array& x, const Axes& 
 
 }  // namespace
 
-constinit const Reducer ops::max_reducer{.name = "max", .combine = by<maximum>, .selects = true};
+constinit const Reducer ops::max_reducer{.name = "max", .combine = by<greater, maximum>, .selects = true};
 
 Axes detail::every_axis(const Array& x) {
   Axes axes(static_cast<std::size_t>(x.ndim()), 0);
