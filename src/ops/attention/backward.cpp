@@ -97,10 +97,12 @@ class Pass {
 
 void run_pass(const Attention& a, const AttentionGradients& g, Share share) {
   Launch launch(a.q.device(), "attention's gradient");
-  const AttentionBlocking blocking =
-      AttentionBlocking::choose(launch.target(), a.type(), 2 * a.k.columns() + a.v.columns(), 2,
-                                std::max(a.k.columns(), a.v.columns()))
-          .value();
+  AttentionBlocking blocking = AttentionBlocking::choose(launch.target(), a.type(), 2 * a.k.columns() + a.v.columns(),
+                                                         2, std::max(a.k.columns(), a.v.columns()))
+                                   .value();
+  // A few queries would leave most columns of a wider tile empty.
+  while (launch.target().is_cpu && blocking.vectors > 1 && a.q.rows() <= blocking.lanes * blocking.vectors / 2)
+    blocking.vectors /= 2;
   launch.depends_on(share, blocking);
   const AttentionCode code(launch, a, g.index());
   const GradientSlots slots(launch, g, code.index);
