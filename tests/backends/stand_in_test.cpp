@@ -1,22 +1,15 @@
-// The CUDA, HIP and Metal back ends on the stand-in drivers of tests/stand_ins. These tests exist only in a process
-// whose WEFT_TEST_STAND_IN names that library, and whose WEFT_TEST_DEVICES names one vendor's two devices.
+// The CUDA, HIP and Metal back ends on stand-in drivers: their errors, memory and queues.
+#include "backends/stand_in.hpp"
+
 #include <cstdlib>
 #include <map>
 #include <thread>
-#include <weft/nn.hpp>
 #include <weft/ode.hpp>
-#include <weft/transforms.hpp>
 
 #include "base/settings.hpp"
-#include "base/text.hpp"
-#include "fft/direct_sum.hpp"
-#include "linalg/libraries.hpp"
 #include "runtime/inspect.hpp"
 #include "runtime/launch.hpp"
-#include "support/arrays.hpp"
-#include "support/build.hpp"
 #include "support/scratch.hpp"
-#include "support/stand_ins.hpp"
 
 #if WEFT_HAS_DLPACK
 #include <dlpack/dlpack.h>
@@ -26,41 +19,12 @@
 namespace weft {
 namespace {
 
-using Arrays = std::vector<Array>;
-using test::array_of;
 using test::counting;
 using test::HasElements;
 using test::IsIdenticalTo;
+using test::StandIn;
 using test::ThrowsWith;
 using testing::HasSubstr;
-
-class StandIn : public testing::TestWithParam<std::string> {
- protected:
-  void TearDown() override { lift(); }
-
-  static std::string vendor() { return GetParam().substr(0, GetParam().find(':')); }
-  static Device other() { return device(vendor() + (GetParam().ends_with('0') ? ":1" : ":0")); }
-
-  static void inject(const std::string& fault) {
-    setenv("WEFT_STAND_IN_FAULT", cat(fault, ':', GetParam().back()).c_str(), 1);
-  }
-  static void lift() { unsetenv("WEFT_STAND_IN_FAULT"); }
-
-  static void expect_to_work(Device on) { EXPECT_THAT(asarray(std::vector{1, 2, 3}, on) * 2, HasElements(2, 4, 6)); }
-
-  template <class Function>
-  static Function* entry(const std::string& name) {
-    return reinterpret_cast<Function*>(test::stand_in_symbol(name));
-  }
-
-  static std::int64_t submissions_of(const std::function<void()>& work) { return test::counts_of(work).submissions; }
-
-  static test::Outcome command(const std::string& variables, const std::string& arguments) {
-    return test::run_command(cat(variables, ' ', test::program("weft"), ' ', arguments));
-  }
-
-  DeviceScope scope_{device(GetParam())};
-};
 
 INSTANTIATE_TEST_SUITE_P(On, StandIn, testing::ValuesIn(test::stand_in_specs(false)), test::name_of_spec);
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(StandIn);
@@ -361,183 +325,6 @@ TEST_P(StandIn, TakesASubnormalForItselfOrForZero) {
 
 TEST_P(StandIn, ServesAnyThread) {
   std::thread([on = default_device()] { expect_to_work(on); }).join();
-}
-
-TEST_P(StandIn, GivesTheVendorsLibraryTheProductsThatItTakes) {
-  runtime::DeviceState& state = runtime::state_of(default_device());
-  if (const auto lock = state.lock(); !state.driver().has_gemm())
-    GTEST_SKIP() << "this stand-in has no library for products";
-  const Device host = device("reference");
-  for (const DType type : {f32, f64, c64, c128, f16, bf16}) {
-    const Array a = counting({2, 9, 9}, type), b = counting({2, 9, 12}, type);
-    const auto products = [](const Array& x, const Array& y) {
-      return std::vector{matmul(x, y), matmul(x.T(), y(all(), all(), slice(2, 9))), matmul(y.T(), x.T()),
-                         matmul(x(1), y)};
-    };
-    reset_stats();
-    const std::vector<Array> got = products(a, b);
-    EXPECT_EQ(stats().compiles, 0);
-    const std::vector<Array> expected = products(a.to(host), b.to(host));
-    for (std::size_t i = 0; i < got.size(); ++i) EXPECT_THAT(got[i].to(host), IsIdenticalTo(expected[i])) << type << i;
-  }
-}
-
-TEST_P(StandIn, HasCublasLtAddTheBiasAndRectify) {
-  runtime::DeviceState& state = runtime::state_of(default_device());
-  if (const auto lock = state.lock(); !state.driver().has_gemm_epilogue())
-    GTEST_SKIP() << "this stand-in has no cuBLASLt";
-  const nn::Layer layer = nn::dense(5, 4, nn::relu);
-  const auto run = [&](Device on, DType type) {
-    const DeviceScope scope(on);
-    const Array x = array_of({1, -2, 3, 0, 1, 2, 2, -1, 1, 0, -3, 1, 0, 0, 2}, {3, 5}, type);
-    const Tree parameters{{"weight", (counting({4, 5}, type) % 5 - counting({4, 1}, type)).eval()},
-                          {"bias", counting({5}, type)(slice(1, none))}};
-    const auto loss = [&](const Tree& p) { return sum(square(nn::apply(layer, x, p, {}).y)); };
-    const auto [value, gradients] = value_and_grad(loss, parameters);
-    return concat({value, gradients.at("weight"), gradients.at("bias")}, none).to(cpu());
-  };
-  for (const DType type : {f32, f16}) EXPECT_THAT(run(default_device(), type), IsIdenticalTo(run(cpu(), type))) << type;
-
-  const Tree parameters{{"weight", ones({4, 5}).eval()}, {"bias", ones({4}).eval()}};
-  const Array x = full({3, 5}, NAN).eval();
-  Array y;
-  EXPECT_EQ(submissions_of([&] { y = nn::apply(layer, x, parameters, {}).y.eval(); }), 1);
-  EXPECT_THAT(y(2, 3), HasElements(NAN));
-  inject("plan");
-  EXPECT_THAT(nn::apply(layer, ones({7, 5}), parameters, {}).y(6, 3), HasElements(6));
-  lift();
-  EXPECT_EQ(command("WEFT_STAND_IN_FAULT=drop_nans", "check --only dense " + GetParam()).status, 0);
-}
-
-TEST_P(StandIn, GivesTheVendorsLibraryLargeFactorisations) {
-  runtime::DeviceState& state = runtime::state_of(default_device());
-  if (const auto lock = state.lock(); state.driver().solvers() == nullptr)
-    GTEST_SKIP() << "this stand-in has no library for factorisations";
-  if (GetParam().ends_with(":1")) GTEST_SKIP() << "the first GPU has the same library";
-  const DType type = vendor() == "cuda" ? c64 : f64;  // each type has kernels of its own to compile
-  EXPECT_GE(test::counts_of([&] { test::expect_large_spectra(type); }).factorisations, 12);
-  EXPECT_EQ(test::counts_of([&] { test::expect_large_factorisations(type); }).factorisations, 5);
-}
-
-/// Several launches, of which one checks its indices.
-std::function<Array(const Array&, const Array&)> compile_centred_rows() {
-  const ArrayFunction compiled = compile([](const Arrays& in) {
-    const Array taken = take(in[0], in[1], 0);
-    return Arrays{cumulative_sum(taken - max(taken), 1)};
-  });
-  return [=](const Array& x, const Array& rows) { return compiled({x, rows})[0]; };
-}
-
-TEST_P(StandIn, IsHandedACompiledFunctionInOnePiece) {
-  const ArrayFunction compiled =
-      compile([](const Arrays& in) { return Arrays{cumulative_sum(cumulative_sum(in[0] - max(in[0]), 0), 1)}; });
-  const Array x = counting({2, 2}, i32);
-  for (int i = 0; i < 3; ++i) compiled({x});
-  x(1, 1) = 10;
-  Array got;
-  reset_stats();
-  EXPECT_EQ(submissions_of([&] { got = compiled({x})[0]; }), 1);
-  EXPECT_EQ(stats().launches, 3);
-  EXPECT_THAT(got, HasElements(-10, -19, -18, -27));
-}
-
-TEST_P(StandIn, ReportsABadIndexFromAGraph) {
-  const auto compiled = compile_centred_rows();
-  const Array x = counting({3, 4}, i32), outside = asarray(std::vector{2, 7});
-  for (int i = 0; i < 8; ++i) EXPECT_THAT([&] { compiled(x, outside).to_vector<int>(); }, ThrowsWith<IndexError>("7"));
-}
-
-TEST_P(StandIn, RunsACompiledFunctionOnMoreArraysThanItKeepsGraphsFor) {
-  const auto compiled = compile_centred_rows();
-  const Array rows = asarray(std::vector{1});
-  std::vector<Array> inputs, results;
-  for (int i = 0; i < 300; ++i) {
-    inputs.push_back(asarray(std::vector{0, 0, i, 2 * i}).reshape({2, 2}));
-    for (int again = 0; again < 2; ++again) compiled(inputs.back(), rows);
-    results.push_back(compiled(inputs.back(), rows));
-  }
-  for (int i = 0; i < 300; ++i) ASSERT_THAT(results[i], HasElements(-i, -i));
-}
-
-TEST_P(StandIn, LaunchesOneByOneWhereACaptureFails) {
-  const auto compiled = compile_centred_rows();
-  const Array x = counting({2, 2}, i32).eval(), rows = asarray(std::vector{1});
-  inject("capture");
-  for (int i = 0; i < 6; ++i) EXPECT_THAT(compiled(x, rows), HasElements(-1, -1));
-}
-
-TEST_P(StandIn, SettlesIntoKeptGraphsInATrainingLoop) {
-  const auto train = [](bool is_compiled, std::int64_t& submissions) {
-    Arrays weights{sin(counting({9, 9})).eval(), cos(counting({9, 9})).eval(), ones({9}).eval()};
-    const Array x = cos(counting({10, 9})).eval();
-    const auto loss = [&](const Arrays& w) { return mean(square(matmul(tanh(matmul(x, w[0]) + w[2]), w[1]))); };
-    std::function<Arrays(const Arrays&)> step = [&](const Arrays& w) {
-      const auto [value, pull] = vjp([&](const Arrays& in) { return Arrays{loss(in)}; }, w);
-      Arrays next = pull({ones({})});
-      for (std::size_t i = 0; i < next.size(); ++i) next[i] = w[i] - 0.01 * next[i];
-      return next;
-    };
-    if (is_compiled) step = compile(step);
-    for (int i = 0; i < 30; ++i) weights = step(weights);
-    submissions = submissions_of([&] { weights = step(weights); });
-    return weights[0];
-  };
-  std::int64_t plain = 0, compiled = 0;
-  const Array expected = train(false, plain);
-  EXPECT_THAT(train(true, compiled), IsIdenticalTo(expected));
-  if (vendor() == "hip") {  // where products stand between the graphs
-    EXPECT_LT(compiled, plain);
-  } else {
-    EXPECT_EQ(compiled, 1);
-  }
-}
-
-TEST_P(StandIn, GivesTheVendorsLibraryTheTransformsThatItTakes) {
-  runtime::DeviceState& state = runtime::state_of(default_device());
-  if (const auto lock = state.lock(); std::ranges::none_of(
-          state.driver().versions(), [](const auto& each) { return each.second.starts_with("cuFFT"); }))
-    GTEST_SKIP() << "this stand-in has no library for transforms";
-  reset_stats();
-  for (std::int64_t n = 2; n < 80; ++n) {  // more plans than are kept
-    const DType real = n % 2 == 0 ? f32 : f64;
-    const Array x = test::noise({3, n}, real), z = test::noise({n, 3}, real == f32 ? c64 : c128);
-    EXPECT_TRUE(test::is_transform(fft::rfft(x), {"rfft"}, x, n));
-    const Array y = fft::fft(z, none, 0);
-    EXPECT_TRUE(test::is_transform(y, {"fft"}, z, n, 0));
-    fft::ifftn_into(y, y, 0, fft::Norm::forward);
-    EXPECT_TRUE(test::is_transform(y, {"ifft"}, fft::fft(z, none, 0), n, 0, fft::Norm::forward));
-  }
-  EXPECT_EQ(stats().compiles, 0);
-
-  // It scales nothing, takes no real line at an odd place, and may refuse a plan.
-  const Array x = test::noise({3001}, c64), odd = test::noise({7}, f32)(slice(1, none));
-  EXPECT_TRUE(test::is_transform(fft::ifft(x), {"ifft"}, x, 3001));
-  EXPECT_TRUE(test::is_transform(fft::irfft(x), {"irfft"}, x, 6000));
-  EXPECT_TRUE(test::is_transform(fft::rfft(odd), {"rfft"}, odd, 6));
-  inject("plan");
-  EXPECT_TRUE(test::is_transform(fft::fft(x, 5), {"fft"}, x, 5));
-}
-
-TEST_P(StandIn, GivesTheVendorsLibrarySeveralAxesInOnePlanAndKeepsTheInput) {
-  if (vendor() == "metal") GTEST_SKIP() << "this stand-in has no library for transforms";
-  const auto expect_as_on_cpu = [](const Array& x, const std::function<Array(const Array&)>& transform) {
-    const Array given = x.to(default_device());
-    Array got;
-    EXPECT_EQ(test::counts_of([&] { got = transform(given).eval(); }).transforms, 1) << x.shape();
-    EXPECT_LT(max(abs(got.to(cpu()) - transform(x))).item<double>(), 1e-3) << x.shape();
-    EXPECT_THAT(given.to(cpu()), IsIdenticalTo(x));
-  };
-  Rng rng(1);
-  const auto noise = [&](const Shape& shape, DType type) { return rng.normal(shape, f32, cpu()).astype(type); };
-  expect_as_on_cpu(noise({3, 4, 66}, c64), [](const Array& x) { return fft::fftn(x); });
-  expect_as_on_cpu(noise({2, 3, 5}, f64), [](const Array& x) { return fft::rfftn(x); });
-  expect_as_on_cpu(noise({2, 5, 6}, f32), [](const Array& x) { return fft::rfftn(x, {1, 2}); });
-  expect_as_on_cpu(noise({2, 3, 4}, c128), [](const Array& x) { return fft::ifftn(x); });  // and a kernel that scales
-  expect_as_on_cpu(noise({4, 6}, c64), [](const Array& x) {
-    const Array y = x.copy();
-    fft::fftn_into(y, y, {0, 1});
-    return y;
-  });
 }
 
 TEST_P(StandIn, StartsWithoutADriverThatIsBrokenOldOrIncomplete) {

@@ -32,7 +32,7 @@ endif()
 # The stand-in for rocBLAS has kernels for the first of its GPUs alone.
 file(WRITE ${CMAKE_CURRENT_BINARY_DIR}/rocblas/TensileLibrary_lazy_gfx90a.dat "")
 
-# Drivers are loaded once in a process, so each vendor has one of its own. See backends/stand_in_test.cpp.
+# Drivers are loaded once in a process, so each vendor has one of its own. See backends/stand_in.hpp.
 foreach(vendor IN LISTS vendors)
   weft_test(NAME stand_in_${vendor} COMMAND weft_tests --gtest_brief=1 --gtest_filter=*StandIn*:*Lowered*:On/Native.*
             ENVIRONMENT WEFT_TEST_STAND_IN=$<TARGET_FILE:weft_stand_ins> "WEFT_TEST_DEVICES=${vendor}:0 ${vendor}:1"
