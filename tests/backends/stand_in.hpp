@@ -8,6 +8,7 @@
 #include "base/text.hpp"
 #include "support/arrays.hpp"
 #include "support/build.hpp"
+#include "support/scratch.hpp"
 #include "support/stand_ins.hpp"
 
 // NOLINTBEGIN(concurrency-mt-unsafe): no other thread runs while the environment changes

@@ -1,6 +1,8 @@
 """Kernels, against the same functions as Python itself runs them."""
 
+import ctypes.util
 import math
+import os
 import traceback
 from pathlib import Path
 
@@ -300,6 +302,8 @@ def test_what_cannot_be_a_kernel_is_refused():
 def test_nvrtc_is_found_in_nvidias_wheel():
     if not (Path(xp.__file__).parents[1] / "nvidia").exists():
         pytest.skip("NVIDIA's wheels are not installed beside Weft")
+    if ctypes.util.find_library("nvrtc") or Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "lib64").is_dir():
+        pytest.skip("a CUDA toolkit comes before the wheels")
 
     @xp.kernel
     def clear(x):
