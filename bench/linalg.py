@@ -54,3 +54,21 @@ def shifted() -> list[np.ndarray]:
 eager("eigh", lambda: [a + a.T for a in general()])(lambda xp, a: xp.linalg.eigh(a)[0])
 eager("svd", general)(lambda xp, a: xp.linalg.svd(a)[1])
 eager("tiled_solve", shifted)(lambda xp, a, b: xp.linalg.solve(a, b))
+
+
+def through_scipy(workload: str) -> Call:
+    """It runs in the environment whose LAPACK is OpenBLAS's. The other's may be MKL's."""
+    from scipy import linalg
+
+    if workload == "tiled_solve":
+        a, b = map(np.asfortranarray, shifted())
+        return lambda: linalg.lapack.sgesv(a, b)[2]
+    a = np.asfortranarray(general()[0])
+    if workload == "svd":
+        return lambda: linalg.svd(a, check_finite=False)[1]
+    a = np.asfortranarray(a + a.T)
+    return lambda: linalg.eigh(a, driver="evd", check_finite=False)[0]
+
+
+for workload in ("eigh", "svd", "tiled_solve"):
+    peer(workload, "openblas")(partial(through_scipy, workload))

@@ -31,6 +31,9 @@ WORK = {
     "lorenz_fixed": ("f32", 65536 * 1000 * (6 * 8 + 21 * 3 * 2)),
     "fft3d": ("f64", 5 * 256**3 * 24),
 }
+# The workloads that are whole programs, for the README's chart.
+PROGRAMS = """lstm lstm_stream lstm_train mlp_step lenet_step decoder resnet18 gpt2_token lorenz_fixed lorenz_adaptive
+robertson neural_ode population_fit gray_scott brusselator tiled_gemm tiled_solve fft3d""".split()
 LIMITS = {"bytes": "of bandwidth", "f32": "of f32 peak", "f64": "of f64 peak"}
 
 
@@ -111,6 +114,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", type=Path, nargs="+", help="outputs of run; a workload's median ratio counts")
     parser.add_argument("--chart", type=Path, help="the SVG file to write")
+    parser.add_argument("--programs", type=Path, help="the same, for the whole programs alone")
     arguments = parser.parse_args()
     measured: dict[str, list[Row]] = defaultdict(list)
     limits: dict[str, float] = {}
@@ -125,6 +129,8 @@ def main() -> None:
     print(*(f"{name}: {rate / 1e9:.3g} G a second" for name, rate in limits.items()), sep="\n")
     if arguments.chart:
         arguments.chart.write_text(chart(rows))
+    if arguments.programs:
+        arguments.programs.write_text(chart([row for row in rows if row.workload in PROGRAMS]))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness import Call, data, import_torch, peer, uniform
+from harness import PEERS, Call, data, import_torch, peer, uniform
 
 RATE = 1e-3
 
@@ -218,3 +218,8 @@ def _() -> Call:
         return (states**2).mean()
 
     return jitted(jax.grad(loss), decoder_parameters(), data(1, 100, 16, 32))
+
+
+# The older JAX is often the faster on a CPU.
+for workload in ("mlp_step", "tiny_step", "lenet_step", "per_example", "decoder"):
+    peer(workload, "jax_older")(PEERS[workload]["jax"])
