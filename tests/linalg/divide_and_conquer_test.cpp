@@ -92,6 +92,11 @@ TEST_P(DivideAndConquer, FindsTheKnownValuesOfTheSecondDifference) {
   EXPECT_LE(largest(svd(a).s - flip(known, 0)), 1e-14);
 }
 
+TEST_P(DivideAndConquer, GivesADiagonalAsItsOwnEigenvalues) {
+  const Array known = (arange(333, f64) - 100) / 7;
+  EXPECT_EQ(largest(eigh(diag(flip(known, 0))).eigenvalues - known), 0);
+}
+
 TEST_P(DivideAndConquer, ServesBatchesComplexNumbersAndOblongMatrices) {
   const Array tall = HostMatrices::random(2, 330, 301, c64).array(c64), square = tall(all(), slice(0, 301));
   const Array hermitian = square + adjoint(square);

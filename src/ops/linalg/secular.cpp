@@ -134,19 +134,22 @@ Array column(const Array& x) { return expand_dims(x, 1); }
 
 Merge::Merge(std::vector<double> d, std::vector<double> z, std::optional<std::size_t> top, DType type, Device device)
     : d_(std::move(d)), z_(std::move(z)), top_(top), type_(type), device_(std::move(device)) {
-  normalise();
+  const double size = normalise();
   if (top_ && z_.size() > d_.size()) rotate(rotation(d_.size(), *top_));
-  solve(deflate());
+  solve(deflate(4 * finfo(type_).eps * size));
   std::ranges::stable_sort(roots_, {}, [&](const Root& root) { return top_ ? -value_of(root) : value_of(root); });
 }
 
-void Merge::normalise() {
+/// Divides by a power of 4, which rounds nothing. Gives the problem's size after that, which is below 4.
+double Merge::normalise() {
   const double length = length_of(z_);
-  scale_ = top_ ? length : length * length;
-  for (const double each : d_) scale_ = std::max(scale_, std::abs(each));
-  if (scale_ == 0) return;
+  double size = top_ ? length : length * length;
+  for (const double each : d_) size = std::max(size, std::abs(each));
+  if (size == 0) return 1;
+  scale_ = std::ldexp(1, std::ilogb(size) & ~1);
   for (double& each : d_) each /= scale_;
   for (double& each : z_) each /= top_ ? scale_ : std::sqrt(scale_);
+  return size / scale_;
 }
 
 Merge::Rotation Merge::rotation(std::size_t from, std::size_t to) const {
@@ -163,8 +166,8 @@ void Merge::rotate(const Rotation& by) {
 }
 
 /// A pole with next to no weight is a root, and so is one of two that are next to equal. Gives the others, rising.
-std::vector<std::size_t> Merge::deflate() {
-  const double tolerance = 4 * finfo(type_).eps, pull = top_ ? 1 : length_of(z_);
+std::vector<std::size_t> Merge::deflate(double tolerance) {
+  const double pull = top_ ? 1 : length_of(z_);
   std::vector<std::size_t> order(d_.size()), kept;
   std::iota(order.begin(), order.end(), 0);
   std::ranges::stable_sort(order, {}, [&](std::size_t i) { return d_[i]; });
@@ -235,7 +238,7 @@ Array Merge::left_vectors() const {
 
 /// Element i of a root's vector is its numerator over the root's distance from pole i.
 Array Merge::vectors(const std::vector<double>& numerators, bool is_left) const {
-  constexpr double far_away = 4;  // from every root, for the rows whose numerator is 0
+  constexpr double far_away = 16;  // from every root, for the rows whose numerator is 0
   const std::size_t size = numerators.size();
   std::vector<double> d(size, far_away), poles(size), offsets(size), axes(size, static_cast<double>(size - 1));
   for (std::size_t i = 0; i < roots_.size(); ++i) {

@@ -35,8 +35,8 @@ class Merge {
     std::optional<std::size_t> axis;
   };
 
-  void normalise();
-  std::vector<std::size_t> deflate();
+  double normalise();
+  std::vector<std::size_t> deflate(double tolerance);
   Rotation rotation(std::size_t from, std::size_t to) const;
   void rotate(const Rotation& by);
   void solve(const std::vector<std::size_t>& kept);
