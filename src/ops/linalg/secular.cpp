@@ -133,7 +133,7 @@ Array column(const Array& x) { return expand_dims(x, 1); }
 }  // namespace
 
 Merge::Merge(std::vector<double> d, std::vector<double> z, std::optional<std::size_t> top, DType type, Device device)
-    : d_(std::move(d)), z_(std::move(z)), top_(top), type_(type), device_(std::move(device)) {
+    : d_(std::move(d)), z_(std::move(z)), top_(top), type_(type), device_(device) {
   const double size = normalise();
   if (top_ && z_.size() > d_.size()) rotate(rotation(d_.size(), *top_));
   solve(deflate(4 * finfo(type_).eps * size));
