@@ -9,7 +9,8 @@ endif()
 
 add_library(weft_stand_ins MODULE simulator.cpp gpu.cpp metal.cpp solvers.cpp)
 target_include_directories(weft_stand_ins PRIVATE ${PROJECT_SOURCE_DIR}/src)
-add_compile_definitions(STAND_IN_CLANG="${WEFT_CLANG}" STAND_IN_INCLUDE="${CMAKE_CURRENT_SOURCE_DIR}/include")
+add_compile_definitions(STAND_IN_CLANG="${WEFT_CLANG}" STAND_IN_LINKER="${CMAKE_CXX_COMPILER}"
+                        STAND_IN_INCLUDE="${CMAKE_CURRENT_SOURCE_DIR}/include")
 target_compile_options(weft_stand_ins PRIVATE -O1)
 target_link_libraries(weft_stand_ins PRIVATE ${CMAKE_DL_LIBS})
 add_dependencies(weft_tests weft_stand_ins)
@@ -37,6 +38,7 @@ foreach(vendor IN LISTS vendors)
   weft_test(NAME stand_in_${vendor} COMMAND weft_tests --gtest_brief=1 --gtest_filter=*StandIn*:*Lowered*:On/Native.*
             ENVIRONMENT WEFT_TEST_STAND_IN=$<TARGET_FILE:weft_stand_ins> "WEFT_TEST_DEVICES=${vendor}:0 ${vendor}:1"
                         WEFT_CACHE_BYTES=0 ROCBLAS_TENSILE_LIBPATH=${CMAKE_CURRENT_BINARY_DIR}/rocblas)
+  set_tests_properties(stand_in_${vendor} PROPERTIES COST 100)  # it is long, and so starts early
 endforeach()
 
 weft_test(NAME subnormals_on_metal COMMAND weft_tests --gtest_brief=1 --gtest_filter=On/Math.F32*

@@ -233,14 +233,15 @@ Pages::~Pages() { munmap(mapped_, mapped_bytes_); }
 std::optional<std::string> compile(const std::string& source, Language language, const std::string& flags,
                                    std::string& log) {
   std::string name;
-  const TemporaryFile input(with_harness(source, language, name)), output, messages;
+  const TemporaryFile input(with_harness(source, language, name)), object, output, messages;
   if (const std::string folder = variable("WEFT_STAND_IN_SOURCES"); !folder.empty()) {
     std::ofstream(folder + '/' + name + '.' + std::to_string(std::hash<std::string>()(source))) << source;
   }
   // What C leaves undefined stops the process, but for a float that no integer holds: the IR ignores that result.
+  // To link too, Clang would start itself a second time, which takes as long as a small kernel does.
   const std::string command =
       "'" STAND_IN_CLANG
-      "' -x c++ -shared -fPIC -nostdinc -nostdlib -fno-math-errno -ffp-contract=off "
+      "' -x c++ -c -fPIC -nostdinc -fno-math-errno -ffp-contract=off "
       "-I'" STAND_IN_INCLUDE
       "' -fsanitize=signed-integer-overflow,shift-exponent,integer-divide-by-zero,alignment,"
       "array-bounds,builtin -fsanitize-trap=all " +
@@ -248,8 +249,9 @@ std::optional<std::string> compile(const std::string& source, Language language,
                       ? "-std=c++14 -Wno-unknown-attributes -Werror=double-promotion -Werror=old-style-cast "
                         "-Werror=implicit-float-conversion "
                       : "-std=c++17 -include cuda_language.h ") +
-      (language == Language::hip ? "-DSTAND_IN_HIP " : "") + flags + " '" + input.path + "' -lgcc -o '" + output.path +
-      "' 2>'" + messages.path + "'";
+      (language == Language::hip ? "-DSTAND_IN_HIP " : "") + flags + " '" + input.path + "' -o '" + object.path +
+      "' 2>'" + messages.path + "' && '" STAND_IN_LINKER "' -shared -nostdlib '" + object.path + "' -lgcc -o '" +
+      output.path + "' 2>>'" + messages.path + "'";
   const bool compiled = std::system(command.c_str()) == 0;
   log = messages.read();
   if (!compiled) return std::nullopt;
