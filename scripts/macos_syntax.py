@@ -20,7 +20,7 @@ OLDEST_MACOS = "13.4"
 THIRD_PARTY = ["xxhash.h", "nlohmann", "zip.h", "zipconf.h", "dlpack", "CL", "CLI"]
 # StarPU was configured for Linux, which has these.
 NOT_ON_MACOS = ["HAVE_PTHREAD_BARRIER", "HAVE_PTHREAD_SPIN_LOCK", "HAVE_HWLOC", "USE_OPENCL"]
-COMMON_HEADERS = "algorithm atomic complex filesystem functional map memory mutex optional span sstream vector"
+COMMON_HEADERS = "algorithm atomic complex filesystem functional map memory mutex optional span sstream weft/weft.hpp"
 
 
 def compiler(scratch: Path) -> list[str]:
@@ -69,7 +69,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         clang, common = compiler(Path(folder)), Path(folder, "common.hpp")
         common.write_text("".join(f"#include <{name}>\n" for name in COMMON_HEADERS.split()))
-        subprocess.run([*clang, "-x", "c++-header", common, "-o", f"{common}.pch"], check=True)
+        precompile = ["-Iinclude", "-fpch-instantiate-templates", "-x", "c++-header", common, "-o", f"{common}.pch"]
+        subprocess.run([*clang, *precompile], check=True)
 
         def passes(source: str) -> bool:
             # Those that choose the C library's features must do so before any header.
