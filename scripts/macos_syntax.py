@@ -69,8 +69,8 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as folder:
         clang, common = compiler(Path(folder)), Path(folder, "common.hpp")
         common.write_text("".join(f"#include <{name}>\n" for name in COMMON_HEADERS.split()))
-        precompile = ["-Iinclude", "-fpch-instantiate-templates", "-x", "c++-header", common, "-o", f"{common}.pch"]
-        subprocess.run([*clang, *precompile], check=True)
+        precompile = ["-Iinclude", "-fpch-instantiate-templates", "-x", "c++-header"]
+        subprocess.run([*clang, *precompile, common, "-o", f"{common}.pch"], check=True)
 
         def passes(source: str) -> bool:
             # Those that choose the C library's features must do so before any header.
