@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -21,6 +22,7 @@
 #include <filesystem>
 #include <fstream>
 #include <thread>
+#include <utility>
 
 namespace weft::os {
 namespace {
@@ -187,6 +189,23 @@ bool flush_to_disk(const std::string& path) {
 #endif
   const bool stored = fsync(file) == 0 || errno == EINVAL || errno == ENOTSUP;  // some file systems cannot tell
   return close(file) == 0 && stored;
+}
+
+FirstGoesAlone::FirstGoesAlone(std::string lock_file, std::chrono::milliseconds patience)
+    : path_(std::move(lock_file)), file_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, S_IRUSR | S_IWUSR)) {
+  const auto held_by_another = [&](int mode) { return flock(file_, mode | LOCK_NB) != 0 && errno == EWOULDBLOCK; };
+  if (file_ < 0 || !held_by_another(LOCK_EX)) return;
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  while (held_by_another(LOCK_SH) && std::chrono::steady_clock::now() < deadline)
+    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+  close(std::exchange(file_, -1));
+}
+
+FirstGoesAlone::~FirstGoesAlone() {
+  if (file_ < 0) return;
+  unlink(path_.c_str());
+  flock(file_, LOCK_UN);  // closing is not enough if a child was forked meanwhile
+  close(file_);
 }
 
 Library::Library(const std::string& name, Isolated isolated)

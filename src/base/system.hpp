@@ -1,6 +1,7 @@
 // Every call to the operating system that standard C++ does not cover.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
@@ -51,6 +52,21 @@ bool make_private_folder(const std::string& path);
 
 /// Waits until what was written to the file is on the disk. False, with errno set, if it cannot be stored.
 bool flush_to_disk(const std::string& path);
+
+/// Lets one process do a piece of work before the others that want to. The first to arrive holds a lock file until its
+/// object is destroyed. Those that arrive meanwhile wait for that, or for `patience`, and then go on together.
+/// Nobody waits where the file cannot be made or locked.
+class FirstGoesAlone {
+ public:
+  FirstGoesAlone(std::string lock_file, std::chrono::milliseconds patience);
+  FirstGoesAlone(const FirstGoesAlone&) = delete;
+  FirstGoesAlone& operator=(const FirstGoesAlone&) = delete;
+  ~FirstGoesAlone();
+
+ private:
+  std::string path_;
+  int file_;
+};
 
 /// Tells the core that this thread is waiting in a loop.
 inline void relax() {

@@ -23,6 +23,9 @@ class DiskCache {
   std::optional<std::string> find(const Hash& key) const;
   void store(const Hash& key, std::string_view binary);
 
+  /// A name for a lock on `key` among the processes that share the folder. It is empty if the cache is not usable.
+  std::string lock_file(const Hash& key) const { return usable_ ? path(key) + ".lock" : ""; }
+
   bool usable() const { return usable_; }
 
   struct Entry {

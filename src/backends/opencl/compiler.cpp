@@ -1,7 +1,9 @@
 #include "backends/opencl/compiler.hpp"
 
 #include "backends/source/emit.hpp"
+#include "base/system.hpp"
 #include "base/text.hpp"
+#include "runtime/disk_cache.hpp"
 
 namespace weft::backends::opencl {
 
@@ -96,7 +98,12 @@ std::string Compiler::compile(const ir::Kernel& kernel, const std::string& sourc
 }
 
 Module Compiler::load(const ir::Kernel& kernel, const std::string& binary) const {
-  if (binary.starts_with(dialect.prelude)) return build_source(kernel, binary);
+  if (binary.starts_with(dialect.prelude)) {
+    // PoCL removes a file of its cache before it writes it again (pocl_write_file, in 3.1). If several processes bring
+    // it the same new source at once, one of them can find the file gone, and fail or abort.
+    const os::FirstGoesAlone turn(runtime::DiskCache::instance().lock_file(hash_text(binary)), std::chrono::minutes(1));
+    return build_source(kernel, binary);
+  }
   const auto* start = reinterpret_cast<const unsigned char*>(binary.data());
   const std::size_t size = binary.size();
   cl_int status = CL_SUCCESS;
