@@ -58,25 +58,27 @@ std::string LlvmCompiler::source(const ir::Kernel& kernel) const {
   return widen(split_into_packets(kernel, target_), processor_);
 }
 
-std::string LlvmCompiler::run(const std::string& source, bool assembly) const {
-  const WeftLlvmMachine machine{processor_.triple.c_str(), processor_.model.c_str(), processor_.features.c_str()};
+std::string LlvmCompiler::run(const ir::Kernel& kernel, const std::string& source, bool assembly) const {
+  const WeftLlvmJob job{{processor_.triple.c_str(), processor_.model.c_str(), processor_.features.c_str()},
+                        assembly,
+                        ir::any_inst(kernel, [](const ir::Inst& inst) { return inst.op == ir::Op::loop; })};
   std::string output;
-  if (!llvm()->compile(&machine, source.data(), source.size(), assembly, collect, &output)) throw CompileError(output);
+  if (!llvm()->compile(&job, source.data(), source.size(), collect, &output)) throw CompileError(output);
   return output;
 }
 
-std::string LlvmCompiler::compile(const ir::Kernel& /*kernel*/, const std::string& source) const {
+std::string LlvmCompiler::compile(const ir::Kernel& kernel, const std::string& source) const {
   const std::string symbol = std::string(symbol_placeholder) + hash_text(source).hex();
   std::string named = source;
-  return symbol + run(named.replace(named.rfind(symbol_placeholder), symbol_placeholder.size(), symbol), false);
+  return symbol + run(kernel, named.replace(named.rfind(symbol_placeholder), symbol_placeholder.size(), symbol), false);
 }
 
-std::string LlvmCompiler::assembly(const ir::Kernel& /*kernel*/, const std::string& source) const {
-  return llvm() != nullptr ? run(source, true) : "";
+std::string LlvmCompiler::assembly(const ir::Kernel& kernel, const std::string& source) const {
+  return llvm() != nullptr ? run(kernel, source, true) : "";
 }
 
-runtime::Resources LlvmCompiler::measure(const ir::Kernel& /*kernel*/, const std::string& source) const {
-  if (llvm() != nullptr) run(source, false);  // LLVM counts no registers, but may refuse the kernel
+runtime::Resources LlvmCompiler::measure(const ir::Kernel& kernel, const std::string& source) const {
+  if (llvm() != nullptr) run(kernel, source, false);  // LLVM counts no registers, but may refuse the kernel
   return {};
 }
 

@@ -23,7 +23,7 @@ class LlvmCompiler : public runtime::Compiler {
   runtime::Resources measure(const ir::Kernel& kernel, const std::string& source) const override;
 
  private:
-  std::string run(const std::string& source, bool assembly) const;
+  std::string run(const ir::Kernel& kernel, const std::string& source, bool assembly) const;
 
   Processor processor_;
   Target target_;

@@ -15,13 +15,19 @@ struct WeftLlvmMachine {
   const char* features;
 };
 
+struct WeftLlvmJob {
+  WeftLlvmMachine machine;
+  bool assembly;
+  /// Whether a work item loops. If not, the passes that tune loops are left out.
+  bool has_loops;
+};
+
 struct WeftLlvmPlugin {
   const char* version;
   WeftLlvmMachine host;
 
   /// Compiles LLVM IR to an object file, or to assembly. If it returns false, `sink` got the reason.
-  bool (*compile)(const WeftLlvmMachine* machine, const char* source, std::size_t size, bool assembly,
-                  WeftTextSink sink, void* context);
+  bool (*compile)(const WeftLlvmJob* job, const char* source, std::size_t size, WeftTextSink sink, void* context);
 
   /// Links an object into the process, and returns the symbol's address and in `unit` what `unload` takes. If it
   /// returns null, `sink` got the reason. One thread at a time may call these two.

@@ -43,7 +43,8 @@ class Widener {
         lanes_(module.lanes()),
         out_(module.declarations),
         values_(function, divergence_),
-        accesses_(module.kernel, divergence_, module.processor, values_, out_) {}
+        accesses_(module.kernel, divergence_, module.processor, values_, out_),
+        needs_vector_(find_needed_vectors()) {}
 
   std::string function_text(std::size_t index) {
     std::string parameters = Type::of(boolean, lanes_).text() + " %mask";
@@ -73,6 +74,19 @@ class Widener {
   Type type_of(Id id) const { return Type::of(function_[id].type, divergence_.uniform(id) ? 1 : lanes_); }
   bool has_stride(Id id) const { return divergence_.stride(id).value_or(0) != 0; }
   Operand vector(Id id) { return out_.splat(values_[id].value, lanes_); }
+
+  /// Most indices are needed only for their first lane. LLVM would drop the rest, but takes time to read it.
+  std::vector<bool> find_needed_vectors() const {
+    std::vector<bool> needed(function_.size());
+    for (Id id = function_.size(); id-- > 0;) {
+      const ir::Inst& inst = function_[id];
+      if (ir::is_pure(inst.op) && has_stride(id) && !needed[id]) continue;
+      const bool starts_run = ir::class_of(inst.op) == ir::OpClass::memory && has_stride(inst.args[0]) &&
+                              module_.kernel.memories[inst.memory].space != ir::Space::private_;
+      for (std::size_t i = starts_run ? 1 : 0; i < inst.args.size(); ++i) needed[inst.args[i]] = true;
+    }
+    return needed;
+  }
 
   void write(Id id) {
     switch (ir::class_of(function_[id].op)) {
@@ -161,6 +175,12 @@ class Widener {
       return;
     }
     std::vector<Operand> operands;
+    if (has_stride(id)) {
+      for (const Id arg : inst.args) operands.push_back(values_.first(arg));
+      values_[id].first = write_arithmetic(out_, inst, from, operands);
+      if (!needs_vector_[id]) return;
+      operands.clear();
+    }
     for (const Id arg : inst.args) {
       const bool stays = divergence_.uniform(id) || (inst.op == Op::select && operands.empty());
       operands.push_back(stays ? values_[arg].value : vector(arg));
@@ -170,9 +190,6 @@ class Widener {
       operands[1] = out_.select(*mask_, operands[1], constant(1, from, lanes_));
     values_[id].value = inst.op == Op::dot_bf16 ? write_dot(out_, module_.processor, operands)
                                                 : write_arithmetic(out_, inst, from, operands);
-    if (!has_stride(id)) return;
-    for (std::size_t i = 0; i < operands.size(); ++i) operands[i] = values_.first(inst.args[i]);
-    values_[id].first = write_arithmetic(out_, inst, from, operands);
   }
 
   void make_slots(Id variable) {
@@ -284,6 +301,7 @@ class Widener {
   Writer out_;
   WidenedValues values_;
   Accesses accesses_;  // which only the kernel's body has
+  std::vector<bool> needs_vector_;
   std::vector<Block> blocks_;
   Mask mask_;
 };

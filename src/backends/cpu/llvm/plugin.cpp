@@ -13,14 +13,20 @@
 #include <llvm/ExecutionEngine/Orc/ObjectLinkingLayer.h>
 #include <llvm/IR/LegacyPassManager.h>
 #include <llvm/IR/Module.h>
+#include <llvm/Pass.h>
+#include <llvm/PassInfo.h>
 #include <llvm/Target/TargetMachine.h>
 
+#include <algorithm>
+#include <array>
 #include <list>
 #include <map>
 #include <memory>
 #include <mutex>
 #include <stdexcept>
 #include <string>
+#include <string_view>
+#include <tuple>
 
 namespace {
 
@@ -61,17 +67,43 @@ void initialise_targets(const WeftLlvmMachine& machine) {
 #endif
 }
 
-/// The code generator for one kind of processor and of output, which one thread uses at a time.
+/// The code generator's passes, less some that take time and gain nothing. One that LLVM has renamed merely stays.
+class Pipeline : public llvm::legacy::PassManager {
+ public:
+  explicit Pipeline(bool has_loops) : has_loops_(has_loops) {}
+
+  void add(llvm::Pass* pass) override {
+    // These tune scalar code, or order instructions that the processor orders anew.
+    static constexpr std::array idle{"early-ifcvt",        "early-tailduplication", "machine-combiner",
+                                     "machinelicm",        "post-RA-sched",         "postra-machine-sink",
+                                     "x86-avoid-SFB",      "x86-cmov-conversion",   "x86-fixup-LEAs",
+                                     "x86-fixup-bw-insts", "x86-optimize-LEAs"};
+    static constexpr std::array for_loops{"canon-freeze", "loop-reduce", "machine-scheduler"};
+    const llvm::PassInfo* const info = llvm::Pass::lookupPassInfo(pass->getPassID());
+    const std::string_view name = info != nullptr ? info->getPassArgument() : "";
+    if (std::ranges::count(idle, name) > 0 || (!has_loops_ && std::ranges::count(for_loops, name) > 0)) {
+      delete pass;
+    } else {
+      PassManager::add(pass);
+    }
+  }
+
+ private:
+  bool has_loops_;
+};
+
+/// The code generator for one kind of job, which one thread uses at a time.
 class Generator {
  public:
-  Generator(const WeftLlvmMachine& machine, bool assembly) {
+  explicit Generator(const WeftLlvmJob& job) : passes_(job.has_loops) {
+    const WeftLlvmMachine& machine = job.machine;
     initialise_targets(machine);
     LLVMTargetRef kind = nullptr;
     check_message([&](char** message) { return LLVMGetTargetFromTriple(machine.triple, &kind, message); });
     target_ = LLVMCreateTargetMachine(kind, machine.triple, machine.cpu, machine.features, LLVMCodeGenLevelDefault,
                                       LLVMRelocPIC, LLVMCodeModelSmall);
     // The C API would line the passes up anew for each module.
-    const auto output = assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
+    const auto output = job.assembly ? llvm::CodeGenFileType::AssemblyFile : llvm::CodeGenFileType::ObjectFile;
     if (reinterpret_cast<llvm::TargetMachine*>(target_)->addPassesToEmitFile(passes_, stream_, nullptr, output))
       throw std::runtime_error(std::string("LLVM writes no such files for ") + machine.triple);
   }
@@ -88,18 +120,18 @@ class Generator {
   LLVMTargetMachineRef target_ = nullptr;
   llvm::SmallVector<char, 0> output_;
   llvm::raw_svector_ostream stream_{output_};
-  llvm::legacy::PassManager passes_;
+  Pipeline passes_;
 };
 
 /// Has a generator to itself while it lives. They are kept, since making one takes as long as compiling a small kernel.
 class Lease {
  public:
-  Lease(const WeftLlvmMachine& machine, bool assembly) {
+  explicit Lease(const WeftLlvmJob& job) {
+    const WeftLlvmMachine& machine = job.machine;
     const std::lock_guard lock(pool().mutex);
     std::list<Generator>& idle =
-        pool()
-            .idle[std::string(machine.triple) + ' ' + machine.cpu + ' ' + machine.features + (assembly ? " s" : " o")];
-    if (idle.empty()) idle.emplace_back(machine, assembly);
+        pool().idle[{machine.triple, machine.cpu, machine.features, job.assembly, job.has_loops}];
+    if (idle.empty()) idle.emplace_back(job);
     own_.splice(own_.begin(), idle, idle.begin());
     home_ = &idle;
   }
@@ -115,7 +147,7 @@ class Lease {
  private:
   struct Pool {
     std::mutex mutex;
-    std::map<std::string, std::list<Generator>> idle;
+    std::map<std::tuple<std::string, std::string, std::string, bool, bool>, std::list<Generator>> idle;
   };
   static Pool& pool() {
     static auto* const once = new Pool();
@@ -138,10 +170,9 @@ bool reporting(WeftTextSink sink, void* context, Body body) {
   }
 }
 
-bool compile(const WeftLlvmMachine* machine, const char* source, std::size_t size, bool assembly, WeftTextSink sink,
-             void* context) {
+bool compile(const WeftLlvmJob* job, const char* source, std::size_t size, WeftTextSink sink, void* context) {
   return reporting(sink, context, [&] {
-    Lease lease(*machine, assembly);
+    Lease lease(*job);
     Generator& generator = *lease;
     LLVMTargetMachineRef target = generator.target();
     const auto owner = own(LLVMContextCreate(), LLVMContextDispose);
@@ -150,7 +181,7 @@ bool compile(const WeftLlvmMachine* machine, const char* source, std::size_t siz
         LLVMCreateMemoryBufferWithMemoryRangeCopy(source, size, "kernel");  // the parser frees it
     check_message([&](char** message) { return LLVMParseIRInContext(owner.get(), text, &parsed, message); });
     const auto module = own(parsed, LLVMDisposeModule);
-    LLVMSetTarget(parsed, machine->triple);
+    LLVMSetTarget(parsed, job->machine.triple);
     LLVMSetModuleDataLayout(parsed, own(LLVMCreateTargetDataLayout(target), LLVMDisposeTargetData).get());
     check_message([&](char** message) { return LLVMVerifyModule(parsed, LLVMReturnStatusAction, message); });
     check(LLVMRunPasses(parsed, passes, target,
