@@ -59,6 +59,17 @@ TEST_P(Products, CrossTheEdgesOfACpusBlocks) {
   check({1, 1, 1100, 75}, f32, Lay::rows, Lay::rows);
 }
 
+TEST_P(Products, EndWithinAVectorAndWithinAStrip) {
+  if (!GetParam().starts_with("cpu")) GTEST_SKIP() << "the tiles are a CPU's";
+  for (const std::int64_t m : {25, 26, 31, 32}) {
+    for (const std::int64_t n : {17, 23, 31, 33, 47, 63, 65}) {
+      check({1, m, n, 21}, f32, Lay::columns, Lay::rows);
+      check({2, m, n, 21}, f32, Lay::columns, Lay::columns, Lay::rows);
+    }
+  }
+  check({1, 40, 2501, 7}, f32, Lay::rows, Lay::rows);
+}
+
 TEST_P(Products, FillTheRegistersOfAnyCpu) {
   if (!GetParam().starts_with("cpu")) GTEST_SKIP() << "the registers are a CPU's";
   for (const std::int64_t bytes : {16, 64}) {

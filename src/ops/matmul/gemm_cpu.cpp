@@ -21,6 +21,9 @@ struct Blocking {
   bool packs_a, packs_b;
   bool prefetches;  // the operands come from beyond the level 2 cache
   bool streams_b;   // b is large and meets few rows, so it is read in short stretches of long runs
+  // These two are 0 or 1, and as wide as leaves the key no padding.
+  std::int16_t overhang;  // the vectors of a full tile that may hang over the last column
+  std::int16_t slides;    // a's columns are dense, so a last strip starts early, and its rows stay neighbours
 
   std::int64_t columns() const { return std::int64_t{vectors} * lanes; }
 };
@@ -28,6 +31,11 @@ struct Blocking {
 /// Whether b comes from beyond the level 2 cache.
 bool is_far(const Target& target, const Product& product) {
   return product.planned_k() * product.n() * itemsize(product.b.view.type) > 2 * target.cache_bytes[1];
+}
+
+/// Whether a row ends within a vector, and is so short that it matters how that one is summed.
+bool is_ragged(const Product& product, std::int64_t lanes) {
+  return product.n() > lanes && product.n() < 16 * lanes && product.n() % lanes != 0;
 }
 
 /// Three quarters of the registers hold sums, and the rest the operands of the moment.
@@ -38,7 +46,7 @@ std::array<std::int64_t, 2> choose_tile(const Target& target, const Product& pro
   // Few rows go in strips of equal height, unless they wait for memory anyway, as a short prompt does for its weights.
   const bool is_tall = m > 4 * tallest || (m > 4 && is_far(target, product));
   // Four vectors divide the widths that are commonest, and leave none to a slow tile of its own. Else three may.
-  const std::int64_t across = product.n() / lanes;
+  const std::int64_t across = product.n() / lanes + (is_ragged(product, lanes) ? 1 : 0);
   const bool prefers_four = sums >= 24 && m > 4 * tallest && (across > 16 || (across >= 4 && across % 4 <= across % 3));
   if (prefers_four) return {sums / 4, 4};
   const std::int64_t rows = m == 1 ? 1 : is_tall ? tallest : round_up(ceil_div(m, ceil_div(m, tallest)), 2);
@@ -58,6 +66,9 @@ Blocking choose_blocking(const Target& target, const Product& product) {
   const std::int64_t room = level_2 * 9 / 16;
   std::int64_t depth = 128;
   while (depth * bytes < 2048 && depth * depth <= room) depth *= 2;
+  // With so few terms the time goes on writing a large c, which is quickest in long runs.
+  constexpr std::int64_t shallow = 32;
+  if (k <= shallow && n > room / depth && m > 2 * rows) depth = shallow;
 
   const std::int64_t stretch = std::min(k, depth);
   const bool reuses_a = n > 2 * vectors * lanes, reuses_b = m > 2 * rows;
@@ -78,7 +89,9 @@ Blocking choose_blocking(const Target& target, const Product& product) {
           packs_a,
           packs_b,
           !streams_b && (m * (k + n) > level_2 / 2 || is_far(target, product)),
-          streams_b};
+          streams_b,
+          is_ragged(product, lanes) && vectors > 1,
+          !packs_a && !a.has_dense_rows() && a.has_dense_columns() && product.open != Product::Open::m && m >= rows};
 }
 
 /// The rows and columns of each group's block: those that leave the busiest thread the least to do, counting its
@@ -174,8 +187,8 @@ class Block {
   /// Some rows of a block.
   struct Strip {
     Matrix a, c;
-    Value rows_left;
-    Matrix next_a;  // the rows that are to be read from memory next
+    Value rows_left, all_rows_left;  // to the end of the block, and of the matrix
+    Matrix next_a;                   // the rows that are to be read from memory next
   };
 
   /// `a` starts at row `top` of c.
@@ -183,11 +196,12 @@ class Block {
     team_.barrier();
     loop(0, rows, blocking_.rows, [&](const Value& row) {
       const Value end = minimum(width_, top + row + blocking_.rows + cut_.reach - left_);
-      const Strip strip{a.from(row, 0), in_.c.from(top + row, left_), rows - row,
+      const Strip strip{a.from(row, 0), in_.c.from(top + row, left_), rows - row, *code_.m - top - row,
                         in_.a.from(top + row + blocking_.rows, stretch.k)};
       Value column = trace::constant(0, code_.index);
       if (blocking_.vectors > 1) {
-        while_([&] { return column + blocking_.columns() <= width_ && column + blocking_.lanes < end; },
+        const std::int64_t needed = blocking_.columns() - blocking_.overhang * (blocking_.lanes - 1);
+        while_([&] { return column + needed <= width_ && column + blocking_.lanes < end; },
                [&] {
                  tile(stretch, strip, column, blocking_.vectors);
                  column += blocking_.columns();
@@ -234,18 +248,23 @@ class Block {
       b.memory.prefetch(place + blocking_.depth * b.row_stride, 2);
   }
 
-  /// A tile of one vector may hang over the last column. Rows past the last repeat it, and are not stored.
+  /// Its last vector may hang over the last column. Rows past the last repeat it, and are not stored.
   void tile(const Stretch& stretch, const Strip& strip, const Value& column, std::int64_t vectors) const {
-    constexpr std::int64_t unroll = 4;
     const std::int64_t rows = blocking_.rows, lanes = blocking_.lanes;
     // A lone vector has as many ways as a full tile, since the threads decide which of the two an element falls in.
     const std::int64_t full = rows * blocking_.vectors, ways = full <= 2 ? 4 : full <= 4 ? 2 : 1;
-    const Value present = vectors == 1 ? team_.is_among(width_ - column) : Value(true);
+    Values present(static_cast<std::size_t>(vectors), true);
+    if (vectors == 1 || blocking_.overhang > 0)
+      present.back() = team_.is_among(width_ - column - (vectors - 1) * lanes);
     const Matrix &a = strip.a, &b = stretch.b;
+    // If a's terms lie apart, unrolled steps need so many addresses that the sums are spilled.
+    const std::int64_t unroll = a.dense_rows || ways > 1 ? 4 : 1;
+    const Value first_row = blocking_.slides ? minimum(strip.all_rows_left - rows, 0) : Value(0);
     const Value b_top = b.offset + column * stretch.b_pitch;
     Values a_rows;
     for (std::int64_t r = 0; r < rows; ++r)
-      a_rows.push_back(a.position(r == 0 ? 0 : minimum(r, strip.rows_left - 1), 0));
+      a_rows.push_back(blocking_.slides ? a.position(first_row, 0) + r * a.row_stride
+                                        : a.position(r == 0 ? 0 : minimum(r, strip.rows_left - 1), 0));
 
     RegisterTile sums(code_.target, rows, vectors, code_.type, ways);
     const auto step = [&](const Value& d, std::int64_t ahead) {
@@ -253,7 +272,7 @@ class Block {
       for (std::int64_t v = 0; v < vectors; ++v) {
         const Value place =
             b_top + d * b.row_stride + team_.lane() + ahead * b.row_stride + v * lanes * stretch.b_pitch;
-        b_row.push_back(b.load_at(place, blocking_.packs_b ? Value(true) : present));
+        b_row.push_back(b.load_at(place, blocking_.packs_b ? Value(true) : present[static_cast<std::size_t>(v)]));
         prefetch_b(b, place, v);
       }
       const auto element = [&](std::int64_t row) {
@@ -268,7 +287,7 @@ class Block {
     Value begin = trace::constant(0, code_.index);
     if (blocking_.prefetches && vectors == blocking_.vectors) {
       // In small doses, since a burst would hold up the loads of b. The wider a row of c, the more steps follow each.
-      const std::int64_t dose = blocking_.columns() * itemsize(code_.type) > line_bytes ? 4 * unroll : unroll;
+      const std::int64_t dose = blocking_.columns() * itemsize(code_.type) > line_bytes ? 16 : 4;
       begin = minimum(whole, rows * dose) & -dose;
       Value row = trace::constant(0, code_.index);
       loop(0, begin, dose, [&](const Value& d) {
@@ -279,11 +298,12 @@ class Block {
       });
     }
     loop(begin, whole, unroll, steps);
-    loop(whole, stretch.depth, 1, [&](const Value& d) { step(d, 0); });
-    store(strip.c.from(0, column), sums.totals(), strip.rows_left, present, stretch.k == 0);
+    if (unroll > 1) loop(whole, stretch.depth, 1, [&](const Value& d) { step(d, 0); });
+    store(strip.c.from(first_row, column), sums.totals(), -first_row, strip.rows_left - first_row, present,
+          stretch.k == 0);
   }
 
-  void store(const Matrix& c, const Values& sums, const Value& rows_left, const Value& present,
+  void store(const Matrix& c, const Values& sums, const Value& top, const Value& bottom, const Values& present,
              const Value& is_first) const {
     const std::size_t vectors = sums.size() / static_cast<std::size_t>(blocking_.rows);
     const Value beta = where(is_first, code_.beta(), 1), reads = code_.reads_c ? Value(true) : !is_first;
@@ -291,16 +311,16 @@ class Block {
       const auto place = [&](std::size_t v) {
         return c.position(r, team_.lane()) + v * blocking_.lanes * c.column_stride;
       };
-      if_(r < rows_left, [&] {
+      if_(r >= top && r < bottom, [&] {
         Values row;
         for (std::size_t v = 0; v < vectors; ++v) row.push_back(code_.times_alpha(sums[r * vectors + v]));
         if_(reads, [&] {
           for (std::size_t v = 0; v < vectors; ++v) {
-            const Value old = c.load_at(place(v), present);
+            const Value old = c.load_at(place(v), present[v]);
             row[v] = code_.reads_c ? code_.multiply_add(beta, old, row[v]) : old + row[v];
           }
         });
-        for (std::size_t v = 0; v < vectors; ++v) c.memory.store(place(v), row[v], present);
+        for (std::size_t v = 0; v < vectors; ++v) c.memory.store(place(v), row[v], present[v]);
       });
     }
   }
