@@ -177,6 +177,20 @@ TEST_P(ConvolutionSchedules, TakeInABiasAndAnActivation) {
   }
 }
 
+TEST_P(ConvolutionSchedules, FinishEachPixelOfGroupsThatEndWithinALine) {
+  const ops::ForcedSchedule forced(Schedule::convolution_by_pixels);
+  for (const std::int64_t width : {7, 39}) {
+    const Problem p{{3, 1, 45, width}, {5, 1, 3, 3}, {{1, 1}, {0, 0}, {1, 1}, 1}};
+    const Sums sums(p);
+    Numbers expected = sums.y;
+    for (std::size_t i = 0; i < expected.size(); ++i) expected[i] += sums.g[i];
+    const ArrayFunction fused =
+        compile([&](const Arrays& in) { return Arrays{nn::convolve(in[0], in[1], p.options) + in[2]}; });
+    EXPECT_THAT(fused({array_of(sums.x, p.x), array_of(sums.w, p.w), array_of(sums.g, sums.shape)})[0],
+                HasElements(expected));
+  }
+}
+
 TEST(ConvolutionMemory, HoldsNoUnfoldedInput) {
   const DeviceScope scope(cpu());
   const Array x = ones({4, 16, 40, 40}).eval(), w = ones({16, 16, 5, 5}).eval();

@@ -60,6 +60,7 @@ class Pixels {
         code_(launch, c),
         places_(launch, places, code_.index),
         terms_(launch, terms, code_.index),
+        results_(launch, merged_together({c.places_in_out()}), code_.index),
         width_(launch.integer(places[0].shape.back(), code_.index)),
         per_line_(launch, ceil_div(places[0].shape.back(), packing.lanes), code_.index),
         count_(launch.integer(count_packets(places[0], packing.lanes, packing.form != Form::flat), code_.index)) {}
@@ -88,14 +89,12 @@ class Pixels {
       }
     });
     if (!code_.has_epilogue()) return;
-    if (packing_.form == Form::long_lines) trace::group_barrier();
+    if (packing_.form != Form::flat) return finish_lines(out, rows, first, packets);
     loop(0, packets, 1, [&](const Value& which) {
       const Packet packet = locate(which);
       const CorrelationCode::Cell cell = code_.cell(out.position(0, packet.out));
-      const auto at = [&](const Value& r) {
-        code_.finish(cell.row + r, cell.column + packet.lane, out.load(r, packet.out + packet.lane));
-      };
-      if_(packet.is_new, [&] { loop(0, rows, 1, at); });
+      const auto at = [&](const Value& r) { code_.finish(cell.row + r, cell.column, out.load(r, packet.out)); };
+      if_(packet.present, [&] { loop(0, rows, 1, at); });
     });
   }
 
@@ -103,8 +102,8 @@ class Pixels {
   struct Packet {
     /// The offsets of the line's first place in it, and how far along the line the lane is from there.
     Value input, out, lane;
-    /// Whether the lane has a place, and whether no earlier packet has that too.
-    Value present, is_new;
+    /// Whether the lane has a place.
+    Value present;
   };
   /// Gives one of the group's packets. Those past the last repeat it, or have no place.
   using Locate = std::function<Packet(const Value& which)>;
@@ -113,7 +112,7 @@ class Pixels {
     return [this, first](const Value& which) {
       const Value place = (first + which) * packing_.lanes + local_id(code_.index), present = place < *code_.places;
       const Offsets::Point point = places_.at(minimum(place, *code_.places - 1));
-      return Packet{point.offsets[0], point.offsets[1], trace::constant(0, code_.address), present, present};
+      return Packet{point.offsets[0], point.offsets[1], trace::constant(0, code_.address), present};
     };
   }
 
@@ -121,23 +120,36 @@ class Pixels {
   Locate in_lines(const Value& first, const Value& packets) const {
     const DType index = code_.index;
     const std::int64_t lanes = packing_.lanes, size = round_up(packing_.packets(), lanes);
-    const trace::Memory table = trace::Memory::local(3 * size, index);
+    const trace::Memory table = trace::Memory::local(2 * size, index);
     loop(0, minimum(packets + packing_.vectors, size), lanes, [&](const Value& i) {
       const Value entry = i + local_id(index);
       Value line = first + minimum(entry, packets - 1);
-      const Value wanted = per_line_.take_from(line) * lanes, column = maximum(minimum(wanted, *width_ - lanes), 0);
+      const Value column = maximum(minimum(per_line_.take_from(line) * lanes, *width_ - lanes), 0);
       const Offsets::Point point = places_.at(line * *width_ + column);
       table.store(entry, point.offsets[0]);
       table.store(entry + size, point.offsets[1]);
-      table.store(entry + 2 * size, wanted - column);
     });
     trace::group_barrier();
     return [this, table, size](const Value& which) {
       const Value lane = local_id(code_.index),
                   present = packing_.form == Form::long_lines ? Value(true) : lane < *width_;
       return Packet{table.load(which).astype(code_.address), table.load(which + size).astype(code_.address),
-                    local_id(code_.address), present, present && lane >= table.load(which + 2 * size)};
+                    local_id(code_.address), present};
     };
+  }
+
+  /// Runs the epilogue on the places that the group's packets are the first to have. Those follow one another.
+  void finish_lines(const Matrix& out, const Value& rows, const Value& first, const Value& packets) const {
+    const auto first_place = [&](Value packet) {
+      const Value column = per_line_.take_from(packet) * packing_.lanes;
+      return packet * *width_ + column;
+    };
+    const Team team(code_.target, packing_.lanes, code_.address);
+    team.barrier();
+    results_.for_each_run(first_place(first), first_place(first + packets),
+                          [&](const Value&, const Offsets::Point& at) {
+                            code_.finish_run(team, out.from(0, at.offsets[0]), rows, at.run.astype(code_.address));
+                          });
   }
 
   Values sum_tile(const CorrelationCode::Operands& in, const Values& weight_rows,
@@ -173,7 +185,7 @@ class Pixels {
 
   Packing packing_;
   CorrelationCode code_;
-  Offsets places_, terms_;
+  Offsets places_, terms_, results_;
   NumberSlot width_;
   Divisor per_line_;
   NumberSlot count_;

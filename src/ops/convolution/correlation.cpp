@@ -217,4 +217,14 @@ CorrelationCode::Cell CorrelationCode::cell(const Value& position) const {
   return {row, column};
 }
 
+void CorrelationCode::finish_run(const Team& team, const Matrix& out, const Value& rows, const Value& run) const {
+  const Cell first = cell(out.offset);
+  const Value whole = run & -team.size();
+  loop(0, rows, 1, [&](const Value& row) {
+    const auto at = [&](const Value& column) { finish(first.row + row, first.column + column, out.load(row, column)); };
+    loop(0, whole, team.size(), [&](const Value& column) { at(column + team.lane()); });
+    if_(team.is_among(run - whole), [&] { at(whole + team.lane()); });
+  });
+}
+
 }  // namespace weft::ops

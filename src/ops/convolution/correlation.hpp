@@ -2,7 +2,7 @@
 // lie.
 #pragma once
 
-#include "ops/linalg/matrices.hpp"
+#include "ops/linalg/team.hpp"
 #include "schedule/choice.hpp"
 #include "schedule/epilogue.hpp"
 
@@ -99,6 +99,8 @@ class CorrelationCode {
   };
   Cell cell(const Value& position) const;
   void finish(const Value& row, const Value& column, const Value& sum) const { epilogue_->finish(row, column, sum); }
+  /// The same for the stored sums of a run of places within an image, in so many `rows` of `out`.
+  void finish_run(const Team& team, const Matrix& out, const Value& rows, const Value& run) const;
 
   const Target& target;
   /// Of offsets, and of addresses, which on a CPU are as wide as pointers.

@@ -58,16 +58,7 @@ void store_transposed(const CorrelationCode& code, const Team& team, const Matri
             [&](const Value& channel, const Value& column, const Value& lane, const Value& sum, const Value& present) {
               out.store(channel, column + lane, sum, present);
             });
-  if (!code.has_epilogue()) return;
-  const CorrelationCode::Cell cell = code.cell(out.offset);
-  const Value whole = run & -team.size();
-  loop(0, channels, 1, [&](const Value& channel) {
-    const auto at = [&](const Value& column) {
-      code.finish(cell.row + channel, cell.column + column, out.load(channel, column));
-    };
-    loop(0, whole, team.size(), [&](const Value& column) { at(column + team.lane()); });
-    if_(team.is_among(run - whole), [&] { at(whole + team.lane()); });
-  });
+  if (code.has_epilogue()) code.finish_run(team, out, channels, run);
 }
 
 }  // namespace weft::ops
