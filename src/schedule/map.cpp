@@ -1,5 +1,6 @@
 #include "schedule/map.hpp"
 
+#include "runtime/recording.hpp"
 #include "schedule/narrow_lines.hpp"
 #include "schedule/rows.hpp"
 #include "schedule/short_rows.hpp"
@@ -76,9 +77,14 @@ class MapKernel {
                    {Schedule::rows, has_rows, true},
                    {Schedule::tiles, across && !has_rows, true},
                    {Schedule::long_lines, takes_lines && width_ >= long_lanes,
-                    fills_lanes && width_ >= least_long_packets * lanes && size_ >= least_for_special_kernel},
+                    fills_lanes && width_ >= least_long_packets * lanes && repays_long_code()},
                    {Schedule::lines, takes_lines, fills_lanes},
                    {Schedule::flat, !has_rows, true}});
+  }
+
+  /// A plan is run many times, so a smaller array repays it there.
+  bool repays_long_code() const {
+    return size_ >= least_for_special_kernel / (runtime::Recording::on(launch_.device()) != nullptr ? 8 : 1);
   }
 
   std::int64_t stride(std::size_t stream, std::size_t axis) const {
@@ -213,7 +219,7 @@ class MapKernel {
   std::int64_t registers_at_once(std::int64_t lanes) const {
     const std::int64_t most = fusion_.steps().size() > 32 ? 2 : 4;
     std::int64_t count = 1;
-    while (size_ >= least_for_special_kernel && count < most && 2 * count * lanes * widest_stream() <= 128 &&
+    while (repays_long_code() && count < most && 2 * count * lanes * widest_stream() <= 128 &&
            width_ >= 32 * count * lanes)
       count *= 2;
     return count;
@@ -284,7 +290,9 @@ class MapKernel {
     const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_) & ~only_axis(across), index);
     const NumberSlot height = launch_.integer(fusion_.shape()[across], index), width = launch_.integer(width_, index);
     const ir::StoreHint hint = store_hint_by_lines(target_, fusion_, output_);
-    launch_.depends_on(Schedule::tiles, side, far, hint);
+    // A CPU's last vectors overlap those before them, if they may, and need no masks.
+    const bool overlaps = target_.is_cpu && std::min(fusion_.shape()[across], width_) >= lanes && may_repeat();
+    launch_.depends_on(Schedule::tiles, side, far, hint, overlaps);
     const Extent extent{
         {ceil_div(width_, side) * lanes, ceil_div(fusion_.shape()[across], side) * depth, outer.count()},
         {lanes, depth, 1},
@@ -293,7 +301,10 @@ class MapKernel {
     launch_.run(extent, [&] {
       Point origin(code_);
       outer.unravel(group_id(2, index), origin.coordinates);
-      const Value top = group_id(1, index) * side, left = group_id(0, index) * side;
+      const auto within = [&](const Value& first, const Value& end) {
+        return overlaps ? minimum(first, end - lanes) : first;
+      };
+      const Value top = within(group_id(1, index) * side, *height), left = within(group_id(0, index) * side, *width);
       const Value rows = minimum(*height - top, side).astype(i32), columns = minimum(*width - left, side).astype(i32);
       const Value lane = local_id(), layer = trace::position(ir::Op::local_id, 1);
       const auto at = [&](const Value& row, const Value& column) {
@@ -306,19 +317,20 @@ class MapKernel {
         const trace::Memory tile = trace::Memory::local(side * pitch, step.type);
         staged.emplace_back(&step - fusion_.steps().data(), tile);
         const auto fetch = [&](const Value& row, const Value& column) {
-          return at(row, column).load(step.index, row < rows && column < columns);
+          return at(row, column).load(step.index, overlaps ? Value(true) : row < rows && column < columns);
         };
         if (!target_.is_cpu) {
           loop(0, side, depth,
                [&](const Value& column) { tile.store(lane * pitch + column + layer, fetch(lane, column + layer)); });
           continue;
         }
-        loop(0, columns, lanes, [&](const Value& column) {
-          loop(0, rows, lanes, [&](const Value& row) {
+        loop(0, columns, lanes, [&](const Value& wanted_column) {
+          loop(0, rows, lanes, [&](const Value& wanted_row) {
+            const Value row = within(wanted_row, rows), column = within(wanted_column, columns);
             Values square;
             for (std::int64_t k = 0; k < lanes; ++k) {
-              if (far) at(row, column + k + lanes).prefetch_stream(step.index);
-              square.push_back(fetch(row + lane, minimum(column + k, columns - 1)));
+              if (far) at(row, column + k + 2 * lanes).prefetch_stream(step.index);
+              square.push_back(fetch(row + lane, overlaps ? column + k : minimum(column + k, columns - 1)));
             }
             transpose_subgroup(square);
             for (std::size_t k = 0; k < square.size(); ++k)
@@ -328,9 +340,10 @@ class MapKernel {
       }
       trace::group_barrier();
       loop(layer, rows, depth, [&](const Value& row) {
-        loop(0, columns, lanes, [&](const Value& first) {
-          if (far) at(row + 3, first).prefetch(lanes, 0);
-          if_(first + lane < columns, [&] {
+        loop(0, columns, lanes, [&](const Value& wanted) {
+          const Value first = within(wanted, columns);
+          if (far) at(row + 6, first).prefetch(lanes, 0);
+          if_(overlaps ? Value(true) : first + lane < columns, [&] {
             Point point = at(row, first + lane);
             for (const auto& [step, tile] : staged) point.set(step, tile.load(row * pitch + first + lane));
             point.store(output_, value_(point), hint);

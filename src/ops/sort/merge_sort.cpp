@@ -119,6 +119,8 @@ class MergeSort {
       return (*source).load(*offset + start() + i, present);
     }
 
+    void prefetch(const Value& i) const { (*source).prefetch(*offset + start() + i + 2048 / itemsize(job.type), 2); }
+
     Value key(const Value& i, const Value& present) const {
       if (!job.places) return key_of(element(i, present), key_type(job));
       return (ordered_bits(element(i, present)) ^ sign_bit(i32)).astype(i64) << 32 | i;
@@ -152,7 +154,12 @@ class MergeSort {
       const trace::Memory keys = trace::Memory::local(merges ? 2 * half : batch_, key_);
       const Value lane = local_id(index_), begin = row.block_begin(), size = row.block_size();
       const Value padded = (size + (batch_ - 1)) & -batch_;
-      loop(0, padded, lanes_, [&](const Value& first) {
+      const Value whole = size & -lanes_;
+      loop(0, whole, lanes_, [&](const Value& first) {
+        row.prefetch(begin + first);
+        keys.store(first + lane, row.key(begin + first + lane, true));
+      });
+      loop(whole, padded, lanes_, [&](const Value& first) {
         const Value present = is_below(first, size);
         keys.store(first + lane, where(present, row.key(begin + first + lane, present), highest()));
       });
