@@ -1,5 +1,7 @@
 #include "schedule/rows.hpp"
 
+#include "base/types.hpp"
+
 namespace weft::ops {
 namespace {
 
@@ -34,6 +36,22 @@ RowTeam RowTeam::for_speed(const Target& target, std::int64_t length, std::int64
   if (!target.shuffles) return {group_size(target, target.max_subgroup)};
   const std::int64_t items = std::min({floor_power_of_two(length / 2), target.max_subgroup, group});
   return {items, group / items};
+}
+
+Values fold_team(const Target& target, const RowTeam& team, const array::Reducer& reducer, const Values& state) {
+  const auto fold = [&](const Values& parts, Combine combine) {
+    return team.per_group == 1 ? fold_group(target, team.items, parts, combine)
+                               : fold_segments(target, team.items, team.items * team.per_group, parts, combine);
+  };
+  if (!reducer.indexed || !target.is_cpu || team.items == 1)
+    return fold(state, [&](const Values& a, const Values& b) { return reducer.combine(reducer, a, b); });
+  // Finding the extreme, and then the first place that has it, takes far fewer operations than comparing pairs.
+  const Value &value = state[0], &place = state[1];
+  const Value best = fold({value}, [&](const Values& a, const Values& b) {
+    return Values{reducer.follow({a[0], place}, {b[0], place})[0]};
+  })[0];
+  const Value candidate = where(value == best || isnan(value), place, highest_integer(place.dtype()));
+  return {best, fold({candidate}, [](const Values& a, const Values& b) { return Values{minimum(a[0], b[0])}; })[0]};
 }
 
 RowTeamGrid::RowTeamGrid(Launch& launch, const RowTeam& team, std::int64_t lines, DType index)
@@ -103,11 +121,10 @@ void RowSweep::for_each(FunctionRef<void(Point&)> body) {
   if_(whole_end + lane < end_, [&] { visit(whole_end + lane); });
 }
 
-Values RowSweep::fold(const Values& neutral, State state, Combine step, Combine combine) {
+Values RowSweep::fold(const Values& neutral, State state, Combine step, const array::Reducer& reducer) {
   Values total = neutral;
   for_each([&](Point& point) { total = step(total, state(point)); });
-  return team_.per_group == 1 ? fold_group(target_, team_.items, total, combine)
-                              : fold_segments(target_, team_.items, team_.items * team_.per_group, total, combine);
+  return fold_team(target_, team_, reducer, total);
 }
 
 /// Whether the step is expensive, and is used again after the reduction of it.
@@ -138,7 +155,7 @@ void RowSweep::fold_together(std::span<const Fusion::Step> rows) {
   };
   const array::Reducer& reducer = *rows[0].reducer;
   const auto combine = [&](const Values& a, const Values& b) { return reducer.combine(reducer, a, b); };
-  const Values totals = fold(operands(start_, 1), terms, combine, combine);
+  const Values totals = fold(operands(start_, 1), terms, combine, reducer);
   if (keep) kept_.emplace_back(source, *keep);
   for (std::size_t i = 0; i < totals.size(); ++i) start_.set(static_cast<Fusion::StepId>(first + i), totals[i]);
 }

@@ -24,6 +24,9 @@ struct RowTeam {
   static RowTeam choose(const Target& target, const Fusion& fusion, std::int64_t length, bool rounds = false);
 };
 
+/// In a kernel: folds the states of a team's items, and gives each of them the result.
+Values fold_team(const Target& target, const RowTeam& team, const array::Reducer& reducer, const Values& state);
+
 /// The grid that gives each of some lines a team.
 class RowTeamGrid {
  public:
@@ -64,7 +67,7 @@ class RowSweep {
   void fold_row_steps();
 
   /// Folds `state` over the line, and gives every item the result. Each item takes its own elements with `step`.
-  Values fold(const Values& neutral, State state, Combine step, Combine combine);
+  Values fold(const Values& neutral, State state, Combine step, const array::Reducer& reducer);
 
   /// The item's place in its team.
   Value member() const;

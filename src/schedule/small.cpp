@@ -198,7 +198,7 @@ bool reduce_small(array::Storage& storage) {
       const Values next = state(postfix.at(place), place);
       total = reducer.follow != nullptr ? reducer.follow(total, next) : combine(total, next);
     });
-    const Values folded = fold_group(target, lanes, total, combine);
+    const Values folded = fold_team(target, {lanes}, reducer, total);
     Values given = reducer.indexed ? Values{folded[1]} : folded;
     for (std::size_t i = 1; i < numbers.size(); ++i) given.push_back(*numbers[i]);
     (*result).store(0, node.formula(given, node.type));

@@ -178,7 +178,8 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
     if (sweep.style == Style::along) {
       RowSweep row(launch.target(), kernel.code(), share.start, sweep.axis, sweep.team, share.begin, share.end);
       row.fold_row_steps();
-      const Values total = row.fold(neutral, [&](Point& point) { return read(point, fold.state); }, follow, combine);
+      const Values total =
+          row.fold(neutral, [&](Point& point) { return read(point, fold.state); }, follow, fold.reducer);
       if_(row.member() == 0 && share.is_own, [&] { finish(share.start, total); });
     } else if (sweep.style == Style::flat) {
       Values total = neutral;

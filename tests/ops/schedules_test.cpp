@@ -64,6 +64,11 @@ void check_sweeps(std::int64_t m, std::int64_t n) {
   const auto across = [&](auto i, auto j) { return total(j + 1, [&](auto k) { return a.at(i, k); }); };
   EXPECT_THAT(sum(a.by_rows(), 0), HasElements(Known::table(1, n, [&](auto, auto j) { return down(m - 1, j); })));
   EXPECT_THAT(sum(a.by_rows(), 1), HasElements(Known::table(m, 1, [&](auto i, auto) { return across(i, n - 1); })));
+  const auto first_greatest = [&](auto i, auto) {
+    const auto row = a.values.begin() + i * n;
+    return static_cast<double>(std::max_element(row, row + n) - row);
+  };
+  EXPECT_THAT(argmax(a.by_rows(), 1, i32), HasElements(Known::table(m, 1, first_greatest)));
   EXPECT_THAT(cumulative_sum(a.by_rows(), 0), HasElements(Known::table(m, n, down)));
   EXPECT_THAT(cumulative_sum(a.by_rows(), 1), HasElements(Known::table(m, n, across)));
 }
@@ -112,7 +117,7 @@ TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
   for (int number = 0; number <= static_cast<int>(Schedule::radix_sort); ++number) {  // tests/nn forces the others
     const auto schedule = static_cast<Schedule>(number);
     const ops::ForcedSchedule forced(schedule);
-    for (const auto& [m, n] : {std::pair(1, 1), {5, 2}, {19, 3}, {9, 8}, {2, 67}, {37, 41}}) {
+    for (const auto& [m, n] : {std::pair(1, 1), {5, 2}, {19, 3}, {9, 8}, {2, 67}, {37, 41}, {67, 66}}) {
       SCOPED_TRACE(testing::Message() << "schedule " << number << " on " << m << " x " << n);
       if (schedule <= Schedule::short_rows) check_maps(m, n);
       if (schedule >= Schedule::short_rows && schedule <= Schedule::sweep_flat) check_sweeps(m, n);
