@@ -269,6 +269,27 @@ TEST_P(Compiled, ProductsTakeInTheWorkAfterThem) {
               IsIdenticalTo(matmul(x, w).eval() + turned.T()));
 }
 
+TEST_P(Compiled, AResultThatIsWrittenInPartsIsCopiedOnce) {
+  const Array x = counting({4}).eval();
+  const auto smoothed = [](const Array& a) {
+    Array next = a.copy();
+    next(slice(1, -1)) = a(slice(0, -2)) + a(slice(2, none));
+    return next;
+  };
+  const ArrayFunction once = compile([&](const Arrays& in) { return Arrays{smoothed(in[0])}; });
+  EXPECT_EQ(launches_of([&] { once({x}); }), 2);
+  const Arrays steps = compile([&](const Arrays& in) {
+    const Array first = smoothed(in[0]), kept = first.copy();
+    first(0) = 7;
+    const Array doubled = 2 * first, last = first.copy();
+    last(3) = 8;
+    return Arrays{kept, doubled, last, last};
+  })({x});
+  steps[3](1) = 9;
+  EXPECT_THAT(stack(steps), HasElements({0, 2, 4, 3, 14, 4, 8, 6, 7, 2, 4, 8, 7, 9, 4, 8}));
+  EXPECT_THAT(x, HasElements({0, 1, 2, 3}));
+}
+
 /// A rule of a user's, whose C++ numbers change from step to step.
 class Fading : public nn::Adam {
  public:

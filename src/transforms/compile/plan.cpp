@@ -121,6 +121,14 @@ runtime::Recording::Ends Plan::dry_run(const Stage& stage) const {
     ends.inputs.push_back(block_of(inputs[value]));
   }
 
+  // A copy needs no memory if neither side is written in parts. Nor does the last use of a value that was, for that
+  // shares its memory with no other.
+  const auto may_share = [&](const Node& copy) {
+    const ValueId source = copy.inputs[0].value;
+    if (!is_patched[source]) return !is_patched[copy.first_output];
+    return !values[source].has_value() && !inputs[source].has_value() && graph_.is_whole(copy.inputs[0]);
+  };
+
   for (std::size_t i = stage.begin; i < stage.end; ++i) {
     const Node& node = graph_.nodes[i];
     const ProfileRegion region(node.region);
@@ -131,7 +139,7 @@ runtime::Recording::Ends Plan::dry_run(const Stage& stage) const {
     if (replaces_value(graph_, node)) {
       values[node.inputs[0].value] =
           broadcast_to(call.inputs[1], call.inputs[0].shape()).astype(call.inputs[0].dtype());
-    } else if (ops::is_copy(call) && !is_patched[node.first_output] && !is_patched[node.inputs[0].value]) {
+    } else if (ops::is_copy(call) && may_share(node)) {
       values[node.first_output] = std::move(call.inputs[0]);
     } else {
       graph::run_node(node, call, values);
