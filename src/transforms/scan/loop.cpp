@@ -1,7 +1,6 @@
 #include "transforms/scan/loop.hpp"
 
 #include <cmath>
-#include <map>
 
 #include "array/claim.hpp"
 #include "base/types.hpp"
@@ -94,11 +93,20 @@ std::int64_t number_bytes(const Schedule& schedule, std::size_t tracks) {
   return static_cast<std::int64_t>(sizeof(Bits) * (4 * tracks + 2 * schedule.numbers.size() + 16));
 }
 
+void LoopCode::hold_relays(const Value& top, std::int64_t rows) {
+  first_held_.emplace(top);
+  for (const std::size_t i : schedule_.used) {
+    const Track& track = schedule_.tracks[i];
+    if (track.kind == Kind::relay) held_.emplace(i, trace::Memory::local(rows * track.width, track.type));
+  }
+}
+
 Value LoopCode::position(const Place& place, const Point& point, std::int64_t rows, std::int64_t columns) const {
   const Track& track = schedule_.tracks[place.track];
   const Slots& slots = slots_[place.track];
   const Value matrix = track.kind == Kind::carry ? (point.step + (place.is_next ? 1 : 0)) & 1 : point.step;
-  const Value corner = *slots.offset + matrix * *slots.step_stride;
+  const Value corner =
+      held_.contains(place.track) ? -*first_held_ * track.width : *slots.offset + matrix * *slots.step_stride;
   // Constants come last, where a CPU adds them for nothing.
   if (track.kind != Kind::operand)
     return corner + point.row * track.width + point.column + (rows * track.width + place.column + columns);
@@ -108,7 +116,7 @@ Value LoopCode::position(const Place& place, const Point& point, std::int64_t ro
 
 Value LoopCode::load(TermId id, const Point& point, std::int64_t rows, std::int64_t columns) const {
   const Place& home = *schedule_.homes[id];
-  return (*slots_[home.track].buffer).load(position(home, point, rows, columns), point.present);
+  return memory(home.track).load(position(home, point, rows, columns), point.present);
 }
 
 Value LoopCode::weight(TermId product, const Value& row, const Value& column, const Value& present) const {
@@ -163,7 +171,7 @@ void LoopCode::finish(const Stage& stage, const Point& point, const Values& prod
     known.emplace(id, each.formula(arguments, each.type));
   }
   for (const auto& [id, place] : stage.stores)
-    (*slots_[place.track].buffer).store(position(place, point), known.at(id), point.present);
+    memory(place.track).store(position(place, point), known.at(id), point.present);
 }
 
 void LoopCode::prefetch(const Stage& stage, const Point& point) const {

@@ -1,6 +1,8 @@
 // Running a schedule, and what its kernels for CPUs and for GPUs share.
 #pragma once
 
+#include <map>
+
 #include "ops/matmul/tile.hpp"
 #include "schedule/indexing.hpp"
 #include "transforms/scan/schedule.hpp"
@@ -47,6 +49,9 @@ class LoopCode {
     Value present = true;
   };
 
+  /// From now on the group keeps so many rows of each relay in its local memory, from row `top` on.
+  void hold_relays(const Value& top, std::int64_t rows);
+
   const Term& term(TermId id) const { return schedule_.program.terms[id]; }
   /// An element of a term that has a home: the point's, or one some rows and columns further on.
   Value load(TermId id, const Point& point, std::int64_t rows = 0, std::int64_t columns = 0) const;
@@ -63,6 +68,9 @@ class LoopCode {
     runtime::NumberSlot offset, step_stride, row_stride, column_stride;
   };
 
+  trace::Memory memory(std::size_t track) const {
+    return held_.contains(track) ? held_.at(track) : *slots_[track].buffer;
+  }
   /// An element of a term that mixes the columns of one row by itself.
   Value along_row(const Term& term, const Point& point) const;
   Value position(const Place& place, const Point& point, std::int64_t rows = 0, std::int64_t columns = 0) const;
@@ -72,6 +80,8 @@ class LoopCode {
   DType index_;
   SmallVector<Slots, 16> slots_;
   SmallVector<runtime::NumberSlot, 16> numbers_;
+  std::map<std::size_t, trace::Memory> held_;
+  std::optional<Value> first_held_;
 };
 
 /// The bytes of number arguments that a LoopCode takes for so many tracks, with room for a kernel's own.

@@ -53,6 +53,15 @@ std::int64_t panels_of(const Stage::Bundle& bundle, const Chunks& chunks) {
   return std::ssize(bundle.products) * chunks.each;
 }
 
+/// The local memory that a group's sums take.
+std::int64_t sum_bytes(const Schedule& schedule, const Packet& packet) {
+  std::int64_t panels = 0;
+  for (const Stage& stage : schedule.stages) {
+    for (const Stage::Bundle& bundle : stage.bundles) panels += panels_of(bundle, Chunks(stage, packet));
+  }
+  return panels * band_rows * packet.lanes * schedule.widest_bytes;
+}
+
 /// What a step asks of one row.
 struct Load {
   Load(const Schedule& schedule, const Packet& packet) {
@@ -305,6 +314,16 @@ class Kernel {
     runtime::NumberSlot packers, steps, rows, bands, members;
   };
 
+  /// Side by side in memory, the rows of different bands would pass between their cores' caches at every step.
+  bool holds_relays() const {
+    const Target& target = device_.target;
+    std::int64_t bytes = 0;
+    for (const Track& track : loop_.schedule.tracks)
+      bytes += track.kind == Track::Kind::relay ? band_rows * track.width * itemsize(track.type) : 0;
+    return sharing_.members == 1 &&
+           bytes <= std::min(target.cache_bytes[1], (target.local_bytes - sum_bytes(loop_.schedule, packet_)) / 2);
+  }
+
   void launch(std::int64_t groups, bool packs, bool runs, std::int64_t work) const {
     Launch launch(device_, "scan");
     // Indices as wide as addresses make the best code.
@@ -321,7 +340,7 @@ class Kernel {
     launch.run(runtime::Extent::of_groups({groups, 1, 1}, packet_.lanes, work), [&] { body(code, arguments); });
   }
 
-  void body(const LoopCode& code, const Arguments& arguments) const {
+  void body(LoopCode code, const Arguments& arguments) const {
     std::span<const runtime::BufferSlot> packed(arguments.packed.data(), arguments.packed.size());
     std::vector<StageCode> prologue, stages;
     for (const Stage& stage : loop_.schedule.prologue)
@@ -337,6 +356,7 @@ class Kernel {
     if_(*arguments.steps > 0, [&] {
       const Value band = trace::unguarded_quotient(group, size);
       const std::array<Value, 2> rows = run_of(*arguments.rows, band, *arguments.bands);
+      if (holds_relays()) code.hold_relays(rows[0], band_rows);
       std::optional<PhaseBarrier> barrier;
       if (sharing_.members > 1) barrier.emplace(*arguments.counters, band, size, group - band * size);
       const auto compute = [&](const StageCode& stage, const Value& step) {
@@ -365,14 +385,9 @@ class Kernel {
 }  // namespace
 
 bool fits_cpu(const Schedule& schedule, const Target& target) {
-  const Packet packet = Packet::choose(target, schedule);
-  std::int64_t buffers = std::ssize(schedule.used) + 2, local_bytes = 0;  // with the teams' counters, and for spills
-  for (const Stage& stage : schedule.stages) {
-    buffers += std::ssize(stage.bundles);
-    for (const Stage::Bundle& bundle : stage.bundles)
-      local_bytes += panels_of(bundle, Chunks(stage, packet)) * band_rows * packet.lanes * schedule.widest_bytes;
-  }
-  return buffers <= target.max_buffers && local_bytes <= target.local_bytes &&
+  std::int64_t buffers = std::ssize(schedule.used) + 2;  // with the teams' counters, and for spills
+  for (const Stage& stage : schedule.stages) buffers += std::ssize(stage.bundles);
+  return buffers <= target.max_buffers && sum_bytes(schedule, Packet::choose(target, schedule)) <= target.local_bytes &&
          number_bytes(schedule, schedule.used.size()) <= target.number_bytes;
 }
 
