@@ -29,7 +29,7 @@ namespace weft {
 namespace {
 
 constexpr std::size_t stack_bytes = std::size_t{32} << 20, guard_bytes = std::size_t{64} << 10;
-constexpr std::uintptr_t most_borrowed_bytes = 8 << 10;
+constexpr std::uintptr_t most_borrowed_bytes = 16 << 10;
 
 /// A stack's memory. The last one that was used is kept for the next use.
 class Stack {

@@ -73,8 +73,9 @@ class CpuDriver : public HostDriver {
     const cpu::Entry& entry = static_cast<const CpuProgram&>(program).linked.entry();
     const auto [width, height, depth] = arguments.groups;
     const std::int64_t count = width * height * depth;
-    // Handing a thread its share takes as long as a vector unit needs for about this many operations.
-    constexpr std::int64_t work_per_thread = 1 << 17;
+    // Handing a thread its share takes as long as a vector unit needs for about this many operations, if the two cores
+    // share no cache.
+    constexpr std::int64_t work_per_thread = 1 << 18;
     const auto threads =
         static_cast<int>(std::min<std::int64_t>({pool_.size(), count, arguments.work / work_per_thread}));
     std::unique_lock turn(pool_mutex_, std::defer_lock);

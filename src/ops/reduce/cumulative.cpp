@@ -208,6 +208,7 @@ array::Arrays run(const Scan& scan, const graph::Call& call) {
   const Array& x = call.inputs[0];
   const DType type = call.attributes.type;
   const auto axis = static_cast<std::size_t>(call.attributes.axis());
+  if (x.shape()[axis] == 1) return graph::only(x.astype(type));
   return graph::only(run_scan(scan, is_half(type) && type != x.dtype() ? x.astype(type) : x, axis, type));
 }
 
