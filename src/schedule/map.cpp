@@ -4,6 +4,7 @@
 #include "schedule/narrow_lines.hpp"
 #include "schedule/rows.hpp"
 #include "schedule/short_rows.hpp"
+#include "schedule/tiles.hpp"
 
 namespace weft::ops {
 namespace {
@@ -19,8 +20,6 @@ constexpr std::int64_t least_line = 3, least_costly_line = 8;
 constexpr std::int64_t least_long_packets = 4;
 /// With fewer lines than this, what they share does not matter.
 constexpr std::int64_t least_many_lines = 32;
-/// A transposed operand goes through local memory if both its sides have this many elements.
-constexpr std::int64_t least_tiled_side = 8;
 
 class MapKernel {
  public:
@@ -41,7 +40,7 @@ class MapKernel {
   void run() {
     launch_.depends_on(static_cast<std::uint16_t>(output_), hint_);
     const std::int64_t lanes = choose_lanes();
-    const std::optional<std::size_t> across = transposed_axis();
+    const std::optional<std::size_t> across = transposed_axis(fusion_);
     const std::int64_t long_lanes = group_size(target_, lanes * registers_at_once(lanes));
     switch (choose_schedule(lanes, long_lanes, across)) {
       case Schedule::narrow_lines:
@@ -52,7 +51,7 @@ class MapKernel {
       case Schedule::rows:
         return rows();
       case Schedule::tiles:
-        return tiles(*across);
+        return map_in_tiles(launch_, code_, *across, output_, may_repeat(), value_);
       case Schedule::long_lines:
         return long_lines(long_lanes);
       case Schedule::lines:
@@ -133,20 +132,6 @@ class MapKernel {
     return itemsize(std::ranges::max(fusion_.streams(), {}, [](const Fusion::Stream& stream) {
                       return itemsize(stream.type);
                     }).type);
-  }
-
-  bool is_transposed(const Fusion::Step& step, std::size_t across) const {
-    return step.form == Form::load && std::abs(stride(step.index, last_)) > 1 &&
-           std::abs(stride(step.index, across)) == 1;
-  }
-
-  /// An axis along which some operand is dense, though the output is dense along the last.
-  std::optional<std::size_t> transposed_axis() const {
-    for (std::size_t axis = last_; width_ >= least_tiled_side && axis-- > 0;) {
-      const auto transposed = [&](const Fusion::Step& step) { return is_transposed(step, axis); };
-      if (fusion_.shape()[axis] >= least_tiled_side && std::ranges::any_of(fusion_.steps(), transposed)) return axis;
-    }
-    return std::nullopt;
   }
 
   /// Neighbouring items take neighbouring points. On a GPU each takes several: as one vector where
@@ -250,106 +235,6 @@ class MapKernel {
       // Packets that lie inside have code of their own, unless the arithmetic dwarfs what that saves.
       if (fusion_.steps().size() > most_light_steps || (overlaps && !shifts)) return anywhere();
       if_(first.astype(distance) <= (*width - lanes).astype(distance), [&] { compute(first); }, anywhere);
-    });
-  }
-
-  struct Square {
-    std::int64_t side, lanes;
-    bool far;  // its operands come from memory, and not from a cache
-  };
-
-  Square choose_square(std::size_t across) const {
-    std::int64_t lanes = group_size(target_, 32), staged_bytes = 0;
-    for (const Fusion::Step& step : fusion_.steps()) {
-      if (!is_transposed(step, across)) continue;
-      staged_bytes += itemsize(step.type);
-      if (target_.is_cpu) lanes = std::min({lanes, register_lanes(target_, step.type), std::int64_t{16}});
-    }
-    // From memory a CPU needs long runs, and so the largest square that leaves room in its second cache.
-    const bool far = target_.is_cpu && size_ * staged_bytes > target_.cores * target_.cache_bytes[1];
-    std::int64_t side = target_.is_cpu ? 64 : lanes;
-    while (far && 4 * side * side * staged_bytes <= target_.cache_bytes[1] / 4) side *= 2;
-    while (side > 1 && side * (side + (far ? lanes : 1)) * staged_bytes >
-                           (target_.is_cpu ? target_.local_bytes : target_.usual_local_bytes()) - 1024)
-      side /= 2;
-    return {side, std::min(lanes, side), far};
-  }
-
-  /// A group takes a square of the axes `across` and last. It reads the transposed operands along `across` into local
-  /// memory, and then computes along the last axis.
-  void tiles(std::size_t across) {
-    const DType index = code_.index();
-    const Square chosen = choose_square(across);
-    const std::int64_t side = chosen.side, lanes = chosen.lanes;
-    const bool far = chosen.far;
-    const std::int64_t depth =
-        target_.is_cpu ? 1 : std::min({std::int64_t{8}, side, floor_power_of_two(target_.max_group / lanes)});
-    // A column then falls in different banks, or sets.
-    const std::int64_t pitch = side + (far ? lanes : std::int64_t{!target_.is_cpu});
-
-    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_) & ~only_axis(across), index);
-    const NumberSlot height = launch_.integer(fusion_.shape()[across], index), width = launch_.integer(width_, index);
-    const ir::StoreHint hint = store_hint_by_lines(target_, fusion_, output_);
-    // A CPU's last vectors overlap those before them, if they may, and need no masks.
-    const bool overlaps = target_.is_cpu && std::min(fusion_.shape()[across], width_) >= lanes && may_repeat();
-    launch_.depends_on(Schedule::tiles, side, far, hint, overlaps);
-    const Extent extent{
-        {ceil_div(width_, side) * lanes, ceil_div(fusion_.shape()[across], side) * depth, outer.count()},
-        {lanes, depth, 1},
-        true,
-        work()};
-    launch_.run(extent, [&] {
-      Point origin(code_);
-      outer.unravel(group_id(2, index), origin.coordinates);
-      const auto within = [&](const Value& first, const Value& end) {
-        return overlaps ? minimum(first, end - lanes) : first;
-      };
-      const Value top = within(group_id(1, index) * side, *height), left = within(group_id(0, index) * side, *width);
-      const Value rows = minimum(*height - top, side).astype(i32), columns = minimum(*width - left, side).astype(i32);
-      const Value lane = local_id(), layer = trace::position(ir::Op::local_id, 1);
-      const auto at = [&](const Value& row, const Value& column) {
-        return origin.moved(across, top + row).moved(last_, left + column);
-      };
-
-      std::vector<std::pair<Fusion::StepId, trace::Memory>> staged;
-      for (const Fusion::Step& step : fusion_.steps()) {
-        if (!is_transposed(step, across)) continue;
-        const trace::Memory tile = trace::Memory::local(side * pitch, step.type);
-        staged.emplace_back(&step - fusion_.steps().data(), tile);
-        const auto fetch = [&](const Value& row, const Value& column) {
-          return at(row, column).load(step.index, overlaps ? Value(true) : row < rows && column < columns);
-        };
-        if (!target_.is_cpu) {
-          loop(0, side, depth,
-               [&](const Value& column) { tile.store(lane * pitch + column + layer, fetch(lane, column + layer)); });
-          continue;
-        }
-        loop(0, columns, lanes, [&](const Value& wanted_column) {
-          loop(0, rows, lanes, [&](const Value& wanted_row) {
-            const Value row = within(wanted_row, rows), column = within(wanted_column, columns);
-            Values square;
-            for (std::int64_t k = 0; k < lanes; ++k) {
-              if (far) at(row, column + k + 2 * lanes).prefetch_stream(step.index);
-              square.push_back(fetch(row + lane, overlaps ? column + k : minimum(column + k, columns - 1)));
-            }
-            transpose_subgroup(square);
-            for (std::size_t k = 0; k < square.size(); ++k)
-              tile.store(row * pitch + column + lane + k * pitch, square[k]);
-          });
-        });
-      }
-      trace::group_barrier();
-      loop(layer, rows, depth, [&](const Value& row) {
-        loop(0, columns, lanes, [&](const Value& wanted) {
-          const Value first = within(wanted, columns);
-          if (far) at(row + 6, first).prefetch(lanes, 0);
-          if_(overlaps ? Value(true) : first + lane < columns, [&] {
-            Point point = at(row, first + lane);
-            for (const auto& [step, tile] : staged) point.set(step, tile.load(row * pitch + first + lane));
-            point.store(output_, value_(point), hint);
-          });
-        });
-      });
     });
   }
 

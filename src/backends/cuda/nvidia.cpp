@@ -1,88 +1,21 @@
-// NVIDIA's names for things: the CUDA driver, NVRTC, cuBLAS, cuBLASLt, cuFFT and cuSOLVER.
+// NVIDIA's names for things: the CUDA driver, its architectures and cuBLAS.
 #include <algorithm>
-#include <charconv>
-#include <filesystem>
 #include <map>
 
 #include "backends/backends.hpp"
+#include "backends/cuda/toolkit.hpp"
 #include "backends/cuda/vendor.hpp"
 #include "backends/source/emit.hpp"
 #include "base/settings.hpp"
-#include "base/system.hpp"
 #include "base/text.hpp"
 
 namespace weft::backends {
-
-constexpr source::Dialect cuda::dialect{
-    .prelude = "",
-    .half_prelude =
-        "extern \"C\" __device__ float __nv_half2float(unsigned short);\n"
-        "extern \"C\" __device__ unsigned short __nv_float2half_rn(float);\n",
-    // These are the built-in functions behind the toolkit's mma.h, which NVRTC cannot be relied on to find.
-    .tile_prelude = R"(#define EACH(i, n) _Pragma("unroll") for (int i = 0; i < (n); ++i)
-#define INLINE __device__ __attribute__((always_inline))
-template <bool IS_BF16> struct Unit;
-#define UNIT(is_bf16, words, prefix, sum) template <> struct Unit<is_bf16> { \
-  struct __attribute__((aligned(8))) Part { int x[words]; }; \
-  template <int T> static INLINE void left(Part& p, const u16* at, u32 pitch) { prefix##_ld_a(p.x, (const int*)at, pitch, T); } \
-  template <int T> static INLINE void right(Part& p, const u16* at, u32 pitch) { prefix##_ld_b(p.x, (const int*)at, pitch, T); } \
-  template <int T> static INLINE void add(f32* c, const Part& a, const Part& b) { prefix##sum(c, a.x, b.x, c, T, 0); } };
-UNIT(false, 8, __hmma_m16n16k16, _mma_f32f32)
-#if __CUDA_ARCH__ >= 800
-UNIT(true, 4, __mma_bf16_m16n16k16, _mma_f32)
-#endif
-template <int ROWS, int COLUMNS, bool IS_BF16> struct Tile {
-  typedef Unit<IS_BF16> U;
-  __attribute__((aligned(8))) f32 sums[ROWS / 16][COLUMNS / 16][8];
-  INLINE void clear() { EACH(i, ROWS / 16) EACH(j, COLUMNS / 16) EACH(k, 8) sums[i][j][k] = 0.0f; }
-  template <int AT, int BT, int AP, int BP> INLINE void multiply(const u16* a, const u16* b) {
-    typename U::Part left[ROWS / 16], right;
-    EACH(i, ROWS / 16) U::template left<AT>(left[i], a + 16 * i * (AT ? 1 : AP), AP);
-    EACH(j, COLUMNS / 16) {
-      U::template right<BT>(right, b + 16 * j * (BT ? BP : 1), BP);
-      EACH(i, ROWS / 16) U::template add<2 * AT + BT>(sums[i][j], left[i], right);
-    }
-  }
-  template <int STRIP, int PITCH> INLINE void store(f32* to) {
-    EACH(j, COLUMNS / 16) __hmma_m16n16k16_st_c_f32(to + 16 * j, sums[STRIP][j], PITCH, 0);
-  }
-};
-)",
-    .integers = {"signed char", "short", "int", "long long", "unsigned char", "unsigned short", "unsigned int",
-                 "unsigned long long"},
-    .u64_suffix = "ull",
-    .kernel = "extern \"C\" __global__ void __launch_bounds__($4) $0",
-    .function = "static __device__ ",
-    .no_inline = "__attribute__((noinline)) ",
-    .buffer_parameter = "$0",
-    .numbers_parameter = "const Numbers numbers",
-    .local_array = "__shared__ ",
-    .local_pool = "extern __shared__ __attribute__((aligned(32))) unsigned char pool[];",
-    .aligned_buffer = "$0 = ($1)__builtin_assume_aligned($0, 16);",  // so that neighbouring accesses become one
-    .float_from_bits = {"__uint_as_float($0)", "__longlong_as_double((long long)$0)"},
-    .bits_from_float = {"__float_as_uint($0)", "(u64)__double_as_longlong($0)"},
-    .unpack_half = "__nv_half2float($0)",
-    .pack_half = "__nv_float2half_rn($0)",
-    .local_id = "(u32)threadIdx.$1",
-    .group_id = "(u32)blockIdx.$1",
-    .float_suffix = {"f", ""},
-    .mul_high = "__umulhi($0, $1)",
-    .clz = {"__clz((int)$0)", "__clzll((long long)$0)"},
-    .popcount = {"__popc($0)", "__popcll($0)"},
-    .barrier = "__syncthreads()",
-    .shuffle = "__shfl_sync(0xffffffffu, $0, $1, $2)",
-    .atomics = {{{"atomicAdd($0, $1)", "atomicAdd($0, $1)"},
-                 {"atomicMin($0, $1)", "atomicMin($0, $1)"},
-                 {"atomicMax($0, $1)", "atomicMax($0, $1)"},
-                 {"atomicExch($0, $1)", "atomicExch($0, $1)"},
-                 {"atomicCAS($0, $2, $1)", "atomicCAS($0, $2, $1)"}}},
-};
 
 namespace {
 
 using namespace cuda;
 
-constexpr int oldest_driver = 11020, oldest_toolkit = 11, newest_toolkit = 14;
+constexpr int oldest_driver = 11020;
 /// It added cuGraphInstantiateWithFlags.
 constexpr int oldest_with_graphs = 11040;
 
@@ -96,141 +29,6 @@ void add_features(Target& target, int capability, std::int64_t core_bytes, std::
   target.core_local_bytes = core_bytes;
   if (is_enabled(Feature::large_local_memory))
     target.local_bytes = std::max(target.local_bytes, group_bytes - for_alignment);
-}
-
-/// The files that may hold a toolkit's library, newest first. A driver runs nothing from a newer major release.
-std::vector<std::string> toolkit_files(const std::string& library, int driver_major) {
-  std::vector<std::string> folders{""}, files;
-  for (const std::string& root : {environment("CUDA_HOME"), environment("CUDA_PATH"), std::string("/usr/local/cuda")}) {
-    if (!root.empty()) folders.push_back(root + "/lib64/");
-  }
-  // NVIDIA's wheels lie beside Weft's. Until CUDA 13 each had a folder of its own.
-  const std::size_t of_toolkits = folders.size();
-  const std::string wheels = os::library_folder() + "/../../nvidia/";
-  const std::string package = library == "nvrtc" ? "cuda_nvrtc" : library == "cublasLt" ? "cublas" : library;
-  for (int major = std::min(driver_major, newest_toolkit); major >= oldest_toolkit; --major) {
-    folders.resize(of_toolkits);
-    folders.push_back(cat(wheels, major >= 13 ? cat("cu", major) : package, "/lib/"));
-    for (const std::string& folder : folders) {
-      const int own = library == "cufft"      ? major - 1  // these two lag behind the toolkit
-                      : library == "cusolver" ? std::max(major - 1, 11)
-                                              : major;
-      files.push_back(cat(folder, "lib", library, ".so.", own, major == 11 && library == "nvrtc" ? ".2" : ""));
-    }
-  }
-  return files;
-}
-
-/// The number that starts the text, if one does.
-std::optional<int> leading_number(std::string_view text) {
-  int number = 0;
-  if (std::from_chars(text.data(), text.data() + text.size(), number).ec != std::errc()) return std::nullopt;
-  return number;
-}
-
-/// The numbers that precede `words` in ptxas's report.
-std::vector<int> numbers_before(std::string_view log, std::string_view words) {
-  std::vector<int> out;
-  for (std::size_t at = log.find(words); at != std::string_view::npos && at > 0; at = log.find(words, at + 1)) {
-    if (const auto number = leading_number(log.substr(log.find_last_not_of("0123456789", at - 1) + 1))) {
-      out.push_back(*number);
-    }
-  }
-  return out;
-}
-
-runtime::Resources resources_in(std::string_view log) {
-  runtime::Resources out;
-  for (const int count : numbers_before(log, " registers")) out.registers = std::max(out.registers.value_or(0), count);
-  for (const int bytes : numbers_before(log, " bytes spill stores"))
-    out.spill_bytes = out.spill_bytes.value_or(0) + bytes;
-  return out;
-}
-
-/// NVRTC opens this by its bare name, which the loader finds only on its own paths, or if it is loaded already.
-void load_builtins(const VendorLibrary& library) {
-  Status (*version)(int* major, int* minor) = nullptr;
-  library.bind(version, "nvrtcVersion");
-  int major = 0, minor = 0;
-  if (version(&major, &minor) != 0) return;
-  const std::filesystem::path own = os::file_holding(reinterpret_cast<void*>(version));
-  const os::Library stays_loaded(own.parent_path() / cat("libnvrtc-builtins.so.", major, '.', minor));
-}
-
-class Nvrtc : public runtime::Compiler {
- public:
-  /// For a GPU that is newer than NVRTC, `portable` allows PTX, which the driver then compiles.
-  Nvrtc(const VendorLibrary& library, int capability, bool portable) : rtc_(library, "nvrtc", "CUBIN") {
-    load_builtins(library);
-    library.bind(ptx_.size, "nvrtcGetPTXSize");
-    library.bind(ptx_.get, "nvrtcGetPTX");
-    Status (*count_known)(int*) = nullptr, (*list_known)(int*) = nullptr;
-    library.bind(count_known, "nvrtcGetNumSupportedArchs");
-    library.bind(list_known, "nvrtcGetSupportedArchs");
-    int count = 0, best = 0;
-    std::vector<int> known(count_known(&count) == 0 ? count : 0);
-    if (known.empty() || list_known(known.data()) != 0) fail<DeviceError>(rtc_.name, " lists no architecture");
-    for (const int each : known) best = each <= capability ? std::max(best, each) : best;
-    native_ = best == capability;
-    if (!native_ && (best == 0 || !portable)) {
-      std::string names;
-      for (const int each : known) names += cat(" sm_", each);
-      fail<DeviceError>(rtc_.name, " does not compile for sm_", capability, "; it knows", names);
-    }
-    options_ = {cat("--gpu-architecture=", native_ ? "sm_" : "compute_", best), "--fmad=false", "-w"};
-  }
-
-  std::string identity() const override { return cat(rtc_.name, '\n', options_[0], ' ', options_[1]); }
-  std::string source(const ir::Kernel& kernel) const override { return source::emit(kernel, dialect); }
-
-  std::string compile(const ir::Kernel& kernel, const std::string& source) const override {
-    return (native_ ? assemble(kernel, source) : rtc_.run(kernel, source, options_, ptx_)).code;
-  }
-
-  std::string assembly(const ir::Kernel& kernel, const std::string& source) const override {
-    std::string text = rtc_.run(kernel, source, options_, ptx_).code;
-    std::erase(text, '\0');
-    return text;
-  }
-
-  runtime::Resources measure(const ir::Kernel& kernel, const std::string& source) const override {
-    return resources_in(assemble(kernel, source).log);
-  }
-
- private:
-  /// ptxas may spill a little so that more groups fit on a core. It is then told that one group is enough.
-  Rtc::Output assemble(const ir::Kernel& kernel, const std::string& source) const {
-    constexpr int most_registers = 255;
-    std::vector<std::string> options = options_;
-    options.emplace_back("--ptxas-options=-v");
-    Rtc::Output output = rtc_.run(kernel, source, options, rtc_.machine_code);
-    const runtime::Resources used = resources_in(output.log);
-    if (used.spill_bytes.value_or(0) == 0 || used.registers >= most_registers) return output;
-    options.emplace_back("--ptxas-options=--minnctapersm=1");
-    return rtc_.run(kernel, source, options, rtc_.machine_code);
-  }
-
-  Rtc rtc_;
-  Rtc::Getter ptx_;
-  bool native_ = false;
-  std::vector<std::string> options_;
-};
-
-VendorLibrary load_nvrtc(int newest_major) {
-  return {"NVRTC, the CUDA toolkit's compiler library,", "WEFT_NVRTC_LIBRARY", toolkit_files("nvrtc", newest_major)};
-}
-
-/// The newest that compiles for the GPU. Each major release drops the oldest GPUs, as 13 does the V100.
-std::unique_ptr<Nvrtc> nvrtc_for(int capability, int newest_major, bool portable) {
-  std::exception_ptr first_failure;
-  for (int major = std::min(newest_major, newest_toolkit); major >= oldest_toolkit; --major) {
-    try {
-      return std::make_unique<Nvrtc>(load_nvrtc(major), capability, portable);
-    } catch (const DeviceError&) {
-      if (!first_failure) first_failure = std::current_exception();
-    }
-  }
-  std::rethrow_exception(first_failure);
 }
 
 class Nvidia : public Vendor {
