@@ -43,6 +43,8 @@ class Fusion {
     std::uint16_t operand_count;
     Formula formula;
     const Reducer* reducer;
+
+    bool has_stream() const { return form == Form::load || form == Form::position || form == Form::wrapped; }
   };
 
   /// A walk over the shape through a storage, or through no memory at all.

@@ -9,7 +9,6 @@
 namespace weft::ops {
 namespace {
 
-using Form = Fusion::Step::Form;
 using Point = FusedCode::Point;
 
 /// With no more steps than this, and none costly, a kernel's time goes on addresses and masks more than on arithmetic.
@@ -92,10 +91,8 @@ class MapKernel {
 
   /// What is the same all along a line, such as the index of a row that is gathered, takes no room in the vectors.
   std::int64_t choose_lanes() const {
-    const bool varies = std::ranges::any_of(fusion_.steps(), [&](const Fusion::Step& step) {
-      return (step.form == Form::load || step.form == Form::position || step.form == Form::wrapped) &&
-             stride(step.index, last_) != 0;
-    });
+    const bool varies = std::ranges::any_of(
+        fusion_.steps(), [&](const Fusion::Step& step) { return step.has_stream() && stride(step.index, last_) != 0; });
     const std::int64_t two_registers =
         group_size(target_, 2 * register_lanes(target_, fusion_.streams()[output_].type));
     return varies || last_ == 0 || width_ < 4 * two_registers ? fusion_lanes(target_, fusion_) : two_registers;
@@ -210,9 +207,9 @@ class MapKernel {
     return count;
   }
 
-  /// The same for a large array. Long lines are shifted so that the output's
-  /// vectors are aligned, as they must be to stream. A packet that would hang over an end of its line overlaps its
-  /// neighbour instead, if it may, since a masked store is slow.
+  /// A CPU's lines in a large array. They are shifted so that the output's vectors are aligned, as they must be to
+  /// stream. A packet that would hang over an end of its line overlaps its neighbour instead, if it may, since a masked
+  /// store is slow.
   void long_lines(std::int64_t lanes) {
     const DType index = code_.index(), distance = unsigned_type(itemsize(index));
     const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), index);

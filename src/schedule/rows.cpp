@@ -168,11 +168,9 @@ void RowSweep::fold_row_steps() {
     const std::span<const Fusion::Use> operands = fusion.operands(step);
     if (step.form == Form::row && fusion.steps()[id - 1].form != Form::row)
       fold_together(fusion.steps().subspan(id, std::max<std::size_t>(step.reducer->parts.size(), 1)));
-    const bool streams = step.form == Form::load || step.form == Form::position;
-    per_row.push_back(streams ? !fusion.moves_along(step.index, axis_)
-                              : step.form == Form::row || std::ranges::all_of(operands, [&](const Fusion::Use& use) {
-                                  return per_row[use.step];
-                                }));
+    const bool moves = (step.has_stream() && fusion.moves_along(step.index, axis_)) ||
+                       std::ranges::any_of(operands, [&](const Fusion::Use& use) { return !per_row[use.step]; });
+    per_row.push_back(step.form == Form::row || !moves);
     if (per_row.back()) start_[id];
   }
 }

@@ -103,7 +103,12 @@ class Program {
 
   Array step(const Array& x) {
     const Array a = operand(), b = operand();
-    switch (random_() % 10) {
+    switch (random_() % 13) {
+      case 7:
+      case 8:
+        return seen(roll(x, pick<int>({1, -2}), axis()));
+      case 9:
+        return seen(x * seen(roll(a, 1, axis())));
       case 0:
         return seen(tanh(seen(x * 0.3)) - a);
       case 1:
@@ -172,6 +177,14 @@ TEST_P(OneValue, APendingArrayHoldsItsOwnMaximum) {
   EXPECT_EQ(count_nonzero(any(y == max(y, 0), 0)).item<int>(), 50);
   const Array weights = nn::softmax(noise({8, 9000}, f32, 4) * 1e12);
   EXPECT_THAT(sum(weights, 1), HasElements(std::vector<double>(8, 1)));
+}
+
+TEST_P(OneValue, RolledRowsVaryAlongTheirLength) {
+  const Array x = counting({4, 64}, i32), rolled = roll(x, 1, 0).eval(), table = 2 * counting({256}, i32);
+  EXPECT_THAT(sum(roll(x, 1, 0), 1), HasElements(14304, 2016, 6112, 10208));
+  const auto centered = [](const Array& a) { return a - max(a, 1, true); };
+  EXPECT_THAT(centered(roll(x, 1, 0)), IsIdenticalTo(centered(rolled)));
+  EXPECT_THAT(take(table, roll(x, 1, 0), 0), IsIdenticalTo(2 * rolled));
 }
 
 TEST_P(OneValue, ASumOverMergedAxesFollowsBroadcastOperands) {

@@ -113,6 +113,11 @@ class Program {
       applied(dice_.pick(twin::operations()));
       return;
     }
+    // It is a step of its own in the kernels of other operations, so it must meet them often.
+    if (dice_.one_in(8)) {
+      applied(*std::ranges::find(twin::operations(), "roll", &twin::Operation::name));
+      return;
+    }
     const int kind = dice_.between(0, 19);
     if (kind < 1) return keep("input", input(some_shape()));
     if (kind < 5) return keep("view", view(operand()));

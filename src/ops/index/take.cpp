@@ -14,10 +14,8 @@ using Point = ops::FusedCode::Point;
 
 /// Whether the indices, which are all that the fusion computes, are the same along each line.
 bool has_whole_rows(const ops::Fusion& fusion) {
-  using Form = ops::Fusion::Step::Form;
   return std::ranges::none_of(fusion.steps(), [&](const ops::Fusion::Step& step) {
-    return (step.form == Form::load || step.form == Form::position) &&
-           fusion.streams()[step.index].walk.strides[fusion.rank() - 1] != 0;
+    return step.has_stream() && fusion.streams()[step.index].walk.strides[fusion.rank() - 1] != 0;
   });
 }
 
