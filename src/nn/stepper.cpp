@@ -141,8 +141,7 @@ class Stepper {
       std::int64_t last_step = 0;
       for (const Slot& slot : each) {
         fetch_moments(optimizer, slot, arrays);
-        const auto missed = optimizer.missed_steps_.find(slot.name);
-        const std::int64_t step = optimizer.steps_ + 1 - (missed != optimizer.missed_steps_.end() ? missed->second : 0);
+        const std::int64_t step = unmissed_step(optimizer, slot.name);
         if (std::exchange(last_step, step) != step) row = optimizer.numbers_of_step(step);
         rows[slot.table].insert(rows[slot.table].end(), row.begin(), row.end());
       }
@@ -201,7 +200,11 @@ class Stepper {
 
   /// The number of the step that the parameter is about to take.
   static std::int64_t step_of(const Optimizer& optimizer, const std::string& name) {
-    if (is_joining(optimizer, name)) return 1;
+    return is_joining(optimizer, name) ? 1 : unmissed_step(optimizer, name);
+  }
+
+  /// The same for one that has its moments.
+  static std::int64_t unmissed_step(const Optimizer& optimizer, const std::string& name) {
     const auto missed = optimizer.missed_steps_.find(name);
     return optimizer.steps_ + 1 - (missed != optimizer.missed_steps_.end() ? missed->second : 0);
   }

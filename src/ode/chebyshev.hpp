@@ -4,7 +4,7 @@
 //   d_j = last d_(j-1) + before_last d_(j-2) + h (slope f(u + d_(j-1)) + first_slope f(u)).
 #pragma once
 
-#include "ode/numbers.hpp"
+#include "ode/scheme.hpp"
 
 namespace weft::ode {
 
@@ -20,8 +20,10 @@ class Chebyshev {
     Real time;
   };
 
-  /// Rounding errors grow with the square of the stages.
-  static constexpr int most_stages(DType type) { return type == f32 ? 100 : 1000; }
+  /// Rounding errors grow with the square of the stages. A fixed step cannot shrink, so it may have more.
+  static int most_stages(const Scheme& scheme) {
+    return (scheme.type == f32 ? 100 : 1000) * (scheme.adaptive ? 1 : 10);
+  }
   /// The estimate of the spectral radius is raised by this, since it approaches from below.
   static constexpr double margin = 1.2;
 

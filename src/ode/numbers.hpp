@@ -13,6 +13,8 @@ namespace weft::ode {
 
 inline constexpr double infinity = std::numeric_limits<double>::infinity();
 inline constexpr double not_a_number = std::numeric_limits<double>::quiet_NaN();
+/// The squared error of a step that has failed, and has no estimate.
+inline constexpr double halves_the_step = 1e3;
 
 /// Those of `solve`. Each function makes one of a fixed type; `rough` ones need only a few digits.
 struct Traced {

@@ -202,7 +202,7 @@ class Solver {
     while_([&] { return model_.saves.due().since(reached) <= 0; },
            [&] {
              const Instant<Real> due = model_.saves.due();
-             model_.save(stride, dense, where(due.since(stride.end) == 0, 1, due.since(stride.start) / stride.length));
+             model_.save(dense, where(due.since(stride.end) == 0, 1, due.since(stride.start) / stride.length));
            });
   }
 

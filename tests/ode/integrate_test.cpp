@@ -146,6 +146,21 @@ TEST_F(Integrate, EachKindOfMethodTakesAnFThatLaunchesAKernel) {
         << int(method);
 }
 
+TEST_F(Integrate, RosenbrockMethodsKeepTheirAccuracyWhereFIsDifferenced) {
+  const auto on_host = [](const Array& t) { return t.item<double>(); };
+  // u' = cos(t) - u has the solution (cos(t) + sin(t)) / 2, plus what decays.
+  const ArrayRhs forced = [&](const Array& u, const Array& t) { return std::cos(on_host(t)) - u; };
+  const auto steady = [](double t) { return (std::cos(t) + std::sin(t)) / 2; };
+  const ArrayRhs ramp = [&](const Array& u, const Array& t) { return full(u.shape(), 1 + on_host(t), f32); };
+  for (const Method method : {Method::rodas4, Method::rodas5p}) {
+    for (const auto& [t0, t1] : {std::pair(0.0, 1.0), {1.0, 0.0}, {1e4, 1e4 + 1}}) {
+      const Solution solution = integrate({forced, ones({1}, f64), t0, t1}, method, {.adaptive = false, .dt = 0.1});
+      EXPECT_NEAR(of(solution.u_final)[0], steady(t1) + (1 - steady(t0)) * std::exp(t0 - t1), 1e-6) << t0;
+    }
+    EXPECT_NEAR(of(integrate({ramp, zeros({1}), 0, 1}, method, {.adaptive = false, .dt = 0.25}).u_final)[0], 1.5, 2e-5);
+  }
+}
+
 TEST_F(Integrate, BadInputNamesItsField) {
   const auto with = [](const ArrayRhs& f, const Array& u0, const Options& options = {}) {
     return [=] { integrate({f, u0, 0, 1}, Method::tsit5, options); };

@@ -1,22 +1,14 @@
 // A step's start and end are times that may move, so its cotangents include those of its time and its length.
 #include "ode/ensemble/adjoint.hpp"
 
+#include "ode/lists.hpp"
+
 namespace weft::ode {
 namespace {
 
 int parameter_count(const Equations& equations) {
   const bool is_wanted = equations.arguments.derivative(Slot::p) || equations.program.changes_parameters();
   return is_wanted ? equations.program.parameters : 0;
-}
-
-Values joined(Values first, const Values& second) {
-  for (const Value& each : second) first.push_back(each);
-  return first;
-}
-
-Values part_of(const Values& all, std::size_t first, std::size_t count) {
-  const auto begin = all.begin() + static_cast<std::ptrdiff_t>(first);
-  return {begin, begin + static_cast<std::ptrdiff_t>(count)};
 }
 
 }  // namespace

@@ -63,8 +63,8 @@ class Cursor {
  public:
   enum class Way : std::uint8_t { write, read };
 
-  Cursor(const Equations& equations, Slot slot, const Value& entry, Way way, int first_field = 0)
-      : array_(*equations.arguments[slot]), row_(equations.row), entry_(entry), way_(way), field_(first_field) {}
+  Cursor(const Equations& equations, Slot slot, const Value& entry, Way way)
+      : array_(*equations.arguments[slot]), row_(equations.row), entry_(entry), way_(way) {}
 
   int field() const { return field_; }
 
@@ -91,7 +91,7 @@ class Cursor {
   const Ref& array_;
   Value row_, entry_;
   Way way_;
-  int field_;
+  int field_ = 0;
 };
 
 /// The first pass leaves a checkpoint before each segment of steps, and the last segment on the tape. Each earlier one

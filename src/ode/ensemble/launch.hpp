@@ -16,7 +16,7 @@ std::vector<weft::detail::Like> outputs_like(const Job& job, std::int64_t rows);
 /// Gives the outputs.
 Arrays solve_values(const Job& job, const Rows& rows, const Arrays& inputs);
 
-/// Gives the outputs and then, for those of a real type, their tangents. `mode` is forward or sensitivities.
+/// Gives the outputs, which the mode `sensitivities` has and `forward` lacks, and the tangents of those of a real type.
 std::pair<Arrays, Arrays> solve_forward(const Job& job, Mode mode, const Rows& rows, const Arrays& inputs,
                                         const Arrays& tangents);
 

@@ -1,6 +1,7 @@
 // `solve`, and what transformations make of it. Its derivatives are operations on rows too, so a batch of any of them
 // is one larger ensemble.
 #include "ode/ensemble/launch.hpp"
+#include "ode/lists.hpp"
 
 namespace weft::ode {
 namespace {
@@ -20,16 +21,6 @@ struct OnRows {
 std::vector<Slot> slots_from(Slot first, std::size_t count, std::vector<Slot> before = {}) {
   for (std::size_t i = 0; i < count; ++i) before.push_back(static_cast<Slot>(static_cast<std::size_t>(first) + i));
   return before;
-}
-
-Arrays part_of(const Arrays& all, std::size_t first, std::size_t count) {
-  const auto begin = all.begin() + static_cast<std::ptrdiff_t>(first);
-  return {begin, begin + static_cast<std::ptrdiff_t>(count)};
-}
-
-Arrays joined(Arrays first, const Arrays& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
 }
 
 /// The rows of all the examples, one example after another.

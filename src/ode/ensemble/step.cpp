@@ -6,8 +6,6 @@
 namespace weft::ode {
 namespace {
 
-constexpr double halves_the_step = 1e3;
-
 Step begin_step(const Equations& equations, const Value& scale) {
   return {equations.vector(), equations.vectors(equations.tableau.stages), scale, Value(0, f32)};
 }

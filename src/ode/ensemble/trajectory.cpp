@@ -11,11 +11,6 @@ Value irregular(const Equations& equations, const Index& i) {
   return 2 * (turns - floor(turns)) - 1;
 }
 
-/// A fixed step cannot shrink, so it may have more.
-int most_stages(const Program& program) {
-  return Chebyshev<Traced>::most_stages(program.type) * (program.adaptive ? 1 : 10);
-}
-
 }  // namespace
 
 Passage::Passage(const Equations& equations)
@@ -104,7 +99,8 @@ Origin Trajectory::origin(const Stride<Traced>& stride) const {
                                 equations_.with_tangent(zero, drift_at_end(stride) - drift_)});
   }
   const Value stages =
-      stiffest_ ? Chebyshev<Traced>::stages_for(stride.length * radius_, most_stages(program_)) : Value(0, i32);
+      stiffest_ ? Chebyshev<Traced>::stages_for(stride.length * radius_, Chebyshev<Traced>::most_stages(program_))
+                : Value(0, i32);
   return {equations_, u, slope_, stride, stages, drift};
 }
 
@@ -158,7 +154,7 @@ Value Trajectory::longest_step(const Stride<Traced>& here) {
   Value longest = equations_.arguments.tables.empty() ? numbers.real(infinity) : equations_.time_to_next_point(u, at);
   if (stiffest_) {
     estimate_radius(at);
-    longest = smaller(Chebyshev<Traced>::reach(most_stages(program_)) / radius_, longest);
+    longest = smaller(Chebyshev<Traced>::reach(Chebyshev<Traced>::most_stages(program_)) / radius_, longest);
   }
   return equations_.with_tangent(longest, 0);
 }
@@ -239,7 +235,7 @@ Value Trajectory::burst(int count, const std::function<Stride<Traced>(const Valu
   return is_healthy;
 }
 
-void Trajectory::save(const Stride<Traced>& /*stride*/, const Dense& dense, const Value& fraction) {
+void Trajectory::save(const Dense& dense, const Value& fraction) {
   const Value h = dense.from.h;
   saves.record(
       dense.at(equations_.with_tangent(fraction, (saves.drift() - drift_ - fraction * equations_.tangent(h)) / h)));

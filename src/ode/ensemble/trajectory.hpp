@@ -53,7 +53,7 @@ class Trajectory {
   /// Takes fixed steps with no check between them, unless they end in a state that is not finite.
   Value burst(int count, const std::function<Stride<Traced>(const Value&)>& stride_of);
 
-  void save(const Stride<Traced>& stride, const Dense& dense, const Value& fraction);
+  void save(const Dense& dense, const Value& fraction);
   void save_here() { saves.record(u); }
   void miss() { saves.miss(); }
 

@@ -111,7 +111,13 @@ Value Sum::operator[](const Index& i) const {
 }
 
 void Sum::add_to(const Vector& base, Vector& out) const {
-  out.fill([&](const Index& i) { return from(0, base[i], i); });
+  if (!out.unrolled()) return out.fill([&](const Index& i) { return from(0, base[i], i); });
+  // A term at a time, so that each weight is loaded once.
+  Values sums = base.values();
+  for (std::size_t j = 0; j < vectors_.size(); ++j) {
+    for (int i = 0; i < out.size(); ++i) sums[i] += weights_[j] * (*vectors_[j])[i];
+  }
+  out.assign(sums);
 }
 
 }  // namespace weft::ode

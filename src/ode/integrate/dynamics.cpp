@@ -5,6 +5,12 @@ namespace {
 
 Array finite_or_zero(const Array& x) { return where(weft::isfinite(x), x, 0); }
 
+/// `x` starts with a state and a time, and `tangents` are theirs.
+Arrays push(const Routine& f, const Arrays& x, const Arrays& captured, const Arrays& tangents) {
+  return {
+      finite_or_zero(jvp([&](const Arrays& at) { return f(at, captured); }, Arrays{x[0], x[1]}, tangents).second[0])};
+}
+
 }  // namespace
 
 Routine compiled(Routine routine, std::size_t arguments) {
@@ -58,21 +64,29 @@ Array Dynamics::slope(const Array& u, const Array& t) const {
   return routine("slope", 2, [&] { return setting_->f; })({u, t}, captured)[0];
 }
 
-Array Dynamics::along(const Array& u, const Array& t, const Array& du, bool with_time) const {
+Array Dynamics::along(const Array& u, const Array& t, const Array& du) const {
   if (setting_->takes_differences) {
-    const double root = std::sqrt(setting_->scheme.epsilon()), size = length(du);
-    const double nudge = with_time  ? root * larger(abs(t.item<double>()), 1e-5)
-                         : size > 0 ? root * (1 + length(u)) / size
-                                    : 1;
-    return finite_or_zero((slope(u + nudge * du, with_time ? t + nudge : t) - slope(u, t)) / nudge).eval();
+    const double size = length(du),
+                 nudge = size > 0 ? std::sqrt(setting_->scheme.epsilon()) * (1 + length(u)) / size : 1;
+    return finite_or_zero((slope(u + nudge * du, t) - slope(u, t)) / nudge).eval();
   }
-  return routine(with_time ? "along time" : "along", 3, [&] {
-    return [f = setting_->f, with_time](const Arrays& x, const Arrays& held) {
-      const auto of = [&](const Arrays& at) { return f(at, held); };
-      const Arrays direction = with_time ? Arrays{Array(), ones_like(x[1])} : Arrays{x[2], Array()};
-      return Arrays{finite_or_zero(jvp(of, Arrays{x[0], x[1]}, direction).second[0])};
-    };
+  return routine("along", 3, [&] {
+    return [f = setting_->f](const Arrays& x, const Arrays& held) { return push(f, x, held, {x[2], Array()}); };
   })({u, t, du}, captured)[0];
+}
+
+Array Dynamics::by_time(const Array& u, double t, double h) const {
+  const Array now = number(t);
+  if (setting_->takes_differences) {
+    // Halfway, in digits, between the rounding of a time and the step, over which `f` may change much.
+    const double rounding = setting_->scheme.epsilon() * larger(abs(t), abs(h));
+    const Array later = number(t + std::copysign(larger(sqrt(rounding) * sqrt(abs(h)), 2 * rounding), h));
+    return finite_or_zero((slope(u, later) - slope(u, now)) / (later - now)).eval();
+  }
+  return routine("by time", 2, [&] {
+    return
+        [f = setting_->f](const Arrays& x, const Arrays& held) { return push(f, x, held, {Array(), ones_like(x[1])}); };
+  })({u, now}, captured)[0];
 }
 
 Array Dynamics::against(const Array& u, const Array& t, const Array& cotangent) const {

@@ -74,8 +74,10 @@ class Dynamics {
   Array time(double travelled) const { return number(setting_->direction * travelled); }
 
   Array slope(const Array& u, const Array& t) const;
-  /// The derivative of `f` along `du` and, if `with_time`, the time. Where it is not finite, it is 0.
-  Array along(const Array& u, const Array& t, const Array& du, bool with_time = false) const;
+  /// The derivative of `f` along `du`. Where it is not finite, it is 0.
+  Array along(const Array& u, const Array& t, const Array& du) const;
+  /// The same by the time, at the start of a step of `h`.
+  Array by_time(const Array& u, double t, double h) const;
   /// The same for the Jacobian's transpose.
   Array against(const Array& u, const Array& t, const Array& cotangent) const;
 

@@ -6,8 +6,6 @@
 namespace weft::ode::large {
 namespace {
 
-constexpr double halves_the_step = 1e3;
-
 /// Residuals, over the tolerance: of a stage, and of an estimate of the error.
 constexpr double fine = 1e-3, rough = 0.05;
 
@@ -17,7 +15,7 @@ class Stepper {
 
   Step rosenbrock() {
     Step step{{}, {}, 1};
-    const Array time_derivative = dynamics_.along(from_.u, start_, from_.u, true);
+    const Array time_derivative = dynamics_.by_time(from_.u, from_.time(0), from_.h());
     for (std::size_t i = 0; i < tableau_.stages && !has_failed_; ++i) {
       Array b =
           dynamics_.slope(i == 0 ? from_.u : (from_.u + weighted(tableau_.a[i], step.k)).eval(), time(tableau_.c[i]));
@@ -85,7 +83,8 @@ class Stepper {
     return k;
   }
 
-  /// As for an ensemble's step, whose code gives the reasons.
+  /// As for an ensemble's step, whose code gives the reasons. The solves here are rough, so a turn must be larger to
+  /// count.
   void check_defects(Step& step, Scrutiny scrutiny) {
     const Dense dense(from_, step);
     const auto defect_at = [&](double fraction) {

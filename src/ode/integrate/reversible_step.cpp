@@ -2,24 +2,21 @@
 
 #include <weft/detail/text.hpp>
 
+#include "ode/lists.hpp"
+
 namespace weft::ode::large {
 namespace {
 
 /// The state, its slope, the clock and the tolerances come before the captured arrays.
 constexpr std::ptrdiff_t own_arguments = 5;
 
-Arrays joined(Arrays first, const Arrays& second) {
-  first.insert(first.end(), second.begin(), second.end());
-  return first;
-}
-
 Arrays from_on(const Arrays& all, std::ptrdiff_t first) { return {all.begin() + first, all.end()}; }
 
 Arrays arguments_of(const Origin& from) {
   const Setting& setting = from.dynamics.setting();
   const auto held = from.dynamics.captured.begin();
-  return joined({from.u, from.slope, from.clock(), setting.abstol, setting.reltol},
-                {held, held + static_cast<std::ptrdiff_t>(setting.captured_by_f)});
+  return joined<Arrays>({from.u, from.slope, from.clock(), setting.abstol, setting.reltol},
+                        {held, held + static_cast<std::ptrdiff_t>(setting.captured_by_f)});
 }
 
 std::vector<Like> forms_of(const Arrays& arrays) {
@@ -33,15 +30,15 @@ weft::detail::Halves cut_step(const Dynamics& dynamics, const std::vector<std::s
   const Like& state = dynamics.setting().state;
   const Array u = zeros(state.shape, state.type, state.device);
   const Arrays early = arguments_of({dynamics, u, u, {}, 0});
-  const Arrays late = joined({u, u, zeros({tableau.stages + 2, u.size()}, state.type, state.device)},
-                             picked(dynamics.captured, places));
+  const Arrays late = joined<Arrays>({u, u, zeros({tableau.stages + 2, u.size()}, state.type, state.device)},
+                                     picked(dynamics.captured, places));
   const ArrayFunction whole = [&](const Arrays& x) {
     const Arrays held = from_on(x, own_arguments), after = from_on(x, std::ssize(early));
     const ArrayFunction step = [&](const Arrays& moving) {
       return explicit_stages(dynamics.setting().f, tableau, {moving[0], moving[1], x[2]},
                              replaced(held, places, from_on(moving, 2)));
     };
-    const auto [stages, pullback] = vjp(step, joined({x[0], x[1]}, picked(held, places)));
+    const auto [stages, pullback] = vjp(step, joined<Arrays>({x[0], x[1]}, picked(held, places)));
     const Arrays results = joined(stages, {explicit_error(tableau, x, stages)});
 
     const auto row = [&](std::size_t i) { return after[2](i).reshape(state.shape); };
@@ -82,7 +79,7 @@ ReversibleStep::ReversibleStep(const Dynamics& dynamics, const std::vector<bool>
 Step ReversibleStep::take(const Origin& from, Scrutiny scrutiny) const {
   const Arrays arguments = arguments_of(from), out = halves_->first(arguments);
   const auto error = out.begin() + static_cast<std::ptrdiff_t>(from.dynamics.tableau().stages);
-  return {out[0], joined({from.slope}, {out.begin() + 1, error}), from.h(),
+  return {out[0], joined<Arrays>({from.slope}, {out.begin() + 1, error}), from.h(),
           scrutiny == Scrutiny::none ? 0 : from.dynamics.total(*error) / from.dynamics.setting().size,
           joined(arguments, out)};
 }
@@ -100,13 +97,14 @@ ReversibleStep::Cotangents ReversibleStep::undo_slope(const Origin& from, const 
       const ArrayFunction slope = [&](const Arrays& moving) {
         return f({moving[0], x[1]}, replaced(held, places, from_on(moving, 1)));
       };
-      Arrays found = vjp(slope, joined({x[0]}, picked(held, places))).second({x[2]});
+      Arrays found = vjp(slope, joined<Arrays>({x[0]}, picked(held, places))).second({x[2]});
       for (std::size_t i = 0; i < found.size(); ++i) found[i] = found[i] + x[i + 3];
       return found;
     };
   });
-  const Arrays found = routine(joined({from.u, dynamics.number(from.time(0)), after.slope, after.u}, after.gradients),
-                               dynamics.captured);
+  const Arrays found =
+      routine(joined<Arrays>({from.u, dynamics.number(from.time(0)), after.slope, after.u}, after.gradients),
+              dynamics.captured);
   return {found[0], zeros_like(found[0]), from_on(found, 1)};
 }
 

@@ -56,7 +56,7 @@ class ArrayModel {
 
   double longest_step(const Stride<OnHost>& here) {
     estimate_radius(dynamics_.number(origin(here).time(0)));
-    return Chebyshev<OnHost>::reach(most_stages()) / radius_;
+    return Chebyshev<OnHost>::reach(Chebyshev<OnHost>::most_stages(scheme)) / radius_;
   }
 
   Step attempt(const Stride<OnHost>& stride, bool is_interpolated) const {
@@ -75,7 +75,7 @@ class ArrayModel {
     use(Dense(from, step));
   }
 
-  void save(const Stride<OnHost>& /*stride*/, const Dense& dense, double fraction) {
+  void save(const Dense& dense, double fraction) {
     store(dense.at(fraction));
     if (path_ != nullptr) fractions_.push_back(fraction);
   }
@@ -160,11 +160,9 @@ class ArrayModel {
   Times saves, stops;
 
  private:
-  /// A fixed step cannot shrink, so it may have more.
-  int most_stages() const { return Chebyshev<OnHost>::most_stages(scheme.type) * (scheme.adaptive ? 1 : 10); }
-
   Origin origin(const Stride<OnHost>& stride) const {
-    return {dynamics_, u_, slope_, stride, Chebyshev<OnHost>::stages_for(stride.length * radius_, most_stages())};
+    return {dynamics_, u_, slope_, stride,
+            Chebyshev<OnHost>::stages_for(stride.length * radius_, Chebyshev<OnHost>::most_stages(scheme))};
   }
 
   /// On several ranks, each gives its own part of the condition.
