@@ -29,7 +29,8 @@ class Hdf5Dataset {
 
   Array read(const Shape& start, const Shape& block_shape, Device device = default_device()) const;
 
-  /// Throws FileError unless the dataset is stored as an Hdf5Draft stores it: in one piece, and not compressed.
+  /// Throws FileError unless the dataset is stored as an Hdf5Draft stores it: in one piece in this file, and not
+  /// compressed.
   void write(const Shape& start, const Array& block) const;
 
   void flush() const;
@@ -47,13 +48,16 @@ class Hdf5Dataset {
 class Hdf5Draft {
  public:
   Hdf5Draft(const std::filesystem::path& target, const std::string& dataset, const Shape& shape, DType type);
+  Hdf5Draft(Hdf5Draft&&) noexcept;
+  Hdf5Draft& operator=(Hdf5Draft&&) noexcept;
+  ~Hdf5Draft();
 
   const std::filesystem::path& path() const;
   void commit();
 
  private:
   struct State;
-  std::shared_ptr<State> state_;
+  std::unique_ptr<State> state_;
 };
 
 }  // namespace weft

@@ -223,6 +223,8 @@ void Library::admit_thread() const {
 
 void* Library::address(const char* symbol) const { return handle_ != nullptr ? dlsym(handle_, symbol) : nullptr; }
 
+void* global_symbol(const std::string& name) { return dlsym(RTLD_DEFAULT, name.c_str()); }
+
 std::string file_holding(const void* address) { return path_holding(address).filename(); }
 
 std::string library_folder() { return *own_folder; }

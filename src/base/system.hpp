@@ -77,6 +77,9 @@ inline void relax() {
 #endif
 }
 
+/// A symbol of the program, or of a library that it links. Null if there is none.
+void* global_symbol(const std::string& name);
+
 /// A shared library whose symbols stay out of the global scope. It stays loaded until the process ends.
 class Library {
  public:

@@ -85,7 +85,9 @@ void Hdf5Dataset::write(const Shape& start, const Array& block) const {
   check_block("Hdf5Dataset::write", shape_, start, block.shape());
   io::within(call("save_hdf5", path_), [&] {
     if (offset_ < 0 && block.size() > 0)
-      fail<FileError>(quote(name_), " is chunked, compressed or of a foreign type, and cannot be written in blocks");
+      fail<FileError>(quote(name_),
+                      " cannot be written in blocks: it is chunked, compressed, of a foreign type, in another file, or "
+                      "has no room yet");
     io::StoredArray{path_, offset_, shape_, type_}.write(start, block);
   });
 }
@@ -106,7 +108,7 @@ Hdf5Draft::Hdf5Draft(const Path& target, const std::string& dataset, const Shape
   io::within(call("save_hdf5", target), [&] {
     const std::string name = dataset.substr(dataset.starts_with('/') ? 1 : 0);
     check_name(name);
-    state_ = std::make_shared<State>(target);
+    state_ = std::make_unique<State>(target);
     std::error_code error;
     const bool is_new = std::filesystem::file_size(target, error) == 0 || error == std::errc::no_such_file_or_directory;
     if (!is_new &&
@@ -117,6 +119,10 @@ Hdf5Draft::Hdf5Draft(const Path& target, const std::string& dataset, const Shape
     file.close();
   });
 }
+
+Hdf5Draft::Hdf5Draft(Hdf5Draft&&) noexcept = default;
+Hdf5Draft& Hdf5Draft::operator=(Hdf5Draft&&) noexcept = default;
+Hdf5Draft::~Hdf5Draft() = default;
 
 const Path& Hdf5Draft::path() const {
   if (!state_) fail<ValueError>("Hdf5Draft: it has been committed or moved from");

@@ -10,6 +10,7 @@
 #include "backends/vendor_library.hpp"
 #include "base/mutex.hpp"
 #include "base/shapes.hpp"
+#include "base/system.hpp"
 #include "base/types.hpp"
 
 namespace weft::io {
@@ -68,7 +69,12 @@ class Id {
   int (*release_)(hid_t);
 };
 
-hid_t predefined(const std::string& name) { return *symbol<const hid_t*>((name + "_g").c_str()); }
+/// If the program names one of these itself, the linker has moved it there, and the library's own is never set.
+hid_t predefined(const std::string& name) {
+  const hid_t own = *symbol<const hid_t*>((name + "_g").c_str());
+  const auto* const moved = static_cast<const hid_t*>(own < 0 ? os::global_symbol(name + "_g") : nullptr);
+  return moved != nullptr ? *moved : own;
+}
 
 /// As h5py stores them: booleans are an enumeration, and complex numbers are records of two `parts`.
 Id type_of(DType type, const std::array<std::string, 2>& parts = {"r", "i"}) {
@@ -181,6 +187,19 @@ struct Hdf5File::State {
     return Id(H5(H5Dopen2)(file, name.c_str(), H5P_DEFAULT));
   }
 
+  /// Whether `look_up`, which is H5Lexists or H5Oexists_by_name, would follow a link to another file.
+  bool leads_away(decltype(&H5Lexists) look_up, const std::string& name) const {
+    const auto refuse = [](const char*, const char*, const char*, const char*, unsigned*, hid_t, void* has_tried) {
+      *static_cast<bool*>(has_tried) = true;
+      return herr_t{-1};
+    };
+    bool has_tried = false;
+    const Id access(H5(H5Pcreate)(predefined("H5P_CLS_LINK_ACCESS_ID")));
+    checked(H5(H5Pset_elink_cb)(access, refuse, &has_tried));
+    look_up(file, name.c_str(), access);
+    return has_tried;
+  }
+
   Lock lock{library_mutex()};
   Quiet quiet;
   Id file;
@@ -211,7 +230,11 @@ Hdf5File::Dataset Hdf5File::describe(const std::string& name) const {
   Dataset found{{name, {}, dtype_for(type), name_of(type)}, -1};
   for (const hsize_t extent : extents) found.member.shape.push_back(static_cast<std::int64_t>(extent));
   if (H5(H5Sget_simple_extent_type)(space) == H5S_NULL) found.member.shape = {0};
-  if (found.member.dtype && H5(H5Tequal)(type, type_of(*found.member.dtype)) > 0)
+  // For elements that lie elsewhere or nowhere yet, the library gives an offset all the same.
+  const bool lies_here = H5(H5Dget_storage_size)(dataset) > 0 &&
+                         H5(H5Pget_external_count)(Id(H5(H5Dget_create_plist)(dataset))) == 0 &&
+                         !state_->leads_away(H5(H5Oexists_by_name), name);
+  if (lies_here && found.member.dtype && H5(H5Tequal)(type, type_of(*found.member.dtype)) > 0)
     found.offset = static_cast<std::int64_t>(H5(H5Dget_offset)(dataset));  // all ones unless it is in one piece
   return found;
 }
@@ -234,6 +257,8 @@ void Hdf5File::read(const std::string& name, const Shape& start, const Shape& sh
 }
 
 std::int64_t Hdf5File::add(const std::string& name, const Shape& shape, DType type) const {
+  if (state_->leads_away(H5(H5Lexists), name))
+    fail<FileError>(quote(name), " lies behind a link to another file; save to that file instead");
   if (state_->has(name)) {
     if (!state_->is_dataset(name)) fail<FileError>(quote(name), " is a group, which a dataset may not replace");
     checked(H5(H5Ldelete)(state_->file, name.c_str(), H5P_DEFAULT));

@@ -98,6 +98,7 @@ void io::check_npy_name(const Path& path) {
   if (format == Format::npz || format == Format::safetensors) {
     fail<FileError>("that format holds named arrays; save a Tree, or use the extension .npy");
   }
+  if (format == Format::hdf5) fail<FileError>("that format holds named arrays; use save_hdf5, or the extension .npy");
 }
 
 Array load(const Path& path, Device device) {

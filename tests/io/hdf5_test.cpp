@@ -59,6 +59,7 @@ TEST_F(Hdf5, ReplacesOneDatasetAndKeepsTheOthers) {
   EXPECT_THAT(load_hdf5(file, "number"), HasElements(2.5));
   const std::string before = read_file(file);
   EXPECT_THAT([&] { save_hdf5(file, "types", ones({1})); }, ThrowsWith<FileError>("is a group"));
+  EXPECT_THAT([&] { save(file, ones({1})); }, ThrowsWith<FileError>("use save_hdf5"));
   EXPECT_EQ(read_file(file), before);
   EXPECT_EQ(folder.files().size(), 1);
 }
