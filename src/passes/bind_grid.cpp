@@ -124,7 +124,7 @@ class GridBinder {
       rewriter_.set(id, old);
       return;
     }
-    if (op == Op::call && !divergence.uniform(id)) {
+    if (op == Op::call && (!divergence.uniform(id) || divergence.under_divergence(id))) {
       guard_call(id, active);
       return;
     }
@@ -163,13 +163,10 @@ class GridBinder {
 
 }  // namespace
 
-std::int64_t subgroup_size(const Target& target, const Geometry& geometry) {
-  return std::min(target.max_subgroup, geometry.group[0] & -geometry.group[0]);
-}
-
 ir::Kernel bind_grid(ir::Kernel kernel, const Target& target, const Geometry& geometry) {
   kernel.group = geometry.group;
-  kernel.subgroup = subgroup_size(target, geometry);
+  // The largest power of two that the target allows and that divides the group's first axis.
+  kernel.subgroup = std::min(target.max_subgroup, geometry.group[0] & -geometry.group[0]);
   return rewrite_main(kernel, [&](Rewriter& rewriter) { GridBinder(kernel, geometry, rewriter).run(); });
 }
 

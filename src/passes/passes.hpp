@@ -33,9 +33,6 @@ inline bool lacks(const Target& target, DType type) {
   return itemsize(real_type(type)) == 8 && !(is_integer(type) ? target.i64 : target.f64);
 }
 
-/// The largest power of two that the target allows and that divides the group's first axis.
-std::int64_t subgroup_size(const Target& target, const Geometry& geometry);
-
 struct Lowered {
   ir::Kernel kernel;
   /// Those of the kernel's types as traced that the target lacks.

@@ -110,6 +110,9 @@ Id WeakValues::write_out(const Term& term, DType type, bool forced) {
   if (forced && is_integer(own) && is_integer(type) && own != type && itemsize(type) <= itemsize(own)) {
     return convert_typed(tracer_, write_out(term, own, false), type);
   }
+  // Numbers that 16 bits cannot hold may have a quotient that they can.
+  if (is_half(type) && nodes_[term.id].form == Node::Form::apply)
+    return convert_typed(tracer_, write_out(term, f32, forced), type);
   if (forced && own == i32 && type == u64) return convert_typed(tracer_, write_out(term, i64, false), type);
   const auto ready = [&](const Key& key) {
     const auto found = written_.find(key);

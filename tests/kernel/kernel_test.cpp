@@ -200,6 +200,24 @@ TEST_P(Groups, APartialOneReachesEveryBarrier) {
   EXPECT_THAT(ints(out), ElementsAre(4032, 5868));
 }
 
+TEST_P(Groups, TheMissingItemsOfAPartialOneCallNoFunction) {
+  // From the 0 that a missing item loads, it would never return.
+  const DeviceFunction collatz("collatz", [](const Values& in) {
+    Value x = in[0], steps = 0;
+    while_([&] { return x != 1; }, [&] { x = where(x % 2 == 0, x / 2, 3 * x + 1), steps += 1; });
+    for (int i = 0; i < 30; ++i) steps = (steps ^ x) * x;  // too long to be inlined
+    return Values{steps};
+  });
+  const Kernel total("total", [&](Ref out, Ref starts) {
+    Value steps(0, i32);
+    if_(global_id() > 0, [&] { steps = collatz({starts(0)})[0] + collatz({starts(1)})[0]; });
+    out(global_id()) = group_reduce(steps);
+  });
+  const Array out = zeros({3}, i32);
+  total({{3}, {8}}, out, full({2}, 6, i32));
+  EXPECT_THAT(ints(out), ElementsAre(32, 32, 32));
+}
+
 TEST_P(Groups, OfAnyShapeReduceAndScanTheItemsThatExist) {
   const auto input = [](const auto& x, const auto& y) { return (x * 37 + y * 11) % 23 + 1; };
   const Kernel collect("collect", [&](Ref out) {

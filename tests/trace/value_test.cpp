@@ -1,5 +1,5 @@
 #include <cstdint>
-#include <weft/control.hpp>
+#include <weft/weft.hpp>
 
 #include "support/devices.hpp"
 #include "support/lanes.hpp"
@@ -70,6 +70,13 @@ TEST_P(Tracing, WeakArithmeticIsDoneInTheTypeThatItMeets) {
     return in[0] + Value(1) / 3.0 + total;
   };
   EXPECT_THAT(lanes<double>(f, Doubles{0}), ElementsAre(1 / 3.0 + (0.1 + 0.1 + 0.1)));
+}
+
+TEST_P(Tracing, WeakArithmeticBesideSixteenBitsIsDoneInThirtyTwo) {
+  const Kernel scale("scale", [](Ref x, Value a, Value b) { x(0) = x(0) * (a / b); });
+  const Array x = full({1}, 3, f16);
+  scale({{1}}, x, 1e6, 1e5);
+  EXPECT_EQ(x.item<float>(), 30);
 }
 
 TEST_P(Tracing, AFloatCannotBeAssignedToAnIntegerVariable) {

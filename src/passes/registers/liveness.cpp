@@ -61,9 +61,13 @@ std::vector<int> pressure(const ir::Function& function, const std::vector<int>& 
   return change;
 }
 
+namespace {
+
 int peak_pressure(const ir::Function& function, const std::vector<int>& needs) {
   return function.body.empty() ? 0 : std::ranges::max(pressure(function, needs));
 }
+
+}  // namespace
 
 int function_need(const ir::Function& function, const std::vector<int>& needs) {
   const auto words = [](const std::vector<DType>& types) {

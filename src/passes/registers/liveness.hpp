@@ -27,8 +27,6 @@ std::vector<ir::Id> last_needs(const ir::Function& function, const ir::Structure
 /// `needs` has the most that each function holds.
 std::vector<int> pressure(const ir::Function& function, const std::vector<int>& needs);
 
-int peak_pressure(const ir::Function& function, const std::vector<int>& needs);
-
 /// The most that each of the kernel's functions holds: never less than its arguments or its results.
 std::vector<int> function_needs(const ir::Kernel& kernel);
 
