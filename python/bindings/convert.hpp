@@ -37,6 +37,17 @@ struct Where {
 /// For a call that may compile, compute or wait.
 using WithoutGil = nb::call_guard<NoGil>;
 
+/// Follows a type's own `==` and `!=`. Where none of them fits, Python would say that the numbers differ.
+template <class T>
+void refuse_other_comparisons(nb::class_<T>& type) {
+  const auto refuse = [](nb::handle self, nb::handle other) {
+    if (PyNumber_Check(other.ptr()) == 0 && !nb::isinstance<nb::list>(other) && !nb::isinstance<nb::tuple>(other))
+      return nb::not_implemented();
+    throw TypeError(nb::str("a {} cannot be compared with a {}").format(inst_name(self), inst_name(other)).c_str());
+  };
+  type.def("__eq__", refuse, nb::is_operator()).def("__ne__", refuse, nb::is_operator());
+}
+
 /// An array or a number, as an elementwise function takes them.
 class Operand {
  public:

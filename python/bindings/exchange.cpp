@@ -178,6 +178,7 @@ const PyType_Slot* buffer_slots() {
 }
 
 void bind_exchange(nb::module_& module, nb::class_<Array>& type) {
+  module.def("_check_no_gradient", check_no_gradient);
   type.def("__dlpack__", exported, nb::kw_only(), "stream"_a = nb::none(), "max_version"_a = nb::none(),
            "dl_device"_a = nb::none(), "copy"_a = nb::none())
       .def("__dlpack_device__", [](const Array& x) { return dlpack_device(x.device()); })

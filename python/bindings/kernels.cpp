@@ -28,7 +28,7 @@ Ref::Element element(const Ref& array, nb::handle key) {
     if (value == nullptr)
       throw IndexError(std::string("an index in a kernel is an integer, not a ") + nb::inst_name(part).c_str());
     const auto axis = static_cast<int>(index.size());
-    const bool wraps = nb::isinstance<nb::int_>(part) && part < nb::int_(0) && axis < array.ndim();
+    const bool wraps = !nb::isinstance<Value>(part) && part < nb::int_(0) && axis < array.ndim();
     index.push_back(wraps ? *value + array.extent(axis, i64, line) : *value);
   }
   return array.at(index, line);

@@ -34,7 +34,14 @@ std::shared_ptr<const Value> read_value(nb::handle object) noexcept try {
   if (nb::isinstance<Value>(object)) return std::make_shared<const Value>(nb::cast<const Value&>(object));
   if (nb::isinstance<Array>(object)) return nullptr;
   if (nb::isinstance<nb::bool_>(object)) return std::make_shared<const Value>(nb::cast<bool>(object));
-  if (PyIndex_Check(object.ptr()) != 0) return std::make_shared<const Value>(nb::cast<std::int64_t>(object));
+  if (nb::hasattr(object, "item")) {  // one of NumPy's numbers, of which a long double gives itself
+    const nb::object item = object.attr("item")();
+    if (!item.type().is(object.type())) return read_value(item);
+  }
+  if (std::int64_t small = 0; PyIndex_Check(object.ptr()) != 0) {
+    return nb::try_cast(object, small) ? std::make_shared<const Value>(small)
+                                       : std::make_shared<const Value>(nb::cast<std::uint64_t>(object));
+  }
   if (PyComplex_Check(object.ptr()) != 0) return std::make_shared<const Value>(nb::cast<std::complex<double>>(object));
   return std::make_shared<const Value>(nb::cast<double>(object));
 } catch (const std::exception&) {
@@ -92,6 +99,7 @@ void bind_values(nb::module_& module) {
                                              {"gt", Binary{greater}},
                                              {"ge", Binary{greater_equal}}})
     forward(name, apply);
+  refuse_other_comparisons(type);
   for (const auto& [name, apply] : Operators{{"add", arithmetic<add>},
                                              {"sub", arithmetic<subtract>},
                                              {"mul", arithmetic<multiply>},

@@ -32,6 +32,7 @@ _TRACED: dict[Any, Callable[..., Any]] = {
         if name[0] != "_" and callable(getattr(_core, name, None))
     },
     math.fabs: _core.abs,
+    math.pow: lambda x, y: _core.pow(x * 1.0, y * 1.0),
     math.floor: lambda x: _integer(_core.floor(x)),
     math.ceil: lambda x: _integer(_core.ceil(x)),
     math.trunc: _integer,

@@ -1,5 +1,6 @@
 """Arrays from Python's values and from other libraries. NumPy reads nested lists, and is imported when one comes."""
 
+import functools
 import numbers
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -20,7 +21,10 @@ def _default_type(*values: Any) -> DType:
     return DType.float32 if all(isinstance(each, numbers.Real) for each in values) else DType.complex64
 
 
-def _number(value: Any) -> Any:
+def constant(value: Any, what: str) -> Any:
+    """As one of Python's numbers, which no derivative can follow."""
+    if isinstance(value, Array):
+        _core._check_no_gradient(value, what)
     return value.item() if hasattr(value, "item") else value
 
 
@@ -59,14 +63,21 @@ def _holds_arrays(obj: Any) -> bool:
     return not set(map(type, obj)) <= {bool, int, float, complex} and any(map(_holds_arrays, obj))
 
 
+def _weak_type(obj: Any, beside: DType | None) -> DType | None:
+    """The type that Python's numbers, in lists or alone, take beside another. None if there is anything else."""
+    if isinstance(obj, list | tuple):
+        return functools.reduce(lambda so_far, each: _weak_type(each, so_far), obj, beside)
+    return _core._promote(beside, obj) if beside is not None and isinstance(obj, int | float | complex) else None
+
+
 def _stacked(parts: Sequence[Any], dtype: DType | None, device: Where) -> Array:
     """With no trip through the host, so that derivatives pass. Numbers take the type of the arrays beside them."""
     arrays = {i: asarray(part, dtype=dtype, device=device) for i, part in enumerate(parts) if _holds_arrays(part)}
-    first = next(iter(arrays.values()))
+    beside = functools.reduce(_core._promote, (each.dtype for each in arrays.values()))
+    device = next(iter(arrays.values())).device
     for i, part in enumerate(parts):
         if i not in arrays:
-            weak = _core._promote(first.dtype, part) if isinstance(part, int | float | complex) else None
-            arrays[i] = asarray(part, dtype=weak if dtype is None else dtype, device=first.device)
+            arrays[i] = asarray(part, dtype=_weak_type(part, beside) if dtype is None else dtype, device=device)
     return _core.stack([arrays[i] for i in range(len(parts))])
 
 
@@ -116,7 +127,7 @@ def unpickle(elements: bytes, shape: tuple[int, ...], dtype: str, device: str) -
 def full(shape: int | Sequence[int], fill_value: complex, *, dtype: DType | None = None, device: Where = None) -> Array:
     """An array of one number."""
     if dtype is None:
-        dtype = fill_value.dtype if isinstance(fill_value, Array) else _default_type(_number(fill_value))
+        dtype = fill_value.dtype if isinstance(fill_value, Array) else _default_type(constant(fill_value, "full"))
     return _core._full(shape, fill_value, dtype, _core._device_of(device))
 
 
@@ -129,7 +140,7 @@ def arange(
     start: float, /, stop: float | None = None, step: float = 1, *, dtype: DType | None = None, device: Where = None
 ) -> Array:
     """The numbers from `start` up to but without `stop`, or from 0 up to `start`."""
-    ends = [_number(each) for each in ((0, start, step) if stop is None else (start, stop, step))]
+    ends = [constant(each, "arange") for each in ((0, start, step) if stop is None else (start, stop, step))]
     is_whole = all(isinstance(each, int) and -(2**63) <= each < 2**63 for each in ends)
     make = _core._integer_range if is_whole else _core._float_range
     return make(*ends, _default_type(0, *ends) if dtype is None else dtype, _core._device_of(device))
@@ -146,5 +157,6 @@ def linspace(
     endpoint: bool = True,
 ) -> Array:
     """`num` evenly spaced numbers."""
-    dtype = _default_type(0.0, _number(start), _number(stop)) if dtype is None else dtype
+    start, stop = constant(start, "linspace"), constant(stop, "linspace")
+    dtype = _default_type(0.0, start, stop) if dtype is None else dtype
     return _core._linspace(complex(start), complex(stop), num, endpoint, dtype, _core._device_of(device))

@@ -11,7 +11,7 @@ from typing import Any
 
 from ._core import Array, Value, _ode
 from ._core._ode import Table
-from ._creation import asarray
+from ._creation import asarray, constant
 from ._progress import Progress, reporter
 
 __all__ = ["Event", "Solution", "Status", "Table", "integrate", "solve", "solve_sde"]
@@ -148,4 +148,5 @@ def integrate(
 
     The solution's `u` is [saves, ...].
     """
-    return Solution(*_ode.integrate(f, asarray(u0), *span, method, _options(**options)))
+    ends = (constant(each, "the span of ode.integrate") for each in span)
+    return Solution(*_ode.integrate(f, asarray(u0), *ends, method, _options(**options)))

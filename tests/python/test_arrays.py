@@ -84,6 +84,9 @@ def test_numbers_keep_their_digits():
     assert int(xp.asarray(0, dtype=xp.uint64) + (2**64 - 1)) == 2**64 - 1
     assert float(xp.ones((), dtype=xp.float64) * 10**30) == 1e30
     assert (xp.ones(2) * np.float64(2)).dtype == (np.float64(2) * xp.ones(2)).dtype == xp.float32
+    narrow, wide = xp.ones(()), xp.ones((), dtype=xp.float64)
+    assert xp.asarray([narrow, 0.1, wide]).tolist() == [1, 0.1, 1]
+    assert xp.asarray([[wide, 0.1], [0.2, 3]]).tolist() == [[1, 0.1], [0.2, 3]]
     assert xp.full(2, True).dtype == xp.bool and xp.arange(3).dtype == xp.int64
     assert xp.result_type(xp.int8, 1, xp.ones(1, dtype=xp.uint8)) == xp.int16
 

@@ -81,6 +81,8 @@ def test_tiled_algebra_is_numpys(runtime):
     assert_allclose(xp.tiles.std(xp.tiles.exp(left)[1:, ::2], axis=0).gather(), np.exp(a)[1:, ::2].std(0))
     steps = xp.tiles.stencil(lambda x: x[2:] - x[:-2], left, (1, 0), boundary="wrap")
     assert_allclose(steps.gather(), np.roll(a, -1, 0) - np.roll(a, 1, 0))
+    with pytest.raises(TypeError, match="cannot be compared"):
+        assert left == xp.asarray(a)
 
 
 def test_tasks_run_pythons_code_and_report_its_errors(runtime):
@@ -99,6 +101,8 @@ def test_tasks_run_pythons_code_and_report_its_errors(runtime):
         tiles.spawn(lambda: "text").fetch()
     with pytest.raises(tiles.TaskFailed, match="inside a task"):
         tiles.spawn(lambda: total.fetch()).fetch()
+    with pytest.raises(tiles.TaskFailed, match="inside a task"):
+        tiles.spawn(runtime.close).fetch()
     runtime.wait()
     assert max(reports) == runtime.progress().finished
 

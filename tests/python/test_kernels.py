@@ -82,7 +82,13 @@ def truth_values(n):
     return (n > 2) + (n > 3) + True - (n > 4) + 2 * -(n > 5) + round(1000 * (n % 2 + 1) ** -2)
 
 
-@pytest.mark.parametrize("plain", [truth_values, collatz, least_factor, with_jumps, fibonacci, unrolled, fractions])
+def powers(n):
+    return round(1000 * math.pow(n % 2 + 1, n % 3 - 2)) + round(math.pow(2, 32 + n % 2) / 2**30)
+
+
+@pytest.mark.parametrize(
+    "plain", [truth_values, powers, collatz, least_factor, with_jumps, fibonacci, unrolled, fractions]
+)
 def test_control_flow_means_what_it_does_in_python(plain, device):
     traced = k.function(plain)
 
@@ -94,6 +100,17 @@ def test_control_flow_means_what_it_does_in_python(plain, device):
     out = xp.zeros(70, dtype=xp.int32, device=device)
     table(70, out, 1)
     assert out.tolist() == [plain(n) for n in range(1, 71)]
+
+
+def test_numpys_numbers_count_as_pythons():
+    @xp.kernel
+    def write(z, found, bits):
+        z[np.int64(-1)] = np.complex64(1 + 2j)
+        found[0] = bits[0] == 2**64 - 1
+
+    z, found = xp.zeros(2, dtype=xp.complex64), xp.zeros(1, dtype=xp.bool)
+    write(1, z, found, xp.full(1, 2**64 - 1, dtype=xp.uint64))
+    assert (z.tolist(), found.tolist()) == ([0, 1 + 2j], [True])
 
 
 def test_and_spares_an_access_and_return_ends_an_item():
@@ -246,6 +263,10 @@ def slices(x):
     x[:] = 0  # here
 
 
+def compares_with_a_list(x):
+    x[0] = x[0] == [1]  # here
+
+
 def returns(x):
     return x[0]  # here
 
@@ -262,6 +283,7 @@ def returns(x):
         (indexes_a_list, "private arrays"),
         (leaves_an_unrolled_loop, "can be left"),
         (slices, "not a slice"),
+        (compares_with_a_list, "compared with a list"),
         (returns, "returns nothing"),
     ],
 )

@@ -82,6 +82,9 @@ def test_scan_and_a_derivative_of_ones_own(device):
         (xp.sum, np.ones(2), "weft.asarray"),
         (xp.sin, xp.ones(2), "one number"),
         (lambda x: xp.asarray(np.sin(x).sum()), xp.ones(2), "NumPy"),
+        (lambda x: xp.sum(xp.linspace(0, x, 3)), xp.ones(()), "linspace"),
+        (lambda x: xp.sum(xp.arange(x, 4)), xp.ones(()), "arange"),
+        (lambda x: xp.sum(xp.ode.integrate(lambda u, t: -u, [1.0], (0, x)).u), xp.ones(()), "span"),
     ],
 )
 def test_a_gradient_is_never_silently_lost(f, x, words):

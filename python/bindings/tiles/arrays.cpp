@@ -49,6 +49,7 @@ void bind_elementwise(nb::module_& module, nb::class_<TiledArray>& type) {
                                          {"gt", WEFT_OVERLOADS(greater)},
                                          {"ge", WEFT_OVERLOADS(greater_equal)}})
     forward(name, f);
+  refuse_other_comparisons(type);
   for (const auto& [name, f] : Operators{{"add", WEFT_OVERLOADS(add)},
                                          {"sub", WEFT_OVERLOADS(subtract)},
                                          {"mul", WEFT_OVERLOADS(multiply)},

@@ -28,6 +28,7 @@ struct Runtime {
 };
 
 void close(bool cancels) {
+  if (tiles::is_in_task()) throw Error("a Runtime cannot be closed inside a task, which it would wait for");
   std::shared_ptr<tiles::Runtime> last = std::exchange(running(), nullptr);
   if (last != nullptr && cancels) last->cancel();
   const NoGil without_gil;
