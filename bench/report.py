@@ -58,7 +58,7 @@ def read_run(path: Path) -> tuple[dict[str, Row], dict[str, float]]:
         times[workload][peer] = float(seconds)
     rows = {}
     for workload, peers in times.items():
-        if mine := peers.pop("weft", None):
+        if (mine := peers.pop("weft", None)) and peers:
             against, goal = targets.get(workload, ("fastest", None))
             peer = against if against in peers else min(peers, key=peers.__getitem__)
             rows[workload] = Row(workload, mine, peer, peers[peer], goal)

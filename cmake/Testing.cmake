@@ -26,7 +26,9 @@ function(weft_test)
        CUDA_CACHE_PATH=${caches}/cuda STARPU_HOME=${caches}
        OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
        OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo)
-  set_tests_properties(${test_NAME} PROPERTIES ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1200)
+  # A sanitizer's report counts even from a child process, or where a test is judged by what it prints.
+  set_tests_properties(${test_NAME} PROPERTIES ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1200
+                       FAIL_REGULAR_EXPRESSION "SUMMARY: [A-Za-z]+Sanitizer")
 endfunction()
 
 # Adds a folder that belongs to one of the optional libraries, if that is built.

@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 
 # One program, whose folders mirror src/. It sees the library's private headers too.
-weft_sources(sources * backends/*)
+weft_sources(sources *)
 list(FILTER sources EXCLUDE REGEX "/(fuzz|interop|package|pencil|plug_in|programs|tiles|stand_ins)/[^/]*$")
 set(WEFT_ONLY_TESTS "" CACHE STRING "A regular expression: build the test files that match it, and no other test")
 list(FILTER sources INCLUDE REGEX "/support/|(${WEFT_ONLY_TESTS}.)")

@@ -4,7 +4,7 @@
 #include <cstdlib>
 #include <functional>
 #include <new>
-#include <weft/error.hpp>
+#include <weft/linalg.hpp>
 #include <weft/process.hpp>
 
 namespace weft::pencil {
@@ -59,8 +59,8 @@ struct ErrorKinds {
     throw Error(message);
   }
 };
-using Errors = ErrorKinds<OutOfMemory, ValueError, ShapeError, TypeError, IndexError, DeviceError, Unsupported,
-                          CompileError, FileError>;
+using Errors = ErrorKinds<OutOfMemory, LinAlgError, ValueError, ShapeError, TypeError, IndexError, DeviceError,
+                          Unsupported, CompileError, FileError>;
 
 /// The kind in one byte, and then the message.
 std::string encode(const std::exception_ptr& error) {

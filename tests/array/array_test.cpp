@@ -240,11 +240,13 @@ TEST_P(Lifetimes, ABadIndexIsThrownInTheThreadThatUsedIt) {
 
 // A flag in the place of an axis or an index would be taken for 0 or 1, so it does not compile.
 template <class T>
-constexpr std::array takes_as_position{requires(Array x, T t){sum(x, t);
-}  // namespace
-, requires(Array x, T t) { argmax(x, t); }, requires(Array x, T t) { sort(x, t); },
-    requires(Array x, T t) { argsort(x, t); }, std::is_constructible_v<detail::Subscript, T>
-};  // namespace weft::test
+constexpr auto takes_as_position = [] {
+  const bool sums = requires(Array x, T t) { sum(x, t); };
+  const bool finds = requires(Array x, T t) { argmax(x, t); };
+  const bool sorts = requires(Array x, T t) { sort(x, t); };
+  const bool orders = requires(Array x, T t) { argsort(x, t); };
+  return std::array{sums, finds, sorts, orders, std::is_constructible_v<detail::Subscript, T>};
+}();
 static_assert(std::ranges::count(takes_as_position<int>, false) == 0);
 static_assert(std::ranges::count(takes_as_position<bool>, true) == 0);
 

@@ -51,12 +51,17 @@ TEST(AbsentTargets, ShowTheSpillsOfAKernelWithTooManyValues) {
     });
     for (int i = 0; i < 200; ++i) x(global_id() + 1024 * i) = held[static_cast<std::size_t>(i)];
   });
-  for (const char* target : {"cuda:sm_90", "hip:gfx90a"}) {
+  std::string skipped;
+  for (const std::string target : {"cuda:sm_90", "hip:gfx90a"}) {
     const KernelReport report = kernel.inspect(target, {{1024}, {1024}}, empty({200 * 1024}, f32, cpu()));
-    if (!report.registers) GTEST_SKIP() << "the compiler for " << target << " is not installed";
+    if (!report.registers) {
+      skipped += " " + target;
+      continue;
+    }
     EXPECT_LE(*report.registers, 128) << target;
     EXPECT_GT(report.spill_bytes.value_or(0), 0) << target;
   }
+  if (!skipped.empty()) GTEST_SKIP() << "no compiler is installed for" << skipped;
 }
 
 }  // namespace

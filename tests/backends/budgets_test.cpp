@@ -165,9 +165,12 @@ TEST_P(Budgets, AFactorisationWaitsForNothing) {
 }
 
 TEST_P(Budgets, ALargeSvdIsOneCallOfTheVendorsLibrary) {
+  runtime::DeviceState& state = runtime::state_of(default_device());
+  if (const auto lock = state.lock(); state.driver().solvers() == nullptr)
+    GTEST_SKIP() << "this stand-in has no library for factorisations";
   const Array a = input({512, 512});
   const Counts got = of([&] { return svd(a).u; });
-  if (got.factorisations == 0) GTEST_SKIP() << "this stand-in has no library for factorisations";
+  EXPECT_EQ(got.factorisations, 1);
   EXPECT_LE(got.submissions, 20);
 }
 

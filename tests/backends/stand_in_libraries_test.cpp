@@ -73,11 +73,17 @@ TEST_P(StandIn, GivesTheVendorsLibraryLargeFactorisations) {
   EXPECT_EQ(test::counts_of([&] { test::expect_large_factorisations(type); }).factorisations, 5);
 }
 
-TEST_P(StandIn, GivesTheVendorsLibraryTheTransformsThatItTakes) {
+bool has_fft_library() {
   runtime::DeviceState& state = runtime::state_of(default_device());
-  if (const auto lock = state.lock(); std::ranges::none_of(
-          state.driver().versions(), [](const auto& each) { return each.second.starts_with("cuFFT"); }))
-    GTEST_SKIP() << "this stand-in has no library for transforms";
+  const auto lock = state.lock();
+  return std::ranges::any_of(state.driver().versions(), [](const auto& each) {
+    return each.second.starts_with("cuFFT") || each.second.starts_with("rocFFT");
+  });
+}
+
+TEST_P(StandIn, GivesTheVendorsLibraryTheTransformsThatItTakes) {
+  if (vendor() == "hip") GTEST_SKIP() << "rocFFT is not given lines as short as these";
+  if (!has_fft_library()) GTEST_SKIP() << "this stand-in has no library for transforms";
   reset_stats();
   for (std::int64_t n = 2; n < 80; ++n) {  // more plans than are kept
     const DType real = n % 2 == 0 ? f32 : f64;
@@ -100,7 +106,7 @@ TEST_P(StandIn, GivesTheVendorsLibraryTheTransformsThatItTakes) {
 }
 
 TEST_P(StandIn, GivesTheVendorsLibrarySeveralAxesInOnePlanAndKeepsTheInput) {
-  if (vendor() == "metal") GTEST_SKIP() << "this stand-in has no library for transforms";
+  if (!has_fft_library()) GTEST_SKIP() << "this stand-in has no library for transforms";
   const auto expect_as_on_cpu = [](const Array& x, const std::function<Array(const Array&)>& transform) {
     const Array given = x.to(default_device());
     Array got;

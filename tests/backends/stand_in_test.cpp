@@ -159,7 +159,7 @@ TEST_P(StandIn, GivesAKernelAllTheLocalMemoryOfItsGpu) {
   EXPECT_THAT(out, HasElements(words, words - 1, words - 2));
 }
 
-TEST_P(StandIn, TurnsEachNewPathOffWhenItIsAsked) {
+TEST_P(StandIn, TurnsEachOptionalPathOffWhenItIsAsked) {
   if (GetParam() != "cuda:0" && GetParam() != "hip:0") GTEST_SKIP() << "the first GPUs of CUDA and HIP have every path";
   const test::Outcome listed = command("WEFT_DISABLE='cublaslt, rocfft'", "devices");
   EXPECT_THAT(listed.output,

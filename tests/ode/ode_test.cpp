@@ -289,12 +289,14 @@ TEST_F(Ode, TheLorenzKernelDoesNotSpillOnTheVendorsGpus) {
   const Rhs lorenz = [](In u, In p, At) {
     return Values{p[0] * (u[1] - u[0]), u[0] * (p[1] - u[2]) - u[1], u[0] * u[1] - p[2] * u[2]};
   };
-  for (const char* target : {"cuda:sm_90", "hip:gfx90a"}) {
+  std::string skipped;
+  for (const std::string target : {"cuda:sm_90", "hip:gfx90a"}) {
     const KernelReport report =
         inspect(target, {lorenz, ones({3}), ones({8, 3}), 0, 10}, Method::tsit5, {.save_every = 1});
-    if (!report.spill_bytes) GTEST_SKIP() << "no compiler for " << target << " is installed";
-    EXPECT_EQ(*report.spill_bytes, 0) << target;
+    if (!report.spill_bytes) skipped += " " + target;
+    EXPECT_EQ(report.spill_bytes.value_or(0), 0) << target;
   }
+  if (!skipped.empty()) GTEST_SKIP() << "no compiler is installed for" << skipped;
 }
 
 WEFT_SUITE(Ensembles);

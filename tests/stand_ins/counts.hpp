@@ -15,8 +15,8 @@ struct Counts {
   std::int64_t products = 0, transforms = 0, factorisations = 0;  // by the vendor's libraries
   std::int64_t waits = 0;                                         // of the host, for work that was not yet done
   std::int64_t stream_waits = 0;                                  // those for all of a stream, and not for an event
-  std::int64_t pinned_uploads = 0, pinned_downloads = 0;  // bytes that crossed the bus from and to pinned memory
-  std::int64_t side_uploads = 0;                          // the bytes among those that came on a stream with no kernels
+  std::int64_t pinned_downloads = 0;                              // bytes that crossed the bus to pinned memory
+  std::int64_t side_uploads = 0;  // the bytes among those that came on a stream with no kernels
   std::int64_t fewest_groups = std::numeric_limits<std::int64_t>::max(), most_groups = 0;  // in one launch
 };
 

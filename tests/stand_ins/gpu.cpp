@@ -225,7 +225,6 @@ Status copy_in(Stream& stream, void* to, const void* from, std::size_t bytes) {
     const std::string held(static_cast<const char*>(from), bytes);
     return stream.push([=, &stream] { std::memcpy(backing(stream.gpu, to, bytes), held.data(), bytes); });
   }
-  counts().pinned_uploads += static_cast<std::int64_t>(bytes);
   counts().side_uploads += stream.has_had_kernels ? 0 : static_cast<std::int64_t>(bytes);
   return stream.push([=, &stream] { std::memcpy(backing(stream.gpu, to, bytes), from, bytes); });
 }

@@ -3,8 +3,7 @@
 //
 // They read three variables at each call:
 //   WEFT_STAND_IN_FAULT    "old", "start" or "drop_nans", or "allocate", "compile", "launch", "capture", "lose",
-//   "watchdog", "crowd"
-//                          or "corrupt" with ":N" for the device that it strikes
+//                          "watchdog", "crowd" or "corrupt" with ":N" for the device that it strikes
 //   WEFT_STAND_IN_SOURCES  a folder in which to keep each source that is compiled
 //   WEFT_STAND_IN_COUNTS   an architecture. The first CUDA or HIP device is then a counting driver: it has that
 //                          architecture and an H100's size, takes the vendor's own binaries, runs nothing, and gives

@@ -21,8 +21,8 @@ struct Recurrence {
 
 Recurrence elman(std::int64_t rows, std::int64_t in, std::int64_t n);
 Recurrence lstm(std::int64_t rows, std::int64_t in, std::int64_t n);
-/// Its second product waits for its first.
 Recurrence attention(std::int64_t rows, std::int64_t places, std::int64_t n);
+/// Its second product waits for its first.
 Recurrence two_stages(std::int64_t rows, std::int64_t n, std::int64_t inner);
 /// A step of random operations, each on random earlier results.
 Recurrence random_recurrence(int seed);

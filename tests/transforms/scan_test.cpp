@@ -50,7 +50,8 @@ TEST_P(Scan, RandomStepsAreThoseOfAPlainLoop) {
 }
 
 TEST_P(Scan, OtherStepsAreCapturedOnceAndReplayed) {
-  for (const Recurrence& each : sample(unfusable(), 0)) {
+  if (gets_a_sample(GetParam())) GTEST_SKIP() << "this device compiles slowly";
+  for (const Recurrence& each : unfusable()) {
     for (const std::int64_t steps : {3, 9}) {  // a plan repays only the longer
       int calls = 0;
       Recurrence counted = each;

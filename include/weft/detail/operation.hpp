@@ -41,7 +41,7 @@ Arrays apply_operation(Operation operation, Arrays inputs);
 /// Whether a transformation would hear of an operation on these arrays. If not, its `run` is all that it needs.
 bool is_transformed(const Arrays& inputs);
 
-/// Whether a derivative that is being taken follows the array.
+/// Whether a transformation tracks the array, so that a derivative may follow it.
 bool is_differentiated(const Array& x);
 
 /// An array function that has been captured once, and needs nothing that the C++ function held.

@@ -25,7 +25,7 @@ struct AttentionBlocking {
                                                  std::int64_t score_blocks, std::int64_t widest);
 };
 
-/// In a kernel: a group's work on blocks. None of it waits for the other items: `meet` does.
+/// In a kernel: a group's work on blocks. None of it waits for the other items.
 class Blocks {
  public:
   Blocks(const AttentionCode& code, const AttentionBlocking& blocking);

@@ -248,7 +248,7 @@ class Block {
       b.memory.prefetch(place + blocking_.depth * b.row_stride, 2);
   }
 
-  /// Its last vector may hang over the last column. Rows past the last repeat it, and are not stored.
+  /// Its last vector may hang over the last column. A strip that lacks rows slides up, or repeats its last.
   void tile(const Stretch& stretch, const Strip& strip, const Value& column, std::int64_t vectors) const {
     const std::int64_t rows = blocking_.rows, lanes = blocking_.lanes;
     // A lone vector has as many ways as a full tile, since the threads decide which of the two an element falls in.

@@ -146,8 +146,7 @@ Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
   const std::size_t output = fusion.add_stream(Walk::row_major(view.shape()), view_of(result).storage.get(), type);
   fusion.simplify_axes(output);
   std::size_t along = 0;
-  while (along < fusion.rank() && fusion.walk(marked).strides[along] == 0) ++along;
-  if (along == fusion.rank()) fusion.add_axis();
+  while (fusion.walk(marked).strides[along] == 0) ++along;
 
   if (along + 1 == fusion.rank() && ops::is_chosen(ops::ShortRows::candidate(device.target, fusion))) {
     scan_short_rows(device, scan, fusion, element, output);

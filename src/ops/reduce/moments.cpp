@@ -165,8 +165,8 @@ constinit const array::Reducer mean_reducer{.name = "mean", .combine = add_total
 constinit const array::Reducer mean_square_reducer{.name = "var", .combine = add_totals, .parts = square_parts};
 constinit const array::Reducer root_mean_square_reducer{.name = "norm", .combine = add_totals, .parts = square_parts};
 
-Array root_of_squares(std::string_view name, const Array& x, AxisSet axes, bool keepdims, double divisor) {
-  return reduce_squares(name, true, x, axes, keepdims, divisor);
+Array root_of_squares(std::string_view name, const Array& x, AxisSet axes, bool keepdims) {
+  return reduce_squares(name, true, x, axes, keepdims, 1);
 }
 
 }  // namespace weft::ops

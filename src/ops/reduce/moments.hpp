@@ -12,6 +12,6 @@ extern const array::Reducer mean_reducer;
 extern const array::Reducer mean_square_reducer, root_mean_square_reducer;
 
 /// That root for `x`, which is of f32, f64 or their complex types.
-Array root_of_squares(std::string_view name, const Array& x, AxisSet axes, bool keepdims, double divisor = 1);
+Array root_of_squares(std::string_view name, const Array& x, AxisSet axes, bool keepdims);
 
 }  // namespace weft::ops
