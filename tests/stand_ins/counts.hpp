@@ -16,7 +16,7 @@ struct Counts {
   std::int64_t waits = 0;                                         // of the host, for work that was not yet done
   std::int64_t stream_waits = 0;                                  // those for all of a stream, and not for an event
   std::int64_t pinned_downloads = 0;                              // bytes that crossed the bus to pinned memory
-  std::int64_t side_uploads = 0;  // the bytes among those that came on a stream with no kernels
+  std::int64_t side_uploads = 0;  // bytes that came from pinned memory on a stream with no kernels
   std::int64_t fewest_groups = std::numeric_limits<std::int64_t>::max(), most_groups = 0;  // in one launch
 };
 
