@@ -64,6 +64,13 @@ TEST_F(Hdf5, ReplacesOneDatasetAndKeepsTheOthers) {
   EXPECT_EQ(folder.files().size(), 1);
 }
 
+TEST_F(Hdf5, AnArrayMayBeSavedAsNpyUnderItsExtension) {
+  for (const int size : {2, 3}) {
+    save(folder / "array.h5", counting({size}));
+    EXPECT_EQ(load(folder / "array.h5").size(), size);
+  }
+}
+
 TEST_F(Hdf5, NamesTheCauseForADamagedFile) {
   const std::string whole = read_file(file);
   const auto cut = folder.write("cut.h5", whole.substr(0, whole.size() / 2)),

@@ -1,6 +1,7 @@
 #include "ode/ensemble/equations.hpp"
 
 #include "ode/ensemble/tables.hpp"
+#include "ode/lists.hpp"
 
 namespace weft::ode {
 namespace {
@@ -10,12 +11,6 @@ using weft::detail::Tangents;
 // Beyond these the values no longer stay in registers, and unrolled code only takes longer to compile.
 constexpr int most_unrolled = 16, most_unrolled_stiff = 8, most_held_parameters = 16;
 constexpr std::size_t most_unrolled_instructions = 600;
-
-Values joined(Values u, const Values& p, const Value& t) {
-  u.insert(u.end(), p.begin(), p.end());
-  u.push_back(t);
-  return u;
-}
 
 }  // namespace
 
@@ -104,7 +99,7 @@ Values Equations::load_parameters() const {
 
 Function Equations::function(const RecordedFunction& recorded) const {
   return [&recorded, &tables = arguments.tables](const Values& u, const Values& p, const Moment& at) {
-    return recorded(joined(u, p, at.t), [&](std::size_t which, const Value& x, std::optional<std::size_t> argument) {
+    return recorded(joined(joined(u, p), {at.t}), [&](std::size_t which, const Value& x, std::optional<std::size_t> argument) {
       return interpolate(tables[which], x, argument == u.size() + p.size() ? at.rest : Value(0));
     });
   };
@@ -117,11 +112,11 @@ void Equations::evaluate(const RecordedFunction& recorded, const Vector& u, cons
 std::pair<Values, Values> Equations::along(const Function& f, const Values& u, const Values& p, const Moment& at,
                                            const Values& du, const Value& dt) {
   const auto of_both = [&](const Values& x) { return f(Values(x.begin(), x.end() - 1), p, {x.back(), at.rest}); };
-  return jvp(of_both, joined(u, {}, at.t), joined(du, {}, dt));
+  return jvp(of_both, joined(u, {at.t}), joined(du, {dt}));
 }
 
 Value Equations::time_to_next_point(const Vector& u, const Moment& at) const {
-  Values given = joined(u.values(), parameters(), at.t);
+  Values given = joined(joined(u.values(), parameters()), {at.t});
   Value least = number(infinity);
   const Tangents rates(Tangents::Reach::uses);
   given.back() = rates.with(at.t, direction);
