@@ -117,6 +117,28 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
   return result;
 }
 
+Array original_of(Array array) {
+  for (;;) {
+    const View& view = view_of(array);
+    const Claim claim(*view.storage);
+    const Node* const node = view.storage->pending.get();
+    if (node == nullptr || node->formula.expression != identity.expression || node->reducer != nullptr ||
+        node->formula.cost != Formula::Cost::none || node->is_opaque || node->count != 1)
+      return array;
+    const Operand& operand = node->operands()[0];
+    if (!operand.array.has_value()) return array;
+    View source = operand.view();
+    if (source.type != view.type || operand.type != view.type || node->type != view.type ||
+        source.shape() != node->shape || !source.layout.is_dense() || source.storage->counts)
+      return array;
+    const std::int64_t start = source.layout.offset;
+    source.layout = view.layout;
+    source.layout.offset += start;
+    source.writable = false;
+    array = make_array(std::move(source));
+  }
+}
+
 Array placeholder(const Form& form, std::string_view why) {
   auto node = std::make_unique<Node>();
   node->name = why;

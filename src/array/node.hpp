@@ -164,6 +164,11 @@ struct Node final {
 /// takes the lock itself.
 Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Input> inputs);
 
+/// Where `array` is a view of a pending copy that costs nothing, such as a transformation makes of each input: a
+/// read-only view of the same elements in the original, which saves making the copy. Otherwise `array` itself. The
+/// caller reads it at once, or makes it a node's operand. It takes the lock itself.
+Array original_of(Array array);
+
 /// A row-major array that has no elements. It stands for those that a listener knows of. Wherever no listener takes
 /// over, using it throws a ValueError that says `why`, which lives for ever. It takes the lock itself.
 Array placeholder(const Form& form, std::string_view why);

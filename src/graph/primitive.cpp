@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "array/node.hpp"
 #include "array/saved.hpp"
 #include "base/text.hpp"
 #include "graph/interpreter.hpp"
@@ -16,6 +17,12 @@ Arrays run(Call& call) {
   const bool is_followed = std::ranges::any_of(
       call.inputs, [](const Array& each) { return each.has_value() && view_of(each).storage->listeners > 0; });
   const array::Pause pause;
+  // One that replays calls no user's code, which might write to an original before it is read.
+  if (call.primitive->traits.replays && call.primitive->writes == nullptr) {
+    for (Array& each : call.inputs) {
+      if (each.has_value()) each = array::original_of(std::move(each));
+    }
+  }
   Arrays results = call.primitive->run(call);
   if (is_followed && !call.primitive->traits.has_effect) {
     for (Array& each : results) each = array::owned(std::move(each));

@@ -115,6 +115,7 @@ FusedCode::Point FusedCode::Point::moved(std::size_t axis, const Value& coordina
   Point point = *this;
   point.coordinates[axis] = coordinate;
   point.flat.reset();
+  point.packet_ends.reset();
   return point;
 }
 
@@ -148,7 +149,20 @@ Value FusedCode::Point::load_wrapped(const Fusion::Step& step, const Values& ope
   if (!code_->is_cpu_ || code_->strides_[(coordinate + 1) * fusion.rank() - 1].is_fixed(0))
     return memory.load(place + where(is_before, before, after));
   // The cut may lie among the lanes, and two masked loads cost less than a gather.
-  return where(is_before, memory.load(place + before, is_before), memory.load(place + after, !is_before));
+  const auto from_both_sides = [&] {
+    return where(is_before, memory.load(place + before, is_before), memory.load(place + after, !is_before));
+  };
+  if (!packet_ends || !code_->carries_.empty()) return from_both_sides();
+  const auto end_is_before = [&](std::size_t end) {
+    return moved(fusion.rank() - 1, (*packet_ends)[end]).offset(coordinate).astype(operands[1].dtype()) < operands[1];
+  };
+  const Value first_is_before = end_is_before(0);
+  Value element = trace::constant(0, step.type);
+  if_(
+      first_is_before == end_is_before(1),
+      [&] { element = memory.load(place + where(first_is_before, before, after)); },
+      [&] { element = from_both_sides(); });
+  return element;
 }
 
 void FusedCode::Point::prefetch(std::int64_t lanes, std::int64_t ahead_bytes) const {

@@ -48,6 +48,8 @@ class FusedCode {
     std::optional<Value> flat;
     /// Those streams start at a multiple of this power of two. Saying so lets a GPU's compiler join their accesses.
     std::int64_t alignment = 1;
+    /// On a CPU, the last coordinate of the packet's first lane and of its last, if those are known.
+    std::optional<std::array<Value, 2>> packet_ends;
 
    private:
     Value load_wrapped(const Fusion::Step& step, const Values& operands) const;

@@ -197,12 +197,12 @@ class MapKernel {
   }
 
   /// Two cache lines at a time share the work on addresses and hide latencies. The longer code takes a large array to
-  /// repay its compilation.
+  /// repay its compilation. The last packet of a line must waste little.
   std::int64_t registers_at_once(std::int64_t lanes) const {
     const std::int64_t most = fusion_.steps().size() > 32 ? 2 : 4;
     std::int64_t count = 1;
     while (repays_long_code() && count < most && 2 * count * lanes * widest_stream() <= 128 &&
-           width_ >= 32 * count * lanes)
+           (width_ >= 32 * count * lanes || width_ % (2 * count * lanes) == 0))
       count *= 2;
     return count;
   }
@@ -222,6 +222,7 @@ class MapKernel {
       const Value first = group_id(0, index) * lanes - (start.offset(output_) & (shifts ? lanes - 1 : 0));
       const auto compute = [&](const Value& from) {
         Point point = start.moved(last_, from + local_id(index));
+        point.packet_ends = {from, from + (lanes - 1)};
         point.prefetch(lanes);
         point.store(output_, value_(point), shifts ? hint_ : ir::StoreHint::none);
       };

@@ -49,7 +49,7 @@ struct Softmax {
 
   /// The scores' cotangents.
   Array slopes(const Array& v, const Array& cotangent, const Array& dots) const {
-    return weights * (matmul(widened(cotangent), widened(v).T()) - dots);
+    return weights * where(weights == 0, 0, matmul(widened(cotangent), widened(v).T()) - dots);
   }
 
   Array weights, norms;
@@ -108,14 +108,18 @@ Arrays allocated(const graph::Call& call) {
   return results;
 }
 
+/// A few queries would leave a tile mostly empty.
+bool goes_in_tiles(const graph::Call& call) {
+  const std::int64_t queries = call.view(0).shape()[-2];
+  return choose({{Schedule::attention_by_rows, true, queries <= (call.view(0).device().target.is_cpu ? 3 : 4)},
+                 {Schedule::attention_in_tiles, true, true}}) == Schedule::attention_in_tiles;
+}
+
 Arrays run(graph::Call& call) {
   if (!fits(call)) return expand(call);
   Arrays results = allocated(call);
   if (results[0].size() == 0) return results;
-  const Target& target = call.results[0].device->target;
-  const std::int64_t queries = call.view(0).shape()[-2];
-  const bool in_tiles = choose({{Schedule::attention_by_rows, true, queries <= (target.is_cpu ? 3 : 4)},
-                                {Schedule::attention_in_tiles, true, true}}) == Schedule::attention_in_tiles;
+  const bool in_tiles = goes_in_tiles(call);
   const Attention attention = operands(call, mask_among(call.inputs, 3), results[1], in_tiles);
   const runtime::Lock lock = call.results[0].device->lock();
   if (const std::optional<DType> factors = unit_type(call)) {
@@ -127,7 +131,7 @@ Arrays run(graph::Call& call) {
 }
 
 Arrays run_gradient(graph::Call& call) {
-  if (!fits(call)) return expand_gradient(call);
+  if (!fits(call) || !goes_in_tiles(call)) return expand_gradient(call);
   Arrays results = allocated(call);
   if (results[0].size() == 0) return results;
   const std::optional<DType> factors = unit_type(call);

@@ -232,22 +232,31 @@ graph::Forms infer(const graph::Call& call) {
       {reduced_shape(call.view(0).shape(), axes, attributes.numbers[1] != 0), attributes.type, &call.view(0).device()}};
 }
 
+void compute_reduction(array::Storage& storage) {
+  array::Storage& source = *storage.pending->operands()[0].view().storage;
+  if (is_wanted_again(source)) recurse([&] { source.compute(); });
+  if (!reduce_small(storage)) ReductionRun(storage).run();
+}
+
+Array pending_reduction(std::string_view name, const array::Reducer& reducer, const array::Formula& finish,
+                        std::span<const Input> inputs, AxisSet axes, const Shape& shape, DType type) {
+  auto node = std::make_unique_for_overwrite<array::Node>();
+  node->name = name;
+  node->compute = compute_reduction;
+  node->shape = shape;
+  node->type = type;
+  node->formula = finish;
+  node->reducer = &reducer;
+  node->reduced = axes;
+  return array::defer(view_of(*inputs[0].array).device(), std::move(node), inputs);
+}
+
 array::Arrays run(graph::Call& call) {
   const graph::Attributes& attributes = call.attributes;
-  auto node = std::make_unique_for_overwrite<array::Node>();
-  node->name = attributes.name;
-  node->compute = [](array::Storage& storage) {
-    array::Storage& source = *storage.pending->operands()[0].view().storage;
-    if (is_wanted_again(source)) recurse([&] { source.compute(); });
-    if (!reduce_small(storage)) ReductionRun(storage).run();
-  };
-  node->shape = call.results[0].shape;
-  node->type = attributes.type;
-  node->formula = attributes.formula;
-  node->reducer = attributes.reducer;
-  node->reduced = static_cast<AxisSet>(attributes.numbers[0]);
   const SmallVector<Input, 4> operands = operands_of(attributes, call.inputs);
-  return graph::only(array::defer(call.view(0).device(), std::move(node), {operands.data(), operands.size()}));
+  return graph::only(pending_reduction(attributes.name, *attributes.reducer, attributes.formula,
+                                       {operands.data(), operands.size()}, static_cast<AxisSet>(attributes.numbers[0]),
+                                       call.results[0].shape, attributes.type));
 }
 
 array::Arrays push(const graph::Forward& forward) {
@@ -297,7 +306,7 @@ Array reduce(const Reduction& reduction, const Array& x, AxisSet axes, bool keep
   const array::Formula finish = reduction.divisor ? division : array::identity;
   const DType divisor_type = real_type(accumulator_type(is_inexact(reduction.state) ? reduction.state : f32));
   const std::array all{Input::of(x, reduction.accumulator), Input::of(reduction.neutral, reduction.state),
-                       Input::of(reduction.divisor.value_or(1), divisor_type)};
+                       reduction.divisor ? Input::of(*reduction.divisor, divisor_type) : Input{}};
   const std::span<const Input> inputs = std::span(all).first(reduction.divisor ? 3 : 2);
   if (view.layout.size() == 0)
     return elementwise(reduction.name, finish, inputs.subspan(1), shape, reduction.result, view.device());
@@ -308,11 +317,14 @@ Array reduce(const Reduction& reduction, const Array& x, AxisSet axes, bool keep
                        view.device());
   }
 
+  const array::Formula& last = reduction.finish != nullptr ? *reduction.finish : finish;
+  if (!array::is_watched(x))
+    return pending_reduction(reduction.name, reduction.reducer, last, inputs, axes, shape, reduction.result);
   graph::Call call{&reduce_primitive,
                    {.numbers = {static_cast<std::int64_t>(axes), keepdims ? 1 : 0},
                     .type = reduction.result,
                     .name = reduction.name,
-                    .formula = reduction.finish != nullptr ? *reduction.finish : finish,
+                    .formula = last,
                     .reducer = &reduction.reducer,
                     .definition = reduction.reducer.user.definition()},
                    {},
