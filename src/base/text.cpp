@@ -36,6 +36,12 @@ bool is_utf8(std::string_view text) {
   return true;
 }
 
+std::string lower_case(std::string_view text) {
+  std::string lower(text);
+  for (char& c : lower) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  return lower;
+}
+
 std::string quote(std::string_view text) {
   constexpr std::size_t longest = 400;
   constexpr std::string_view digits = "0123456789abcdef";

@@ -17,6 +17,9 @@ using detail::fail;
 /// Whether the text is well-formed UTF-8.
 bool is_utf8(std::string_view text);
 
+/// With its ASCII capitals made small, whatever the locale.
+std::string lower_case(std::string_view text);
+
 /// Users' text in double quotes, fit for a one-line message: control characters and bytes that are not UTF-8 are
 /// escaped, and a long one is cut.
 std::string quote(std::string_view text);

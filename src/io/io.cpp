@@ -17,16 +17,12 @@ std::string first_bytes(const Path& path) {
   return file.read_text(std::min<std::uint64_t>(file.left(), 32), "the start");
 }
 
-bool starts_as_hdf5(std::string_view start) {
-  return start.starts_with("\x89HDF\r\n\x1A\n") || start.starts_with("MATLAB 7.3 MAT-file");
-}
-
 /// By the first bytes. Throws FileError for the kinds of file that people mistake for these formats.
 Format format_of_content(const Path& path) {
   const std::string start = first_bytes(path);
   if (start.empty()) fail<FileError>("it is empty");
   if (start.starts_with(io::npy_magic)) return Format::npy;
-  if (starts_as_hdf5(start)) return Format::hdf5;
+  if (start.starts_with("\x89HDF\r\n\x1A\n") || start.starts_with("MATLAB 7.3 MAT-file")) return Format::hdf5;
   // Before the signatures below, which the length of a safetensors header may resemble.
   if (start.size() > 8 && start.compare(4, 4, std::string(4, '\0')) == 0 && start[8] == '{') return Format::safetensors;
   if (start.starts_with("PK\3\4") || start.starts_with("PK\5\6")) return Format::npz;
@@ -41,8 +37,7 @@ Format format_of_content(const Path& path) {
 }
 
 Format format_of_name(const Path& path) {
-  std::string extension = path.extension().string();
-  for (char& c : extension) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string extension = lower_case(path.extension().string());
   if (extension == ".npy") return Format::npy;
   if (extension == ".npz") return Format::npz;
   if (extension == ".h5" || extension == ".hdf5") return Format::hdf5;
@@ -106,9 +101,10 @@ void io::check_npy_name(const Path& path) {
   if (format == Format::npz || format == Format::safetensors) {
     fail<FileError>("that format holds named arrays; save a Tree, or use the extension .npy");
   }
+  // HDF5's own signature may lie far into its file.
   std::error_code absent;
   const auto bytes = format == Format::hdf5 ? std::filesystem::file_size(path, absent) : 0;
-  if (bytes > 0 && !absent && starts_as_hdf5(first_bytes(path))) {
+  if (bytes > 0 && !absent && !first_bytes(path).starts_with(io::npy_magic)) {
     fail<FileError>("that would replace all the datasets of an HDF5 file; use save_hdf5, or the extension .npy");
   }
 }

@@ -19,8 +19,7 @@ std::string likely_cause(const Refusal& refusal) {
     return cat("the driver runs it in groups of at most ", *refusal.max_group, " items, and it has ",
                kernel.group_items(), "; use a smaller group");
   }
-  std::string log = refusal.log;
-  for (char& c : log) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
+  const std::string log = lower_case(refusal.log);
   const auto mentions = [&](std::initializer_list<std::string_view> words) {
     return std::ranges::any_of(words, [&](std::string_view word) { return log.find(word) != std::string::npos; });
   };

@@ -30,9 +30,7 @@ constexpr std::array limits{
 std::string normalised(std::string_view text) {
   constexpr std::string_view blanks = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  std::string out(text.substr(0, text.find_last_not_of(blanks) + 1));
-  for (char& c : out) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  return out;
+  return lower_case(text.substr(0, text.find_last_not_of(blanks) + 1));
 }
 
 std::pair<std::string, std::optional<std::string>> split(std::string_view text, char separator) {
