@@ -84,6 +84,25 @@ class Operand {
   bool is_foreign_ = false, is_too_large_ = false;
 };
 
+/// An Operand that must be a number.
+struct Number : Operand {};
+
+/// Of two arrays, or an array and a Scalar. With an infinite operand C++ follows NumPy, and the array API standard
+/// prefers the plain quotient.
+inline constexpr auto standard_floor_divide = [](const auto& x, const auto& y) {
+  Array floored = floor_divide(x, y);
+  if (!isdtype(floored.dtype(), DTypeKind::real_floating)) return floored;
+  const auto as_array = [&]<class Given>(const Given& each) {
+    if constexpr (std::is_same_v<Given, Array>) {
+      return each;
+    } else {
+      return full({}, each, floored.dtype(), floored.device());
+    }
+  };
+  const Array a = as_array(x), b = as_array(y);
+  return where(isinf(a) || isinf(b), stop_gradient(a / b), floored);
+};
+
 /// An int or a sequence of them. False for anything else.
 bool read_integers(nb::handle object, std::vector<std::int64_t>& integers) noexcept;
 
@@ -151,6 +170,18 @@ struct type_caster<weft::python::Operand> {
 };
 
 template <>
+struct type_caster<weft::python::Number> {
+  NB_TYPE_CASTER(weft::python::Number, const_name("complex"))
+
+  bool from_python(handle object, auto flags, cleanup_list* cleanup) noexcept {
+    type_caster<weft::python::Operand> operand;
+    if (!operand.from_python(object, flags, cleanup) || operand.value.is_array()) return false;
+    value = {operand.value};
+    return true;
+  }
+};
+
+template <>
 struct type_caster<weft::Scalar> {
   using Value = weft::Scalar;
   static constexpr auto Name = const_name("complex");  // NOLINT(readability-identifier-naming): nanobind's
@@ -162,9 +193,9 @@ struct type_caster<weft::Scalar> {
   }
 
   bool from_python(handle object, auto flags, cleanup_list* cleanup) noexcept {
-    type_caster<weft::python::Operand> operand;
-    if (!operand.from_python(object, flags, cleanup) || operand.value.is_array()) return false;
-    value = operand.value.number_beside(weft::f64);
+    type_caster<weft::python::Number> number;
+    if (!number.from_python(object, flags, cleanup)) return false;
+    value = number.value.number_beside(weft::f64);
     return true;
   }
   explicit operator weft::Scalar() const { return value; }

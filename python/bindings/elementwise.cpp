@@ -21,17 +21,7 @@ Array product(const Operand& x, const Operand& y) {
   return matmul(left, y.array_beside(left));
 }
 
-// With an infinite operand C++ follows NumPy, and the standard prefers the plain quotient.
-Array floored_quotient(const Operand& x, const Operand& y) {
-  Array floored = (WEFT_OF_OPERANDS(floor_divide))(x, y);
-  const DType type = floored.dtype();
-  if (!isdtype(type, DTypeKind::real_floating)) return floored;
-  const auto as_array = [&](const Operand& each) {
-    return each.is_array() ? each.array_beside(floored) : full({}, each.number_beside(type), type, floored.device());
-  };
-  const Array a = as_array(x), b = as_array(y);
-  return where(isinf(a) || isinf(b), stop_gradient(a / b), floored);
-}
+Array floored_quotient(const Operand& x, const Operand& y) { return Operand::both(x, y, standard_floor_divide); }
 
 int kind_of(DType type) {
   if (type == boolean) return 0;

@@ -85,6 +85,17 @@ def test_tiled_algebra_is_numpys(runtime):
         assert left == xp.asarray(a)
 
 
+def test_tiled_arithmetic_has_the_edges_of_an_arrays(runtime):
+    floats, whole = (xp.tiles.distribute(xp.asarray(each, device="cpu"), (2,)) for each in ([np.inf, -1, 7], [1, 2, 3]))
+    assert_array_equal((floats // 2).gather(), [np.inf, -1, 3])
+    assert_array_equal(xp.tiles.floor_divide(floats, np.inf)[1:].gather(), [0, 0])
+    assert_array_equal((7 // whole).gather(), [7, 3, 2])
+    assert_array_equal((floats * 2**70).gather(), [np.inf, -(2.0**70), 7 * 2.0**70])
+    for too_large in (lambda: whole + 2**70, lambda: 2**70 - whole, lambda: xp.tiles.where(whole > 1, whole, 2**70)):
+        with pytest.raises(OverflowError):
+            too_large()
+
+
 def test_tasks_run_pythons_code_and_report_its_errors(runtime):
     tiles, reports = xp.tiles, []
     runtime.on_progress(lambda finished, submitted: reports.append(finished))

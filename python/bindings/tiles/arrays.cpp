@@ -14,12 +14,18 @@ const WithoutGil free;
 const nb::kw_only then;
 
 struct Binary {
+  /// `F` takes two tiled arrays, or one and a Scalar.
+  template <class F>
+  explicit Binary(F /*f*/)
+      : of_arrays([](const TiledArray& x, const TiledArray& y) { return F()(x, y); }),
+        with_number([](const TiledArray& x, const Number& y) { return F()(x, y.number_beside(x.dtype())); }),
+        from_number([](const Number& x, const TiledArray& y) { return F()(x.number_beside(y.dtype()), y); }) {}
+
   TiledArray (*of_arrays)(const TiledArray&, const TiledArray&);
-  TiledArray (*with_number)(const TiledArray&, Scalar);
-  TiledArray (*from_number)(Scalar, const TiledArray&);
+  TiledArray (*with_number)(const TiledArray&, const Number&);
+  TiledArray (*from_number)(const Number&, const TiledArray&);
 };
-#define WEFT_OVERLOADS(name) \
-  Binary { tiles::name, tiles::name, tiles::name }
+#define WEFT_OVERLOADS(name) Binary([](const auto& x, const auto& y) { return tiles::name(x, y); })
 
 void bind_binary(nb::module_& module, const char* name, const Binary& f) {
   module.def(name, f.of_arrays, free, "As for arrays.");
@@ -31,11 +37,23 @@ void bind_elementwise(nb::module_& module, nb::class_<TiledArray>& type) {
 #define WEFT_UNARY(name) module.def(#name, Unary{tiles::name}, free, "As for arrays.");
 #define WEFT_BINARY(name) bind_binary(module, #name, WEFT_OVERLOADS(name));
 #include <weft/detail/elementwise_functions.inc>
+  const Binary floored(
+      [](const auto& x, const auto& y) { return tiles::detail::lift("floor_divide", standard_floor_divide, x, y); });
+  nb::delattr(module, "floor_divide");
+  bind_binary(module, "floor_divide", floored);
   module.def("where", nb::overload_cast<const TiledArray&, const TiledArray&, const TiledArray&>(tiles::where), free,
              "As for arrays.");
-  module.def("where", nb::overload_cast<const TiledArray&, const TiledArray&, Scalar>(tiles::where), free);
-  module.def("where", nb::overload_cast<const TiledArray&, Scalar, const TiledArray&>(tiles::where), free);
-  module.def("where", nb::overload_cast<const TiledArray&, Scalar, Scalar>(tiles::where), free);
+  using Tiled = const TiledArray&;
+  module.def(
+      "where", [](Tiled c, Tiled x, const Number& y) { return tiles::where(c, x, y.number_beside(x.dtype())); }, free);
+  module.def(
+      "where", [](Tiled c, const Number& x, Tiled y) { return tiles::where(c, x.number_beside(y.dtype()), y); }, free);
+  module.def(
+      "where",
+      [](Tiled c, const Number& x, const Number& y) {
+        return tiles::where(c, x.number_beside(i64), y.number_beside(i64));
+      },
+      free);
 
   using Operators = std::initializer_list<std::pair<std::string, Binary>>;
   const auto forward = [&](const std::string& name, const Binary& f) {
@@ -54,7 +72,7 @@ void bind_elementwise(nb::module_& module, nb::class_<TiledArray>& type) {
                                          {"sub", WEFT_OVERLOADS(subtract)},
                                          {"mul", WEFT_OVERLOADS(multiply)},
                                          {"truediv", WEFT_OVERLOADS(divide)},
-                                         {"floordiv", WEFT_OVERLOADS(floor_divide)},
+                                         {"floordiv", floored},
                                          {"mod", WEFT_OVERLOADS(remainder)},
                                          {"pow", WEFT_OVERLOADS(pow)},
                                          {"and", WEFT_OVERLOADS(bitwise_and)},
@@ -62,7 +80,8 @@ void bind_elementwise(nb::module_& module, nb::class_<TiledArray>& type) {
                                          {"xor", WEFT_OVERLOADS(bitwise_xor)}}) {
     forward(name, f);
     type.def(("__r" + name + "__").c_str(),
-             [apply = f.from_number](const TiledArray& y, Scalar x) { return apply(x, y); }, nb::is_operator(), free);
+             [apply = f.from_number](const TiledArray& y, const Number& x) { return apply(x, y); }, nb::is_operator(),
+             free);
   }
   type.def("__neg__", Unary{tiles::negative}, free).def("__abs__", Unary{tiles::abs}, free);
   type.def("__invert__", Unary{tiles::bitwise_invert}, free).def("__matmul__", tiles::matmul, nb::is_operator(), free);
