@@ -27,7 +27,7 @@ function(weft_test)
        OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
        OMPI_MCA_pml=ob1 OMPI_MCA_btl=self,vader OMPI_MCA_oob_tcp_if_include=lo)
   # A sanitizer's report counts even from a child process, or where a test is judged by what it prints.
-  set_tests_properties(${test_NAME} PROPERTIES ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1200
+  set_tests_properties(${test_NAME} PROPERTIES ENVIRONMENT "${test_ENVIRONMENT}" TIMEOUT 1200 SKIP_RETURN_CODE 77
                        FAIL_REGULAR_EXPRESSION "SUMMARY: [A-Za-z]+Sanitizer")
 endfunction()
 

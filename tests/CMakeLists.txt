@@ -7,7 +7,7 @@ set(WEFT_ONLY_TESTS "" CACHE STRING "A regular expression: build the test files 
 list(FILTER sources INCLUDE REGEX "/support/|(${WEFT_ONLY_TESTS}.)")
 add_executable(weft_tests ${sources})
 target_include_directories(weft_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(weft_tests PRIVATE Weft::weft GTest::gmock_main)
+target_link_libraries(weft_tests PRIVATE Weft::weft GTest::gmock)
 weft_precompile(weft_tests filesystem gmock/gmock.h random)
 target_compile_options(weft_tests PRIVATE -O0)  # the tests spend their time in the library, and in the compiler
 weft_use_dlpack(weft_tests io/dlpack_test.cpp)
@@ -82,12 +82,12 @@ weft_test(NAME races_in_transforms COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_ocl
 weft_test(NAME races_in_gpu_schedules COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/under_oclgrind $<TARGET_FILE:weft_tests>
                                               --gtest_brief=1 --gtest_filter=On/GpuSchedules.*:On/AttentionSchedules.RunOn*
           ENVIRONMENT WEFT_TEST_EFFORT=2)
-set_tests_properties(races races_in_gpu_schedules races_in_factorisations races_in_transforms PROPERTIES SKIP_RETURN_CODE 77 LABELS plain)
+set_tests_properties(races races_in_gpu_schedules races_in_factorisations races_in_transforms PROPERTIES LABELS plain)
 
 # Weft as a user gets it. The label `plain` marks a test that cannot take a library with a sanitizer.
 foreach(way install deb fetch)
   weft_test(NAME package_${way} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package/try ${way} ${PROJECT_BINARY_DIR})
-  set_tests_properties(package_${way} PROPERTIES SKIP_RETURN_CODE 77 RESOURCE_LOCK installing LABELS plain)
+  set_tests_properties(package_${way} PROPERTIES RESOURCE_LOCK installing LABELS plain)
 endforeach()
 
 find_program(WEFT_CLANG NAMES clang++-19 clang++)

@@ -5,7 +5,7 @@ if(WEFT_DLPACK_INCLUDE AND WEFT_PYTHON)
   target_compile_options(dlpack_bridge PRIVATE -O0)
   weft_test(NAME dlpack_with_numpy
             COMMAND ${WEFT_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/with_numpy.py $<TARGET_FILE:dlpack_bridge>)
-  set_tests_properties(dlpack_with_numpy PROPERTIES SKIP_RETURN_CODE 77 LABELS plain)
+  set_tests_properties(dlpack_with_numpy PROPERTIES LABELS plain)
 endif()
 
 if(WEFT_HDF5_INCLUDE AND WEFT_HDF5_LIBRARY)
