@@ -2,24 +2,9 @@
 
 #include <algorithm>
 #include <numeric>
+#include <weft/subscript.hpp>
 
 namespace weft::pencil {
-namespace {
-
-/// Adds a slice for each axis, since a subscript takes them as separate arguments.
-template <class... Slices>
-Array view_of(const Placed& outer, const Box& inner, const Slices&... slices) {
-  constexpr std::size_t axis = sizeof...(Slices);
-  if constexpr (axis < max_rank) {
-    if (axis < inner.shape.size()) {
-      const std::int64_t first = inner.start[axis] - outer.box.start[axis];
-      return view_of(outer, inner, slices..., slice(first, first + inner.shape[axis]));
-    }
-  }
-  return outer.array(slices...);
-}
-
-}  // namespace
 
 std::int64_t product(const Shape& extents) {
   return std::accumulate(extents.begin(), extents.end(), std::int64_t{1}, std::multiplies());
@@ -54,7 +39,15 @@ Box intersection(const Box& a, const Box& b) {
   return both;
 }
 
-Array Placed::operator[](const Box& inner) const { return view_of(*this, inner); }
+Array Placed::operator[](const Box& inner) const {
+  std::vector<AxisIndex> slices;
+  slices.reserve(inner.shape.size());
+  for (std::size_t axis = 0; axis < inner.shape.size(); ++axis) {
+    const std::int64_t first = inner.start[axis] - box.start[axis];
+    slices.emplace_back(slice(first, first + inner.shape[axis]));
+  }
+  return subscript(array, slices);
+}
 
 std::optional<std::int64_t> Placed::run_of(const Box& inner, const Axes& order) const {
   const Shape strides = array.strides();

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <weft/creation.hpp>
+#include <weft/subscript.hpp>
 
 namespace weft::tiles::detail {
 namespace {
@@ -36,13 +37,7 @@ Slice slice_of(const Run& run) {
   return slice(run.start, stop < 0 ? std::nullopt : std::optional(stop), run.step);
 }
 
-/// Each axis comes to the front in turn, since a subscript's length is fixed when it is compiled.
-Array sliced(Array x, const std::vector<Slice>& slices) {
-  Axes rotation = axes_up_to(x.ndim());
-  if (!rotation.empty()) std::ranges::rotate(rotation, rotation.begin() + 1);
-  for (const Slice& each : slices) x = x(each).permute(rotation);
-  return x;
-}
+Array sliced(const Array& x, const std::vector<Slice>& slices) { return subscript(x, {slices.begin(), slices.end()}); }
 
 }  // namespace
 

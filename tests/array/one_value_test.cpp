@@ -187,6 +187,22 @@ TEST_P(OneValue, RolledRowsVaryAlongTheirLength) {
   EXPECT_THAT(take(table, roll(x, 1, 0), 0), IsIdenticalTo(2 * rolled));
 }
 
+TEST_P(OneValue, ALargeRollIsRightWhereverItsCutFalls) {
+  for (const std::int64_t width : {64, 131}) {
+    const std::int64_t rows = 8192 / width + 1;
+    const Array x = counting({rows, width}, i32).eval();
+    for (const std::int64_t shift : {1, 8, 32, 37, 63}) {
+      std::vector<std::int32_t> expected;
+      const auto rolled = [&](std::int64_t column) { return (column + width - shift) % width; };
+      for (std::int64_t i = 0; i < rows * width; ++i)
+        expected.push_back(static_cast<std::int32_t>(i - i % width + rolled(i % width)));
+      const Array model = asarray(expected, {rows, width});
+      EXPECT_THAT(roll(x, shift, 1), IsIdenticalTo(model)) << width << ' ' << shift;
+      EXPECT_THAT(flip(roll(x, shift, 1), 1) + 0, IsIdenticalTo(flip(model, 1))) << width << ' ' << shift;
+    }
+  }
+}
+
 TEST_P(OneValue, ASumOverMergedAxesFollowsBroadcastOperands) {
   for (const Shape& shape : {Shape{5, 3}, Shape{3, 4, 5}, Shape{900, 3, 4}, Shape{300, 40}}) {
     const Array x = counting(shape, f64), row = counting({shape[-1]}, f64), column = counting({shape[-2], 1}, f64);

@@ -78,6 +78,38 @@ TEST_P(Gradients, TrainingHoldsFlatMemory) {
   EXPECT_LE(peak_of_rounds(60), early);
 }
 
+TEST_F(GradientRules, ReadAnInputWhereItLies) {
+  const Array w = ones({128, 128}).eval(), x = ones({128}).eval();
+  const auto extra_bytes = [](const std::function<Array()>& call) {
+    reset_stats();
+    const std::int64_t held = stats().peak_bytes;
+    call().eval();
+    return stats().peak_bytes - held;
+  };
+  const auto product = [&](const Array& a) { return matmul(a.T(), x); };
+  const std::int64_t bytes = w.size() * itemsize(f32);
+  EXPECT_LT(extra_bytes([&] { return vjp(product, w).first; }), bytes / 4);
+  const auto of_list = [&](const std::vector<Array>& in) { return std::vector{product(in[0])}; };
+  EXPECT_LT(extra_bytes([&] { return jvp(of_list, std::vector{w}, {w}).second[0]; }), bytes / 4);
+  EXPECT_LT(extra_bytes([&] { return product(stop_gradient(w)); }), bytes / 4);
+}
+
+TEST_F(GradientRules, SeeAnInputAsItWasBeforeAWrite) {
+  const Array whole = counting({3, 2}).eval(), w = whole(slice(1, 3)), x = array_of({1, 10});
+  const Array frozen = stop_gradient(w), product = matmul(frozen.T(), x);
+  const auto [square_of_w, pullback] = vjp([](const Array& a) { return matmul(a, a); }, w);
+  whole.assign(0);
+  EXPECT_THAT(product, HasElements(42, 53));
+  EXPECT_THAT(frozen, HasElements(2, 3, 4, 5));
+  EXPECT_THAT(square_of_w, HasElements(16, 21, 28, 37));
+  EXPECT_THAT(pullback(eye(2)), HasElements(4, 8, 6, 10));
+
+  const Array changed = stop_gradient(x), before = matmul(changed, x);
+  changed.assign(2);
+  EXPECT_THAT(before, HasElements(101));
+  EXPECT_THAT(matmul(changed, x), HasElements(22));
+}
+
 TEST_F(GradientRules, StopGradientAndCapturedArraysAreConstant) {
   const Array x = array_of({2, 3});
   EXPECT_THAT(gradient([](const Array& a) { return sum(a * stop_gradient(a)); }, x), HasElements(2, 3));

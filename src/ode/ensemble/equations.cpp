@@ -99,9 +99,10 @@ Values Equations::load_parameters() const {
 
 Function Equations::function(const RecordedFunction& recorded) const {
   return [&recorded, &tables = arguments.tables](const Values& u, const Values& p, const Moment& at) {
-    return recorded(joined(joined(u, p), {at.t}), [&](std::size_t which, const Value& x, std::optional<std::size_t> argument) {
-      return interpolate(tables[which], x, argument == u.size() + p.size() ? at.rest : Value(0));
-    });
+    return recorded(joined(joined(u, p), {at.t}),
+                    [&](std::size_t which, const Value& x, std::optional<std::size_t> argument) {
+                      return interpolate(tables[which], x, argument == u.size() + p.size() ? at.rest : Value(0));
+                    });
   };
 }
 
