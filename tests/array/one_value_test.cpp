@@ -193,6 +193,7 @@ TEST_P(OneValue, ALargeRollIsRightWhereverItsCutFalls) {
     const Array x = counting({rows, width}, i32).eval();
     for (const std::int64_t shift : {1, 8, 32, 37, 63}) {
       std::vector<std::int32_t> expected;
+      expected.reserve(static_cast<std::size_t>(x.size()));
       const auto rolled = [&](std::int64_t column) { return (column + width - shift) % width; };
       for (std::int64_t i = 0; i < rows * width; ++i)
         expected.push_back(static_cast<std::int32_t>(i - i % width + rolled(i % width)));
