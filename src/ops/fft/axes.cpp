@@ -109,7 +109,11 @@ class Runner {
     const Target& target = device_.target;
     const std::int64_t extent = like.shape()[outer];
     const std::int64_t room = std::min(target.cores * target.cache_bytes[1] * 5 / 8, bytes_of(like) / 4);
-    const std::int64_t each = std::clamp<std::int64_t>(room / (bytes_of(like) / extent), 1, extent);
+    // Threads that shared a slab would pass half of it between their caches at each stage.
+    const std::int64_t slab = bytes_of(like) / extent;
+    const bool one_each = target.cores * slab <= std::min(target.cache_bytes[2] / 2, bytes_of(like) / 4);
+    const std::int64_t least = one_each ? target.cores : 1;
+    const std::int64_t each = std::clamp<std::int64_t>(room / slab / least * least, least, extent);
     array::Layout layout{like.shape(), like.shape()};
     layout.shape[outer] = each;
     Axes order;
