@@ -20,6 +20,32 @@ constexpr std::int64_t least_long_packets = 4;
 /// With fewer lines than this, what they share does not matter.
 constexpr std::int64_t least_many_lines = 32;
 
+/// A CPU's lines, on the second and third axes of the grid. Only a step along the third costs divisions.
+class LineGrid {
+ public:
+  LineGrid(Launch& launch, const FusedCode& code)
+      : code_(code),
+        rank_(code.fusion().rank()),
+        layers_(launch, code.fusion().shape(), first_axes(rank_ > 2 ? rank_ - 2 : 0), code.index()) {}
+
+  std::array<std::int64_t, 3> with_width(std::int64_t width) const {
+    return {width, rank_ > 1 ? code_.fusion().shape()[rank_ - 2] : 1, layers_.count()};
+  }
+
+  /// In the body: of the group's line.
+  Point start() const {
+    Point point(code_);
+    layers_.unravel(group_id(2, code_.index()), point.coordinates);
+    if (rank_ > 1) point.coordinates[rank_ - 2] = group_id(1, code_.index());
+    return point;
+  }
+
+ private:
+  const FusedCode& code_;
+  std::size_t rank_;
+  FlatAxes layers_;
+};
+
 class MapKernel {
  public:
   MapKernel(Launch& launch, const Fusion& fusion, std::size_t output, PointValue value, DType least_index,
@@ -178,11 +204,10 @@ class MapKernel {
 
   /// A CPU's lanes run along the last axis.
   void lines(std::int64_t lanes) {
-    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), code_.index());
+    const LineGrid grid(launch_, code_);
     launch_.depends_on(Schedule::lines);
-    launch_.run({{width_, outer.count(), 1}, {lanes, 1, 1}, false, work()}, [&] {
-      Point point(code_);
-      outer.unravel(group_id(1, code_.index()), point.coordinates);
+    launch_.run({grid.with_width(width_), {lanes, 1, 1}, false, work()}, [&] {
+      Point point = grid.start();
       point.coordinates[last_] = global_id(code_.index());
       point.prefetch(lanes);
       point.store(output_, value_(point));
@@ -212,13 +237,12 @@ class MapKernel {
   /// store is slow.
   void long_lines(std::int64_t lanes) {
     const DType index = code_.index(), distance = unsigned_type(itemsize(index));
-    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), index);
+    const LineGrid grid(launch_, code_);
     const NumberSlot width = launch_.integer(width_, index);
     const bool shifts = width_ >= 16 * lanes && stride(output_, last_) == 1, overlaps = may_repeat();
     launch_.depends_on(Schedule::long_lines, shifts, overlaps);
-    launch_.run(Extent::of_groups({ceil_div(width_, lanes) + (shifts ? 1 : 0), outer.count(), 1}, lanes, work()), [&] {
-      Point start(code_);
-      outer.unravel(group_id(1, index), start.coordinates);
+    launch_.run(Extent::of_groups(grid.with_width(ceil_div(width_, lanes) + (shifts ? 1 : 0)), lanes, work()), [&] {
+      const Point start = grid.start();
       const Value first = group_id(0, index) * lanes - (start.offset(output_) & (shifts ? lanes - 1 : 0));
       const auto compute = [&](const Value& from) {
         Point point = start.moved(last_, from + local_id(index));

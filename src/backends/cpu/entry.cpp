@@ -20,13 +20,19 @@ group:
               packet.body_text(), next_group);
 }
 
+/// Each axis has a loop, so that LLVM hoists what depends on the outer ones alone.
 std::string over_rows(const Writer& packet) {
-  return join(R"(  br label %row
+  return join(R"(  br label %layer
+layer:
+  %layer_x = phi i64 [%x0, %entry], [0, %layer_end]
+  %layer_y = phi i64 [%y0, %entry], [0, %layer_end]
+  %g2 = phi i64 [%z0, %entry], [%z, %layer_end]
+  %layer_left = phi i64 [%count, %entry], [%rest, %layer_end]
+  br label %row
 row:
-  %first = phi i64 [%x0, %entry], [0, %row_end]
-  %g1 = phi i64 [%y0, %entry], [%y, %row_end]
-  %g2 = phi i64 [%z0, %entry], [%z, %row_end]
-  %left = phi i64 [%count, %entry], [%rest, %row_end]
+  %first = phi i64 [%layer_x, %layer], [0, %next_row]
+  %g1 = phi i64 [%layer_y, %layer], [%y, %next_row]
+  %left = phi i64 [%layer_left, %layer], [%rest, %next_row]
   %reach = add i64 %first, %left
   %ends = icmp sle i64 %reach, %width
   %last = select i1 %ends, i64 %reach, i64 %width
@@ -35,12 +41,14 @@ group:
   %g0 = phi i64 [%first, %row], [%x, %group_end]
 )",
               packet.body_text(), next_group, R"(  %rest = sub i64 %reach, %width
-  %next = add i64 %g1, 1
-  %wraps = icmp eq i64 %next, %height
-  %y = select i1 %wraps, i64 0, i64 %next
-  %carry = zext i1 %wraps to i64
-  %z = add i64 %g2, %carry
-  br i1 %ends, label %done, label %row
+  br i1 %ends, label %done, label %next_row
+next_row:
+  %y = add i64 %g1, 1
+  %wraps = icmp eq i64 %y, %height
+  br i1 %wraps, label %layer_end, label %row
+layer_end:
+  %z = add i64 %g2, 1
+  br label %layer
 done:
 )");
 }

@@ -14,6 +14,11 @@ std::int64_t count_packets(const Layout& places, std::int64_t lanes, bool has_li
   return places.size() / width * ceil_div(width, lanes);
 }
 
+std::vector<Layout> without_last_axis(std::vector<Layout> layouts) {
+  for (Layout& each : layouts) each.shape.back() = 1;
+  return merged_together(std::move(layouts));
+}
+
 /// What the kernel is compiled for.
 struct Packing {
   /// How a packet lies. A CPU's keeps to one line of places, so that its loads are vectors: the last of a long line
@@ -59,7 +64,9 @@ class Pixels {
       : packing_(packing),
         code_(launch, c),
         places_(launch, places, code_.index),
-        terms_(launch, terms, code_.index),
+        terms_(launch, packing.window > 0 ? without_last_axis(terms) : terms, code_.index),
+        input_step_(launch.stride(terms[0].strides.back(), code_.index)),
+        weight_step_(launch.stride(terms[1].strides.back(), code_.index)),
         results_(launch, merged_together({c.places_in_out()}), code_.index),
         width_(launch.integer(places[0].shape.back(), code_.index)),
         per_line_(launch, ceil_div(places[0].shape.back(), packing.lanes), code_.index),
@@ -157,10 +164,9 @@ class Pixels {
     const DType address = code_.address;
     const Value apart = packing_.step > 0 ? trace::constant(packing_.step, address) : places_.step(0).astype(address);
     const Value present = packing_.form == Form::short_lines ? tile[0].present : Value(true);
-    const Value input_step = terms_.step(0).astype(address), weight_step = terms_.step(1).astype(address);
+    const Value input_step = (*input_step_).astype(address), weight_step = (*weight_step_).astype(address);
     RegisterTile sums(code_.target, packing_.rows, packing_.vectors, code_.type);
-    const auto add = [&](const Offsets::Point& point, const Value& i) {
-      const Value from = in.input.offset + point.offsets[0].astype(address), weight = point.offsets[1].astype(address);
+    const auto add = [&](const Value& from, const Value& weight, std::int64_t i) {
       Values elements;
       for (const Packet& packet : tile)
         elements.push_back(in.input.load_at(from + packet.input + packet.lane * apart + i * input_step, present));
@@ -170,22 +176,25 @@ class Pixels {
           },
           elements);
     };
-    if (packing_.window > 0) {
-      loop(in.begin, in.end, packing_.window, [&](const Value& k) {
-        const Offsets::Point point = terms_.at(k);
-        for (std::int64_t i = 0; i < packing_.window; ++i) add(point, i);
+    const std::int64_t unrolled = std::max(packing_.window, 1);
+    const auto counted = [&](const Value& term) { return trace::unguarded_quotient(term, unrolled); };
+    terms_.for_each_run(counted(in.begin), counted(in.end), [&](const Value& /*first*/, const Offsets::Point& point) {
+      loop(0, point.run.astype(address), 1, [&](const Value& k) {
+        const auto offset = [&](std::size_t layout) {
+          return point.offsets[layout].astype(address) + k * terms_.step(layout).astype(address);
+        };
+        for (std::int64_t i = 0; i < unrolled; ++i) add(in.input.offset + offset(0), offset(1), i);
       });
-    } else {
-      terms_.for_each_run(in.begin, in.end, [&](const Value& /*first*/, const Offsets::Point& point) {
-        loop(0, point.run.astype(address), 1, [&](const Value& i) { add(point, i); });
-      });
-    }
+    });
     return sums.totals();
   }
 
   Packing packing_;
   CorrelationCode code_;
-  Offsets places_, terms_, results_;
+  /// The terms count whole windows, if those are unrolled.
+  Offsets places_, terms_;
+  NumberSlot input_step_, weight_step_;  // within a window
+  Offsets results_;
   NumberSlot width_;
   Divisor per_line_;
   NumberSlot count_;

@@ -52,6 +52,13 @@ class Boxes {
     return slots;
   }
 
+  /// In the body: along the axes of space.
+  Values coordinates(const Point& point) const {
+    Values all;
+    for (const std::size_t each : coordinates_) all.push_back(point.offset(each));
+    return all;
+  }
+
   /// `visit` is called for each point of a box of these extents. A small one is unrolled.
   using Visit = FunctionRef<void(const Values& steps)>;
   void run(const Shape& box, FunctionRef<Value(Point&, const Values& coordinates, FunctionRef<void(Visit)>)> value) {
@@ -71,9 +78,7 @@ class Boxes {
       for (std::int64_t step = 0; step < box[steps.size()]; ++step) deeper(trace::constant(step, index_));
     };
     const auto at = [&](Point& point) {
-      Values coordinates;
-      for (const std::size_t each : coordinates_) coordinates.push_back(point.offset(each));
-      return value(point, coordinates, [&](Visit visit) { walk({}, visit); });
+      return value(point, coordinates(point), [&](Visit visit) { walk({}, visit); });
     };
     for (const std::size_t each : coordinates_) launch.depends_on(each);
     run_map(launch, fusion_, output, at, index_);
@@ -134,6 +139,7 @@ Arrays find_largest(graph::Call& call) {
   const std::size_t second = boxes.stream(view_of(places).layout.strides, &places);
   const auto inputs = boxes.numbers(&WindowAxis::input), strides = boxes.numbers(&WindowAxis::stride);
   const auto dilations = boxes.numbers(&WindowAxis::dilation), befores = boxes.numbers(&WindowAxis::before);
+  const auto sizes = boxes.numbers(&WindowAxis::size);
   const bool pads =
       std::ranges::any_of(windows.axes, [](const WindowAxis& axis) { return axis.before > 0 || axis.after() > 0; });
   boxes.launch.depends_on(pads);
@@ -141,11 +147,11 @@ Arrays find_largest(graph::Call& call) {
     const DType type = accumulator_type(source.type);
     Value best = trace::constant(is_float(type) ? -HUGE_VAL : 0, type), place = trace::constant(-1, index);
     const Value first = point.offset(corner);
-    for_each([&](const Values& step) {
+    const auto take_in = [&](const Values& step, bool checks) {
       Value position = first, here = trace::constant(0, index), present = true;
       for (std::size_t i = 0; i < step.size(); ++i) {
         const Value coordinate = window[i] * *strides[i] - *befores[i] + step[i] * *dilations[i];
-        if (pads) present = present && is_below(coordinate, *inputs[i]);
+        if (checks) present = present && is_below(coordinate, *inputs[i]);
         here = here * *inputs[i] + coordinate;
         position += step[i] * *steps[i];
       }
@@ -153,7 +159,21 @@ Arrays find_largest(graph::Call& call) {
       const Value wins = present && (element > best || element != element || place < 0);
       best = where(wins, element, best);
       place = where(wins, here, place);
-    });
+    };
+    const auto search = [&](bool checks) { for_each([&](const Values& step) { take_in(step, checks); }); };
+    if (pads && point.packet_ends) {  // most of a CPU's packets meet no padding, and need no masks
+      Value is_inside = true;
+      for (const Value& end : *point.packet_ends) {
+        const Values at_end = boxes.coordinates(point.moved(point.coordinates.size() - 1, end));
+        for (std::size_t i = 0; i < at_end.size(); ++i) {
+          const Value low = at_end[i] * *strides[i] - *befores[i];
+          is_inside = is_inside && low >= 0 && low + (*sizes[i] - 1) * *dilations[i] < *inputs[i];
+        }
+      }
+      if_(is_inside, [&] { search(false); }, [&] { search(true); });
+    } else {
+      search(pads);
+    }
     point.store(second, place);
     return best;
   });
