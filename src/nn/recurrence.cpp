@@ -31,8 +31,10 @@ class Loop {
   Loop(Cell cell, const RecurrenceOptions& options, bool is_stateful)
       : handle_(std::move(cell)), cell_(&handle_.definition()), options_(options), is_stateful_(is_stateful) {
     for (const Variable& each : cell_->carry) initial_names_.push_back("initial_" + each.name);
-    if (const auto* const pure = cell_->step.target<PureStep>(); pure != nullptr && cell_->masks.empty())
-      replay_ = compiled(*pure);
+    if (const auto* const pure = cell_->step.target<PureStep>(); pure != nullptr && cell_->masks.empty()) {
+      replay_ = compiled(*pure, cell_->carry.size());
+      replay_from_zeros_ = compiled(*pure, 0);
+    }
   }
 
   Layer layer(std::string_view kind) const {
@@ -82,8 +84,9 @@ class Loop {
     }
     Arrays start;
     start.reserve(cell_->carry.size());
-    for (std::size_t i = 0; i < cell_->carry.size(); ++i) start.push_back(starting(context, i, x));
-    ScanResult end = pays_to_replay(context, x) ? replayed(context, start, inputs) : stepped(context, start, inputs);
+    for (std::size_t i = 0; i < cell_->carry.size(); ++i) start.push_back(given_start(context, i, x));
+    ScanResult end = pays_to_replay(context, x) ? replayed(context, std::move(start), inputs)
+                                                : stepped(context, or_zeros(std::move(start), x), inputs);
 
     for (std::size_t i = 0; is_stateful_ && i < end.carry.size(); ++i)
       context.set_state(cell_->carry[i].name, end.carry[i]);
@@ -127,9 +130,9 @@ class Loop {
            std::ranges::all_of(cell_->parameters, is_small);
   }
 
-  /// From the parameters, the carry and the inputs to the carry and the outputs.
-  ArrayFunction compiled(const PureStep& pure) const {
-    return compile([loop = *this, &pure](const Arrays& all) {  // the copy's cell keeps the step alive
+  /// From the parameters, so many arrays of the carry and the inputs, to the carry if it is wanted and the outputs.
+  ArrayFunction compiled(const PureStep& pure, std::size_t given) const {
+    return compile([loop = *this, &pure, given](const Arrays& all) {  // the copy's cell keeps the step alive
       const std::vector<Variable>& declared = loop.cell_->parameters;
       const auto find = [&](std::string_view name) -> const Array& {
         const auto found = std::ranges::find(declared, name, &Variable::name);
@@ -140,20 +143,28 @@ class Loop {
       const auto body = [&](const Arrays& carry, const Arrays& in) {
         return loop.step(pure.function({find}, in[0], carry), carry, in);
       };
-      const auto start = all.begin() + std::ssize(declared), inputs = start + std::ssize(loop.cell_->carry);
-      ScanResult end = scan(body, {start, inputs}, {inputs, all.end()}, {.reverse = loop.options_.reverse});
+      const auto start = all.begin() + std::ssize(declared), inputs = start + static_cast<std::ptrdiff_t>(given);
+      ScanResult end =
+          scan(body, loop.or_zeros({start, inputs}, *inputs), {inputs, all.end()}, {.reverse = loop.options_.reverse});
+      if (!loop.wants_carry()) return end.outputs;
       end.carry.insert(end.carry.end(), end.outputs.begin(), end.outputs.end());
       return end.carry;
     });
   }
 
-  ScanResult replayed(const Context& context, const Arrays& start, const Arrays& inputs) const {
+  bool wants_carry() const { return is_stateful_ || !options_.return_sequence; }
+
+  ScanResult replayed(const Context& context, Arrays start, const Arrays& inputs) const {
+    const bool is_given = std::ranges::any_of(start, &Array::has_value);
+    start = is_given ? or_zeros(std::move(start), inputs[0]) : Arrays();
     Arrays all;
     all.reserve(cell_->parameters.size() + start.size() + inputs.size());
     for (const Variable& each : cell_->parameters) all.push_back(context.parameter(each.name));
-    for (const Arrays* more : {&start, &inputs}) all.insert(all.end(), more->begin(), more->end());
-    const Arrays results = replay_(all);
-    const auto outputs = results.begin() + std::ssize(start);
+    all.insert(all.end(), start.begin(), start.end());
+    all.insert(all.end(), inputs.begin(), inputs.end());
+    Arrays results = (is_given ? replay_ : replay_from_zeros_)(all);
+    if (!wants_carry()) return {{}, std::move(results)};
+    const auto outputs = results.begin() + std::ssize(cell_->carry);
     return {{results.begin(), outputs}, {outputs, results.end()}};
   }
 
@@ -184,10 +195,25 @@ class Loop {
     }
   }
 
-  Array starting(const Context& context, std::size_t i, const Array& x) const {
-    const Variable& carried = cell_->carry[i];
-    Shape shape = carried.shape;
+  Shape carry_shape(std::size_t i, const Array& x) const {
+    Shape shape = cell_->carry[i].shape;
     shape.insert(shape.begin(), x.shape()[1]);
+    return shape;
+  }
+
+  /// The whole carry, with zeros for what `start` lacks.
+  Arrays or_zeros(Arrays start, const Array& x) const {
+    start.resize(cell_->carry.size());
+    for (std::size_t i = 0; i < start.size(); ++i) {
+      if (!start[i].has_value()) start[i] = zeros(carry_shape(i, x), x.dtype(), x.device());
+    }
+    return start;
+  }
+
+  /// No array, if this part of the carry starts from zeros.
+  Array given_start(const Context& context, std::size_t i, const Array& x) const {
+    const Variable& carried = cell_->carry[i];
+    const Shape shape = carry_shape(i, x);
     const auto checked = [&](const Array& entry, const std::string& name, std::string_view advice) {
       const auto what = [&] { return cat("nn::apply: state ", std::quoted(context.full_name(name))); };
       if (entry.shape() != shape && entry.shape() != carried.shape)
@@ -203,7 +229,7 @@ class Loop {
     const bool is_set_up = carried.initializer && !cell_->train_state;
     if (const Array given = is_set_up ? context.state(name) : context.find_state(name); given.has_value())
       return checked(given, name, "");
-    return cell_->train_state ? broadcast_to(context.parameter(name), shape) : zeros(shape, x.dtype(), x.device());
+    return cell_->train_state ? broadcast_to(context.parameter(name), shape) : Array();
   }
 
   Cell handle_;
@@ -211,7 +237,7 @@ class Loop {
   RecurrenceOptions options_;
   bool is_stateful_;
   std::vector<std::string> initial_names_;
-  ArrayFunction replay_;  // for a built-in cell
+  ArrayFunction replay_, replay_from_zeros_;  // for a built-in cell
 };
 
 }  // namespace
