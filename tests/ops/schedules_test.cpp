@@ -130,5 +130,17 @@ TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
   }
 }
 
+// On a CPU the longest line has 8 tiles, the last of them short, and its totals make a tree of four levels.
+TEST_P(Schedules, LongRunningTotalsAreRightInEachLine) {
+  for (const auto& [lines, length, type] : {std::tuple(3, 16384, f32), {2, 16385, i32}, {2, 7 * 16384 + 5, f32}}) {
+    const Known a(lines, length, 10);
+    Numbers totals = a.values;
+    for (auto line = totals.begin(); line != totals.end(); line += length) std::partial_sum(line, line + length, line);
+    EXPECT_THAT(cumulative_sum(a.by_rows(type), 1, type), HasElements(totals)) << length;
+  }
+  const Array x = Known(1, 40000, 11).by_rows() / 8;
+  EXPECT_THAT(cumulative_sum(exp(x), 1), IsIdenticalTo(cumulative_sum(exp(x).eval(), 1)));
+}
+
 }  // namespace
 }  // namespace weft::test

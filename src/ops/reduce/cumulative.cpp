@@ -1,5 +1,5 @@
 // Running totals. Where lines are few and long, each chunk is first folded, and starts from the running total of the
-// chunks before it, unless the GPU can do that in a single pass.
+// chunks before it, unless the device can do that in a single pass.
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/manipulation.hpp>
@@ -156,7 +156,8 @@ Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
   const Sweep sweep = choose_sweep(device.target, fusion, along, width, element.type);
   const Shape chunks = ops::chunked_shape(fusion, sweep);
   if (ops::is_chosen(ops::single_pass_candidate(device.target, fusion, along, element.type, chunks[along] > 1))) {
-    ops::scan_in_one_pass(device, scan.reducer, scan.neutral, fusion, element, output);
+    (device.target.is_cpu ? ops::scan_once_on_cpu : ops::scan_once_on_gpu)(device, scan.reducer, scan.neutral, fusion,
+                                                                           element, output);
     return result;
   }
   if (chunks[along] == 1) {

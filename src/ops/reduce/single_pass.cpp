@@ -5,8 +5,7 @@
 // Groups take their tiles by tickets, so a group waits only for those that have started.
 #include "ops/reduce/single_pass.hpp"
 
-#include <weft/creation.hpp>
-
+#include "ops/reduce/board.hpp"
 #include "schedule/subgroup.hpp"
 
 namespace weft::ops {
@@ -16,38 +15,6 @@ constexpr std::int64_t items = 256;
 
 /// The consecutive elements that an item adds up: an odd number, so that the items' runs start in different banks.
 std::int64_t run_of(DType type) { return itemsize(type) == 4 ? 15 : 9; }
-
-/// The published totals. Word 0 counts the tickets. Each half of a total has a word with a flag above it, so that a
-/// reader needs no fence.
-class Board {
- public:
-  Board(const trace::Memory& words, DType type) : words_(words), type_(type), halves_(itemsize(type) / 4) {}
-
-  Value take_ticket() const { return words_.atomic(ir::Atomic::add, 0, 1); }
-
-  void publish(const Value& node, const Value& total) const {
-    const Value bits = total.reinterpret(unsigned_type(itemsize(type_))).astype(u64);
-    for (int k = 0; k < halves_; ++k)
-      words_.atomic(ir::Atomic::exchange, 1 + node * halves_ + k, (bits >> (32 * k) & 0xFFFFFFFF) | flag);
-  }
-
-  Value await(const Value& node) const {
-    Value bits = trace::constant(0, u64);
-    for (int k = 0; k < halves_; ++k) {
-      Value word = trace::constant(0, u64);
-      while_([&] { return word < flag; }, [&] { word = words_.atomic(ir::Atomic::add, 1 + node * halves_ + k, 0); });
-      bits |= (word - flag) << (32 * k);
-    }
-    return bits.astype(unsigned_type(itemsize(type_))).reinterpret(type_);
-  }
-
- private:
-  static constexpr std::int64_t flag = std::int64_t{1} << 32;
-
-  trace::Memory words_;
-  DType type_;
-  int halves_;
-};
 
 /// In a kernel: a group's sums.
 struct Sums {
@@ -105,11 +72,11 @@ Candidate single_pass_candidate(const Target& target, const Fusion& fusion, std:
                                 bool is_long) {
   const bool has_words = !is_complex(type) && itemsize(type) >= 4 && target.atomics_64;
   return {Schedule::single_pass_scan,
-          !target.is_cpu && target.max_group >= items && has_words && axis + 1 == fusion.rank(),
-          target.groups_progress && is_long};
+          (target.is_cpu || target.max_group >= items) && has_words && axis + 1 == fusion.rank(),
+          is_long && (target.is_cpu || target.groups_progress)};
 }
 
-void scan_in_one_pass(DeviceState& device, const array::Reducer& reducer, const Scalar& neutral, const Fusion& fusion,
+void scan_once_on_gpu(DeviceState& device, const array::Reducer& reducer, const Scalar& neutral, const Fusion& fusion,
                       Fusion::Use element, std::size_t output) {
   const DType type = element.type;
   const std::size_t axis = fusion.rank() - 1;
@@ -121,7 +88,7 @@ void scan_in_one_pass(DeviceState& device, const array::Reducer& reducer, const 
   std::int64_t nodes = 0;  // of a line
   for (std::int64_t level = tiles[axis]; level > 1; level = ceil_div(level, children))
     starts.push_back(std::exchange(nodes, nodes + level));
-  const Array words = zeros({1 + lines * nodes * itemsize(type) / 4}, u64, detail::Access::device(device)).eval();
+  const Array words = Board::blank(device, lines * nodes, type);
 
   Launch launch(device, "scan_once");
   launch.depends_on(&reducer, element.step, type, output, starts.size());

@@ -9,8 +9,10 @@ namespace weft::ops {
 /// For totals of `type`, where a line is too long for one group.
 Candidate single_pass_candidate(const Target& target, const Fusion& fusion, std::size_t axis, DType type, bool is_long);
 
-/// The fusion has room for one more buffer.
-void scan_in_one_pass(DeviceState& device, const array::Reducer& reducer, const Scalar& neutral, const Fusion& fusion,
+/// For both, the fusion has room for one more buffer.
+void scan_once_on_cpu(DeviceState& device, const array::Reducer& reducer, const Scalar& neutral, const Fusion& fusion,
+                      Fusion::Use element, std::size_t output);
+void scan_once_on_gpu(DeviceState& device, const array::Reducer& reducer, const Scalar& neutral, const Fusion& fusion,
                       Fusion::Use element, std::size_t output);
 
 }  // namespace weft::ops
