@@ -14,7 +14,7 @@ target_include_directories(weft SYSTEM PRIVATE ${WEFT_XXHASH_INCLUDE} ${WEFT_JSO
 target_link_libraries(weft PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 if(NOT APPLE)
   # Calls within the library are direct, which a small operation's cost depends on.
-  target_compile_options(weft PRIVATE -fno-semantic-interposition)
+  target_compile_options(weft PRIVATE -fno-semantic-interposition -fno-plt)
   target_link_options(weft PRIVATE LINKER:-Bsymbolic-functions LINKER:-z,nodelete)
 endif()
 include(backends/Cpu.cmake)

@@ -24,6 +24,13 @@ struct ThreadState {
 };
 constinit thread_local ThreadState this_thread;
 
+/// In a shared library each look-up is a call, which the compiler would repeat at every use.
+ThreadState& state_of_thread() {
+  ThreadState* state = &this_thread;
+  asm("" : "+r"(state));
+  return *state;
+}
+
 constinit std::atomic<int> forks_waiting = 0, forks_done = 0;
 
 void pause_briefly() { std::this_thread::sleep_for(std::chrono::microseconds(100)); }
@@ -50,7 +57,7 @@ void let_go(ThreadState& thread) noexcept {
 
 }  // namespace
 
-std::size_t own_seat() { return seat_of(this_thread); }
+std::size_t own_seat() { return seat_of(state_of_thread()); }
 
 /// Knows every Mutex, and holds them all across a fork.
 class ForkGuard {
@@ -178,7 +185,7 @@ void Mutex::unlock() noexcept {
 }
 
 Mutex::Share::Share(Mutex& mutex, bool may_share) : mutex_(mutex) {
-  ThreadState& thread = this_thread;
+  ThreadState& thread = state_of_thread();
   if (may_share) number_ = seat_of(thread);
   if (!may_share || mutex.owner_.load(std::memory_order_relaxed) == &thread) {
     mutex.lock();

@@ -12,8 +12,8 @@ namespace weft {
 class Tally {
  public:
   /// Gives the sum, but for what the other seats keep.
-  std::int64_t add(std::int64_t amount) {
-    std::atomic<std::int64_t>& own = parts_[own_seat()].kept;
+  std::int64_t add(std::int64_t amount, std::size_t seat = own_seat()) {
+    std::atomic<std::int64_t>& own = parts_[seat].kept;
     const std::int64_t kept = own.fetch_add(amount, std::memory_order_relaxed) + amount;
     if (std::abs(kept) < most_kept) return gathered_.load(std::memory_order_relaxed) + kept;
     return gathered_ += own.exchange(0);

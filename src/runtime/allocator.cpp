@@ -68,10 +68,10 @@ Block CachingAllocator::take(std::size_t bytes, std::size_t room) {
   return block;
 }
 
-Block CachingAllocator::take_own(std::size_t bytes) {
+Block CachingAllocator::take_own(std::size_t bytes, std::size_t seat) {
   if (bytes > most_own_bytes) return {};
   const std::size_t size = bytes_of(class_of(bytes));
-  auto& [blocks, count] = own_[own_seat()];
+  auto& [blocks, count] = own_[seat];
   for (std::size_t i = count; i-- > 0;) {
     if (blocks[i].bytes != size) continue;
     const Block found = blocks[i];
@@ -81,9 +81,9 @@ Block CachingAllocator::take_own(std::size_t bytes) {
   return {};
 }
 
-void CachingAllocator::keep_own(const Block& block) noexcept {
+void CachingAllocator::keep_own(const Block& block, std::size_t seat) noexcept {
   if (block.bytes > most_own_bytes) return give_back(block);
-  auto& [blocks, count] = own_[own_seat()];
+  auto& [blocks, count] = own_[seat];
   if (count == blocks.size()) {
     count /= 2;
     for (std::size_t i = 0; i < count; ++i) give_back(std::exchange(blocks[i], blocks[count + i]));

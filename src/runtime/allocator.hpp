@@ -23,8 +23,8 @@ class CachingAllocator {
   void give_back(const Block& block) noexcept;
 
   /// The same through a few small blocks that the thread's seat keeps to itself. `take_own` may have none.
-  Block take_own(std::size_t bytes);
-  void keep_own(const Block& block) noexcept;
+  Block take_own(std::size_t bytes, std::size_t seat);
+  void keep_own(const Block& block, std::size_t seat) noexcept;
 
   /// Gives all spare blocks back to the system.
   void empty_cache() noexcept;

@@ -31,7 +31,8 @@ Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operati
     has_memory_ = false;
     return;
   }
-  if (device.is_shared) block_ = device.hardware.allocator.take_own(static_cast<std::size_t>(bytes));
+  const std::size_t seat = own_seat();
+  if (device.is_shared) block_ = device.hardware.allocator.take_own(static_cast<std::size_t>(bytes), seat);
   if (const std::int64_t room = block_.handle == nullptr ? device.memory_bytes - device.live_bytes.total() : -1;
       bytes <= room)
     block_ = device.hardware.allocator.take(static_cast<std::size_t>(bytes), static_cast<std::size_t>(room));
@@ -44,8 +45,8 @@ Buffer::Buffer(DeviceState& device, std::int64_t bytes, std::string_view operati
   }
   device_ = &device;
   bytes_ = bytes;
-  device.live_bytes.add(bytes);
-  counters.add_live(bytes);
+  device.live_bytes.add(bytes, seat);
+  counters.add_live(bytes, seat);
 }
 
 Buffer::Buffer(DeviceState& device, const Block& foreign, std::function<void()> release) {
@@ -67,9 +68,10 @@ Buffer::~Buffer() {
     return;
   }
   CachingAllocator& allocator = device_->hardware.allocator;
-  device_->is_shared ? allocator.keep_own(block_) : allocator.give_back(block_);
-  device_->live_bytes.add(-bytes_);
-  counters.live_bytes.add(-bytes_);
+  const std::size_t seat = own_seat();
+  device_->is_shared ? allocator.keep_own(block_, seat) : allocator.give_back(block_);
+  device_->live_bytes.add(-bytes_, seat);
+  counters.live_bytes.add(-bytes_, seat);
 }
 
 void copy_in(DeviceState& device, const Block& block, std::int64_t offset, const void* host, std::int64_t bytes) {

@@ -12,8 +12,8 @@ struct Counters {
   Tally launches, emulated_launches, bytes_to_device, bytes_to_host, live_bytes;
   std::atomic<std::int64_t> compiles, peak_bytes;
 
-  void add_live(std::int64_t bytes) {
-    const std::int64_t live = live_bytes.add(bytes);
+  void add_live(std::int64_t bytes, std::size_t seat) {
+    const std::int64_t live = live_bytes.add(bytes, seat);
     std::int64_t peak = peak_bytes.load(std::memory_order_relaxed);
     while (live > peak && !peak_bytes.compare_exchange_weak(peak, live)) {
     }

@@ -77,7 +77,7 @@ Arguments arguments_for(const Executable& executable, const Extent& extent);
 
 /// Hands a launch to the driver. The caller holds the device's lock, and counts it.
 template <std::size_t Inline>
-void send(DeviceState& device, const Executable& executable, Arguments arguments, SmallVector<Block, Inline>& buffers,
+void send(DeviceState& device, const Executable& executable, Arguments& arguments, SmallVector<Block, Inline>& buffers,
           const Event& event) {
   if (executable.lock_slot) {
     buffers.resize(*executable.lock_slot);  // the kernel uses none of those that this may drop
@@ -210,7 +210,8 @@ class Launch {
   [[gnu::always_inline]] void append(const void* bytes, std::size_t count) {
     const auto* next = static_cast<const std::byte*>(bytes);
     for (; count >= sizeof(Bits); count -= sizeof(Bits), next += sizeof(Bits)) mix(bits_of(next, sizeof(Bits)));
-    if (count > 0) mix(bits_of(next, count));
+    // Put together in memory, an odd count of bytes would stall the load that follows.
+    if (count > 0) mix(count < 4 ? bits_of(next, count) : bits_of(next, 4) | bits_of(next + count - 4, 4) << 32);
   }
 
   DeviceState& device_;

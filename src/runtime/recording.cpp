@@ -277,8 +277,10 @@ void Recording::run(const Command& command, std::span<const Block> blocks) const
     used.push_back(place == fault_place ? runtime::fault_record(device_) : blocks[place]);
   const Event event{Event::launch, command.name, command.key, 0, command.detail, command.region};
   switch (command.form) {
-    case Command::Form::launch:
-      return send(device_, command.executable, command.arguments, used, event);
+    case Command::Form::launch: {
+      Arguments arguments = command.arguments;
+      return send(device_, command.executable, arguments, used, event);
+    }
     case Command::Form::product: {
       Gemm product = command.product;
       std::tie(product.a.block, product.b.block, product.c.block) = std::tie(used[0], used[1], used[2]);
@@ -311,7 +313,8 @@ std::vector<Buffer> Recording::replay(std::span<const Block> inputs) const {
   std::vector<Buffer> buffers(places_.size() - 1 - inputs.size());  // of the outputs, and then the temporaries
   const auto buffer_at = [&](std::uint32_t place) -> Buffer& { return buffers[place - 1 - inputs.size()]; };
   const auto take = [&](std::uint32_t place) {
-    blocks[place] = (buffer_at(place) = Buffer(device_, places_[place].bytes, places_[place].operation)).block();
+    const Place& wanted = places_[place];
+    blocks[place] = (buffer_at(place) = Buffer(device_, wanted.bytes, wanted.operation)).block();
   };
   std::ranges::copy(inputs, blocks.begin() + 1);
   const DefaultFloatMode mode;
