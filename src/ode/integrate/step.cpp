@@ -23,6 +23,21 @@ Step explicit_step(const Origin& from, Scrutiny scrutiny) {
   return {next, std::move(out), from.h(), error};
 }
 
+/// `x` is the point, the last two changes, the step's state and slope, and a row of numbers for each stage. Gives the
+/// next point and the changes that are new, the last one first.
+Arrays chebyshev_stages(const Routine& f, const Arrays& x, const Arrays& held) {
+  const Array &u = x[3], &slope = x[4], &table = x[5];
+  Array point = x[0], change = x[1], older = x[2];
+  for (std::int64_t i = 0; i < table.shape()[0]; ++i) {
+    const Array row = table(i);
+    const Array next = row(0) * change + row(1) * older + row(2) * f({point, row(5)}, held)[0] + row(3) * slope;
+    older = std::exchange(change, next);
+    point = u + row(4) * next;
+    eval_together({point, next});
+  }
+  return table.shape()[0] > 1 ? Arrays{point, change, older} : Arrays{point, change};
+}
+
 Step chebyshev_step(const Origin& from, Scrutiny scrutiny) {
   const Dynamics& dynamics = from.dynamics;
   const double h = from.h();
@@ -36,17 +51,20 @@ Step chebyshev_step(const Origin& from, Scrutiny scrutiny) {
                    {stage.last, stage.before_last, stage.slope, stage.first_slope, h, from.time(stage.time)});
   }
   const Array table = dynamics.numbers(numbers).reshape({-1, 6});
-  const Routine advance = dynamics.routine("stage", 6, [&] {
-    return [f = dynamics.setting().f](const Arrays& x, const Arrays& held) {
-      const Array& row = x[5];
-      const Array next = row(0) * x[1] + row(1) * x[2] + row(2) * f({x[0], row(5)}, held)[0] + row(3) * x[4];
-      return Arrays{x[3] + row(4) * next, next};
-    };
+  const Routine advance = dynamics.routine("stages", 6, [&] {
+    return [f = dynamics.setting().f](const Arrays& x, const Arrays& held) { return chebyshev_stages(f, x, held); };
   });
-  for (std::int64_t i = 0; i + 1 < from.stages; ++i) {
-    Arrays out = advance({point, change, older, from.u, from.slope, table(i)}, dynamics.captured);
+  // A call costs a good part of what a small system's stage does, and a step may have hundreds.
+  constexpr std::int64_t together = 8;
+  for (std::int64_t done = 0, left = from.stages - 1; left > 0;) {
+    const std::int64_t count = left >= together ? together : 1;
+    Arrays out =
+        advance({point, change, older, from.u, from.slope, table(slice(done, done + count))}, dynamics.captured);
     point = std::move(out[0]);
-    older = std::exchange(change, std::move(out[1]));
+    older = count > 1 ? std::move(out[2]) : std::move(change);
+    change = std::move(out[1]);
+    done += count;
+    left -= count;
   }
   Step step{point, {from.slope, change, dynamics.slope(point, dynamics.number(from.time(1)))}, h};
   if (scrutiny != Scrutiny::none)
