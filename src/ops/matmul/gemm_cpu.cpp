@@ -99,6 +99,8 @@ Blocking choose_blocking(const Target& target, const Product& product) {
 std::array<std::int64_t, 2> choose_block(std::int64_t threads, const Product& product, const Blocking& blocking) {
   // What it costs to fetch one element of a, and of b, in multiplications.
   const double row_cost = blocking.packs_a ? 24 : 8, column_cost = blocking.packs_b ? 32 : 8;
+  // Where threads share a row of c, each one's prefetcher takes lines from the other, however few the terms are.
+  const double seam_cost = 4096 / static_cast<double>(product.k());
   const std::int64_t strips = ceil_div(product.m(), blocking.rows), vectors = ceil_div(product.n(), blocking.lanes);
   const std::int64_t fewest_across = ceil_div(product.n(), blocking.most_width), count = product.c.count();
   std::array<std::int64_t, 2> best{};
@@ -111,7 +113,8 @@ std::array<std::int64_t, 2> choose_block(std::int64_t threads, const Product& pr
       const std::int64_t width = each * blocking.lanes;
       const std::int64_t blocks = count * ceil_div(product.m(), height) * ceil_div(product.n(), width);
       const double lone_vectors = static_cast<double>(each % blocking.vectors * blocking.lanes) / 4;
-      const double time = static_cast<double>(height) * (static_cast<double>(width) + lone_vectors + row_cost) +
+      const double seam = across > 1 && threads > 1 ? seam_cost : 0;
+      const double time = static_cast<double>(height) * (static_cast<double>(width) + lone_vectors + row_cost + seam) +
                           static_cast<double>(width) * column_cost;
       const double cost = static_cast<double>(ceil_div(blocks, threads)) * time;
       if (cost < least) best = {height, width};
