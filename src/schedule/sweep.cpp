@@ -26,28 +26,58 @@ void fold_short_rows(Launch& launch, const Fusion& fusion, const Fold& fold, Com
   });
 }
 
-/// Gives the total of one run on a line.
-using Run = FunctionRef<Values(const Point& line)>;
+/// How a CPU reads a strip. Neither choice changes the order of a sum.
+struct Reading {
+  static Reading choose(const Fusion& fusion, const Sweep& sweep) {
+    if (sweep.style != Style::strips) return {};
+    constexpr std::int64_t page_bytes = 4096, least_for_pairs = 1 << 20;
+    int streams = 0;
+    bool has_long_rows = true;
+    for (const Fusion::Step& step : fusion.steps()) {
+      if (step.form != Fusion::Step::Form::load) continue;
+      const Fusion::Stream& stream = fusion.streams()[step.index];
+      if (stream.walk.strides[sweep.axis] == 0 || stream.walk.strides[fusion.rank() - 1] == 0) continue;
+      ++streams;
+      has_long_rows = has_long_rows && fusion.shape().back() * itemsize(stream.type) >= page_bytes;
+    }
+    if (!has_long_rows) return {};
+    return {false, streams == 1 && element_count(fusion.shape()) >= least_for_pairs};
+  }
+
+  /// The processor's own prefetcher does better, unless several rows share a page.
+  bool prefetches = true;
+  /// It follows about eight rows best, and the runs of one operand have only four.
+  bool pairs_runs = false;
+};
+
+/// Gives a line's total after some more runs.
+using Run = FunctionRef<Values(const Point& line, Values total)>;
 
 /// In a kernel's body: a share, cut into runs. The elements that are left over are runs of one.
 struct Runs {
-  /// Calls `add` for each run, with its first position.
+  /// Calls `add` for each run, or each pair of them, with its first position.
   void for_each(FunctionRef<void(const Value& first, Run run)> add) const {
     const Value whole_end = share.end - ((share.end - share.begin) & (sweep.run - 1));
     if (unrolls || sweep.run == 1) {
-      const auto add_all = [&](const Value& begin, const Value& end, std::int64_t count) {
-        loop(begin, end, count,
-             [&](const Value& first) { add(first, [&](const Point& line) { return unrolled(line, first, count); }); });
+      const auto add_all = [&](const Value& begin, const Value& end, std::int64_t count, std::int64_t runs) {
+        loop(begin, end, runs * count, [&](const Value& first) {
+          add(first, [&](const Point& line, Values total) {
+            for (std::int64_t k = 0; k < runs; ++k) total = follow(total, unrolled(line, first + k * count, count));
+            return total;
+          });
+        });
       };
-      add_all(share.begin, whole_end, sweep.run);
-      if (sweep.run > 1) add_all(whole_end, share.end, 1);
+      const Value pairs_end = pairs ? share.end - ((share.end - share.begin) & (2 * sweep.run - 1)) : share.begin;
+      if (pairs) add_all(share.begin, pairs_end, sweep.run, 2);
+      add_all(pairs_end, whole_end, sweep.run, 1);
+      if (sweep.run > 1) add_all(whole_end, share.end, 1, 1);
       return;
     }
     Value first = share.begin;
     while_([&] { return first < share.end; },
            [&] {
              const Value from = first, to = from + where(from < whole_end, sweep.run, 1);
-             add(from, [&](const Point& line) { return looped(line, from, to); });
+             add(from, [&](const Point& line, const Values& total) { return follow(total, looped(line, from, to)); });
              first = to;
            });
   }
@@ -77,7 +107,7 @@ struct Runs {
   const Fold& fold;
   const Values& neutral;
   Combine follow;
-  bool unrolls;
+  bool unrolls, pairs;
 };
 
 }  // namespace
@@ -165,6 +195,8 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   launch.depends_on(short_rows);
   if (short_rows) return fold_short_rows(launch, fusion, fold, follow);
 
+  const Reading reading = Reading::choose(fusion, sweep);
+  launch.depends_on(reading);
   SweepCode kernel(launch, fusion, sweep);
   kernel.run([&](const SweepCode::Share& share) {
     Point start = share.start;
@@ -173,7 +205,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       Point point = line.moved(sweep.axis, share.chunk);
       fold.store(point, total);
     };
-    const Runs runs{sweep, share, fold, neutral, follow, unrolls_runs(fusion)};
+    const Runs runs{sweep, share, fold, neutral, follow, unrolls_runs(fusion), reading.pairs_runs};
 
     if (sweep.style == Style::along) {
       RowSweep row(launch.target(), kernel.code(), share.start, sweep.axis, sweep.team, share.begin, share.end);
@@ -183,7 +215,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       if_(row.member() == 0 && share.is_own, [&] { finish(share.start, total); });
     } else if (sweep.style == Style::flat) {
       Values total = neutral;
-      runs.for_each([&](const Value& /*first*/, Run run) { total = follow(total, run(share.start)); });
+      runs.for_each([&](const Value& /*first*/, Run run) { total = run(share.start, total); });
       finish(share.start, total);
     } else {
       std::vector<trace::Memory> totals;
@@ -199,9 +231,9 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       kernel.for_each_line(share, [&](const Value& line, const Point&) { put(line, neutral); });
       runs.for_each([&](const Value& first, Run run) {
         kernel.for_each_line(share, [&](const Value& line, const Point& point) {
-          for (std::int64_t k = 0; k < sweep.run; ++k)
+          for (std::int64_t k = 0; k < sweep.run && reading.prefetches; ++k)
             point.moved(sweep.axis, first + k + sweep.run).prefetch(sweep.team.items, 0);
-          put(line, follow(get(line), run(point)));
+          put(line, run(point, get(line)));
         });
       });
       kernel.for_each_line(share, [&](const Value& line, const Point& point) { finish(point, get(line)); });
