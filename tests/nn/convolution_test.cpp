@@ -111,6 +111,33 @@ TEST_P(Convolutions, PoolTheFirstOfEqualElementsAndAnyNaN) {
   EXPECT_THAT(pullback(array_of({1, 2, 4, 8, 16}, {1, 1, 5})), HasElements(1, 0, 2, 4, 0, 0, 8, 16, 0));
 }
 
+// A CPU tests for padding once for each packet of a long line. All elements are negative, so a stray 0 would win.
+TEST_P(Convolutions, PoolWideImagesUpToTheirPadding) {
+  const ops::ForcedSchedule forced(Schedule::long_lines);
+  constexpr std::int64_t height = 7, width = 133;
+  Numbers pixels = whole_numbers({height, width}, 1);
+  for (double& each : pixels) each -= 4;
+  for (const auto& [stride, dilation] : {std::pair<std::int64_t, std::int64_t>(2, 1), {1, 2}}) {
+    const nn::PoolOptions options{.stride = {stride}, .padding = {1}, .dilation = {dilation}};
+    const auto pool = [&](const Array& x) { return nn::pool_max(x, {3, 3}, options); };
+    const auto [y, pullback] = vjp(pool, array_of(pixels, {1, 1, height, width}));
+    Numbers largest, wins(pixels.size());
+    for (std::int64_t window = 0; window < y.size(); ++window) {
+      std::int64_t best = -1;
+      for (std::int64_t k = 0; k < 9; ++k) {
+        const std::int64_t row = window / y.shape()[3] * stride - 1 + k / 3 * dilation,
+                           column = window % y.shape()[3] * stride - 1 + k % 3 * dilation;
+        if (row < 0 || row >= height || column < 0 || column >= width) continue;
+        if (best < 0 || pixels[row * width + column] > pixels[best]) best = row * width + column;
+      }
+      largest.push_back(pixels[best]);
+      ++wins[best];
+    }
+    EXPECT_THAT(y, HasElements(largest)) << stride;
+    EXPECT_THAT(pullback(ones_like(y)), HasElements(wins)) << stride;
+  }
+}
+
 WEFT_QUICK_SUITE(ConvolutionSchedules);
 
 TEST_P(ConvolutionSchedules, AreRightForRandomShapes) {

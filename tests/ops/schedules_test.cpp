@@ -130,6 +130,17 @@ TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
   }
 }
 
+// A CPU reads one large operand eight rows at a time, and two four at a time. The last chunk has 8 + 4 + 3 rows.
+TEST(ColumnSums, AddInOneOrderHoweverManyRowsAreReadAtOnce) {
+  const DeviceScope scope(cpu());
+  const Known a(8 * 128 + 15, 1030, 12);
+  const Array x = a.by_rows(), thirds = (x / 3).eval(), one = ones_like(x).eval();
+  EXPECT_THAT(sum(x, 0), HasElements(Known::table(1, a.columns, [&](auto, auto j) {
+                return total(a.rows, [&](auto i) { return a.at(i, j); });
+              })));
+  EXPECT_THAT(sum(thirds, 0), IsIdenticalTo(sum(thirds * one, 0)));
+}
+
 // On a CPU the longest line has 8 tiles, the last of them short, and its totals make a tree of four levels.
 TEST_P(Schedules, LongRunningTotalsAreRightInEachLine) {
   for (const auto& [lines, length, type] : {std::tuple(3, 16384, f32), {2, 16385, i32}, {2, 7 * 16384 + 5, f32}}) {
