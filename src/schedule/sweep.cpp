@@ -51,7 +51,7 @@ struct Reading {
 };
 
 /// Gives a line's total after some more runs.
-using Run = FunctionRef<Values(const Point& line, Values total)>;
+using Run = FunctionRef<Values(const Point& line, const Values& total)>;
 
 /// In a kernel's body: a share, cut into runs. The elements that are left over are runs of one.
 struct Runs {
@@ -61,7 +61,8 @@ struct Runs {
     if (unrolls || sweep.run == 1) {
       const auto add_all = [&](const Value& begin, const Value& end, std::int64_t count, std::int64_t runs) {
         loop(begin, end, runs * count, [&](const Value& first) {
-          add(first, [&](const Point& line, Values total) {
+          add(first, [&](const Point& line, const Values& before) {
+            Values total = before;
             for (std::int64_t k = 0; k < runs; ++k) total = follow(total, unrolled(line, first + k * count, count));
             return total;
           });
