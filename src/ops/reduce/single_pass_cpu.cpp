@@ -12,7 +12,7 @@ namespace {
 
 using Point = FusedCode::Point;
 
-/// Two tiles fit any core's second cache. The size decides the roundings, so it is the same on every processor.
+/// Two tiles of f64 take 256 KiB of a core's cache. The size decides the roundings, so it must not follow the threads.
 constexpr std::int64_t tile_size = 16384;
 
 /// In a kernel: the work on tiles.
