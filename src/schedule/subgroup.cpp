@@ -69,6 +69,37 @@ Value scan_subgroup(std::int64_t size, Value value, Combine combine) {
   return value;
 }
 
+void scan_line(const Target& target, std::int64_t size, std::int64_t batch, const ScannedLine& line, Value carried,
+               Combine combine) {
+  const auto take_batch = [&](const Value& first, bool is_whole) {
+    const auto place = [&](std::int64_t k) { return first + local_id(first.dtype()) + k * size; };
+    const auto exists = [&](std::int64_t k) { return is_whole ? Value(true) : place(k) < line.end; };
+    line.prefetch(first);
+    Values mine;
+    for (std::int64_t k = 0; k < batch; ++k) {
+      mine.push_back(line.neutral);
+      if_(exists(k), [&] { mine.back() = line.load(place(k)); });
+    }
+    for (std::int64_t k = 0; k < batch; ++k) {
+      const Value within = scan_subgroup(size, mine[static_cast<std::size_t>(k)], combine);
+      if_(exists(k), [&] { line.store(place(k), combine({carried}, {within})[0]); });
+      carried = combine({carried}, {trace::shuffle(within, size - 1)})[0];
+    }
+  };
+  Value rest = line.begin;
+  if (target.is_cpu) {  // where masks are expensive
+    rest = line.end - ((line.end - line.begin) & (batch * size - 1));
+    loop(line.begin, rest, batch * size, [&](const Value& first) { take_batch(first, true); });
+  }
+  loop(rest, line.end, batch * size, [&](const Value& first) { take_batch(first, false); });
+}
+
+Value once(DType type, FunctionRef<Value()> action) {
+  Value result = trace::constant(0, type);
+  if_(local_id() == 0, [&] { result = action().astype(type); });
+  return trace::shuffle(result, 0);
+}
+
 // Swaps the off-diagonal quarters of ever smaller squares. Each line below is one two-source shuffle on a CPU.
 void transpose_subgroup(Values& rows) {
   const Value lane = local_id();

@@ -16,6 +16,23 @@ Values fold_segments(const Target& target, std::int64_t size, std::int64_t group
 /// Each item's running total over the subgroup, which has `size` items, its own value included.
 Value scan_subgroup(std::int64_t size, Value value, Combine combine);
 
+/// The elements of a line, for `scan_line`.
+struct ScannedLine {
+  FunctionRef<Value(const Value& place)> load;
+  FunctionRef<void(const Value& place, const Value& total)> store;
+  /// Is called with the first place of each round of loads.
+  FunctionRef<void(const Value& first)> prefetch;
+  Value begin, end, neutral;
+};
+
+/// Stores the line's running totals, which start from `carried`. The group is a subgroup of `size` items, and each
+/// loads `batch` elements before it stores any.
+void scan_line(const Target& target, std::int64_t size, std::int64_t batch, const ScannedLine& line, Value carried,
+               Combine combine);
+
+/// Runs `action` in the first item of a group that is one subgroup, and gives all of them its result.
+Value once(DType type, FunctionRef<Value()> action);
+
 /// Transposes a square of one row for each lane of the subgroup: lane j of row i becomes lane i of row j.
 void transpose_subgroup(Values& rows);
 

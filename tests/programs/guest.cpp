@@ -198,6 +198,7 @@ void results() {
     const Array x = rng.normal(shape).eval();
     show("fft", fft::fftn(x));
     show("fft", fft::rfftn(x));
+    show("running sum", cumulative_sum(x.reshape({-1}), 0));
     show("sum", concat({sum(x, 0).reshape({-1}), var(x, -1).reshape({-1}), mean(x).reshape({1})}));
   }
   const Array square = rng.normal({300, 300}).eval(), w = square / 20;

@@ -89,29 +89,13 @@ void scan_chunks(runtime::DeviceState& device, const Scan& scan, const Fusion& f
       // A GPU needs several loads in flight, and cannot move one past the store before it.
       const std::int64_t lanes = sweep.team.items,
                          batch = device.target.is_cpu || fusion.is_costly() || !device.target.shuffles ? 1 : 8;
-      Value carried = carried_to(share.start);
-      const auto take_batch = [&](const Value& first, bool is_whole) {
-        const auto position = [&](std::int64_t k) { return first + ops::local_id(kernel.code().index()) + k * lanes; };
-        const auto exists = [&](std::int64_t k) { return is_whole ? Value(true) : position(k) < share.end; };
-        share.start.moved(sweep.axis, position(0)).prefetch(lanes);
-        Values mine;
-        for (std::int64_t k = 0; k < batch; ++k) {
-          mine.push_back(neutral);
-          if_(exists(k), [&] { mine.back() = share.start.moved(sweep.axis, position(k))[element]; });
-        }
-        for (std::int64_t k = 0; k < batch; ++k) {
-          const Value within = ops::scan_subgroup(lanes, mine[static_cast<std::size_t>(k)], combine);
-          if_(exists(k),
-              [&] { share.start.moved(sweep.axis, position(k)).store(output, combine({carried}, {within})[0], hint); });
-          carried = combine({carried}, {trace::shuffle(within, lanes - 1)})[0];
-        }
-      };
-      Value rest = share.begin;
-      if (device.target.is_cpu) {  // where masks are expensive
-        rest = share.end - ((share.end - share.begin) & (lanes - 1));
-        ops::loop(share.begin, rest, lanes, [&](const Value& first) { take_batch(first, true); });
-      }
-      ops::loop(rest, share.end, batch * lanes, [&](const Value& first) { take_batch(first, false); });
+      const auto at = [&](const Value& place) { return share.start.moved(sweep.axis, place); };
+      ops::scan_line(device.target, lanes, batch,
+                     {[&](const Value& place) { return at(place)[element]; },
+                      [&](const Value& place, const Value& total) { at(place).store(output, total, hint); },
+                      [&](const Value& first) { at(first + ops::local_id(kernel.code().index())).prefetch(lanes); },
+                      share.begin, share.end, neutral},
+                     carried_to(share.start), combine);
     }
   });
 }

@@ -26,13 +26,6 @@ struct Tiles {
   Point at(const Tile& tile, const Value& place) const { return tile.start.moved(code.fusion().rank() - 1, place); }
   Value lane() const { return local_id(code.index()); }
 
-  /// Runs `action` in one lane, and gives all of them its result.
-  static Value once(DType type, FunctionRef<Value()> action) {
-    Value result = trace::constant(0, type);
-    if_(local_id() == 0, [&] { result = action().astype(type); });
-    return trace::shuffle(result, 0);
-  }
-
   /// Of a whole tile.
   Value total(const Tile& tile) const {
     Values totals(4, neutral);  // so that none waits for another
@@ -60,21 +53,13 @@ struct Tiles {
     return before;
   }
 
-  void scan(const Tile& tile, Value carried, const Tile& next, std::size_t output, ir::StoreHint hint) const {
-    const auto take = [&](const Value& first, const Value& exists) {
-      Point point = at(tile, first + lane());
-      Value own = neutral;
-      if_(exists, [&] { own = point[element]; });
-      const Value within = scan_subgroup(lanes, own, combine);
-      if_(exists, [&] { point.store(output, add(carried, within), hint); });
-      carried = add(carried, trace::shuffle(within, lanes - 1));
-    };
-    const Value rest = tile.end - ((tile.end - tile.begin) & (lanes - 1));
-    loop(tile.begin, rest, lanes, [&](const Value& first) {
-      at(next, first - tile.begin + next.begin).prefetch(lanes, 0);
-      take(first, true);
-    });
-    if_(rest < tile.end, [&] { take(rest, rest + lane() < tile.end); });
+  void scan(const Tile& tile, const Value& carried, const Tile& next, std::size_t output, ir::StoreHint hint) const {
+    scan_line(target, lanes, 1,
+              {[&](const Value& place) { return at(tile, place)[element]; },
+               [&](const Value& place, const Value& total) { at(tile, place).store(output, total, hint); },
+               [&](const Value& first) { at(next, first - tile.begin + next.begin).prefetch(lanes, 0); }, tile.begin,
+               tile.end, neutral},
+              carried, combine);
   }
 
   const Target& target;
@@ -110,7 +95,7 @@ void scan_once_on_cpu(DeviceState& device, const array::Reducer& reducer, const 
     const auto combine = [&](const Values& a, const Values& b) { return reducer.combine(reducer, a, b); };
     const Tiles work{target, code, element, combine, trace::constant(neutral, type), lanes};
     const Board board(*board_slot, type);
-    const auto take_ticket = [&] { return Tiles::once(index, [&] { return board.take_ticket(); }); };
+    const auto take_ticket = [&] { return once(index, [&] { return board.take_ticket(); }); };
     const auto tile_of = [&](const Value& ticket) {
       Point start(code);
       axes.unravel(ticket, start.coordinates);
@@ -124,7 +109,7 @@ void scan_once_on_cpu(DeviceState& device, const array::Reducer& reducer, const 
              Value own = work.neutral;
              if_(tile.end < *length, [&] { own = work.total(tile); });  // nobody needs that of a line's last
              const Value before =
-                 Tiles::once(type, [&] { return work.exchange(board, ticket - tile.number, tile.number, own); });
+                 once(type, [&] { return work.exchange(board, ticket - tile.number, tile.number, own); });
              ticket = take_ticket();
              work.scan(tile, before, tile_of(minimum(ticket, *count - 1)), output, hint);
            });

@@ -1,6 +1,6 @@
 #include "transforms/scan/phase_barrier.hpp"
 
-#include <weft/group.hpp>
+#include "schedule/subgroup.hpp"
 
 namespace weft::transforms::fused {
 namespace {
@@ -9,13 +9,6 @@ namespace {
 constexpr std::int64_t full_patience = 256;
 
 Value count(std::int64_t n) { return trace::constant(n, i64); }
-
-/// Runs `action` in one lane, and gives all of them its result, which is not negative.
-Value once(FunctionRef<Value()> action) {
-  Value result = count(0);
-  if_(ops::local_id() == 0, [&] { result = action(); });
-  return trace::shuffle(group_reduce(result, Combine::max), 0);
-}
 
 }  // namespace
 
@@ -36,19 +29,19 @@ void PhaseBarrier::share(FunctionRef<void(const Value&)> work) {
            const auto claim = [&] {
              const Value part = member_ + tried - where(member_ + tried < size_, 0, size_);
              const Value won =
-                 once([&] {
+                 ops::once(i64, [&] {
                    return memory_.compare_exchange(first_ + (part + 1) * counter_pitch, phase_, phase_ + 1);
                  }) == phase_;
              if_(won, [&] {
                work(part);
-               done_ = once([&] { return memory_.atomic(ir::Atomic::add, first_, 1); }) + 1;
+               done_ = ops::once(i64, [&] { return memory_.atomic(ir::Atomic::add, first_, 1); }) + 1;
              });
              // A member that was absent is likely to be so again.
              patience_ = where(tried == 0, patience_, where(won, count(0), count(full_patience)));
              tried += 1;
            };
            const auto look = [&] {
-             done_ = once([&] { return memory_.atomic(ir::Atomic::add, first_, 0); });
+             done_ = ops::once(i64, [&] { return memory_.atomic(ir::Atomic::add, first_, 0); });
              looks += 1;
            };
            if_(tried == 0 || (tried < size_ && looks >= patience_), claim, look);
