@@ -6,6 +6,8 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+#include <atomic>
 #if defined(__APPLE__)
 #include <sys/sysctl.h>
 #else
@@ -28,6 +30,10 @@ namespace weft::os {
 namespace {
 
 constexpr std::size_t huge_page = std::size_t{2} << 20;
+
+/// The C library starts all large blocks at one place in a page, so the streams of a kernel would all compete for one
+/// set of the first cache. Each block from `least_coloured` to a huge page is therefore shifted by some more lines.
+constexpr std::size_t cache_way = 4096, colour_step = std::size_t{11} * 64, least_coloured = 64 << 10;
 
 std::size_t mapped_size(std::size_t bytes) { return (bytes + huge_page - 1) / huge_page * huge_page; }
 
@@ -102,7 +108,12 @@ bool may_have_gpu() {
 }
 
 void* allocate(std::size_t bytes) {
-  if (bytes < huge_page) return std::aligned_alloc(64, (bytes + 63) / 64 * 64);
+  if (bytes < least_coloured) return std::aligned_alloc(64, (bytes + 63) / 64 * 64);
+  if (bytes < huge_page) {
+    char* const start = static_cast<char*>(std::aligned_alloc(cache_way, (bytes / cache_way + 2) * cache_way));
+    static constinit std::atomic<std::size_t> made = 0;
+    return start != nullptr ? start + made++ * colour_step % cache_way : nullptr;
+  }
   // Map a page too many, and keep the part that starts on a huge page.
   const std::size_t size = mapped_size(bytes);
   void* const mapped = mmap(nullptr, size + huge_page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -119,7 +130,8 @@ void* allocate(std::size_t bytes) {
 
 void release(void* memory, std::size_t bytes) {
   if (bytes < huge_page) {
-    std::free(memory);
+    const std::size_t colour = bytes < least_coloured ? 0 : reinterpret_cast<std::uintptr_t>(memory) % cache_way;
+    std::free(static_cast<char*>(memory) - colour);
   } else {
     munmap(memory, mapped_size(bytes));
   }
