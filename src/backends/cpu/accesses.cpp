@@ -64,8 +64,7 @@ Address Accesses::address(const ir::Inst& inst, std::int64_t lanes) {
   if (memory.space != ir::Space::private_) {
     if (stride) return {inst.type, lanes, pointer_to(base, Type::of(inst.type), index), stride};
     const auto [rest, term] = split_constant(index);
-    return {inst.type, lanes, out_.element_pointer(Type::of(inst.type), base, integer(term)), stride,
-            values_[rest].value};
+    return {inst.type, lanes, base, stride, values_[rest].value, false, term};
   }
   if (stride == 0) {
     const Type row{join('[', lanes_, " x ", Type::of(inst.type).text(), ']')};

@@ -29,7 +29,10 @@ class Accesses {
   /// Lets the stores that fill a record be done as one, which needs the body to be one function.
   void merge_record_stores() { records_ = find_record_stores(kernel_, divergence_); }
   /// Says that the instructions before `id` are in another function.
-  void cut_at(ir::Id id) { cut_ = id; }
+  void cut_at(ir::Id id) {
+    cut_ = id;
+    memory_.start_function();
+  }
 
   /// `active` has the lanes that reach the instruction.
   void write(ir::Id id, const Mask& active);

@@ -20,7 +20,7 @@ constexpr std::int64_t most_unrolled = 16;
 
 /// The most lanes for which the idle ones had better access a dummy than be skipped by branches, which are
 /// mispredicted.
-constexpr std::int64_t most_diverted = 8;
+constexpr std::int64_t most_diverted = 8, dummy_fields = 64;
 
 std::string atomic_name(ir::Atomic operation, DType type) {
   if (operation == ir::Atomic::add) return is_float(type) ? "fadd" : "add";
@@ -39,18 +39,31 @@ Operand MemoryWriter::lanes_of(const Mask& mask, std::int64_t lanes) {
   return out_.splat(mask.value_or(constant(1, boolean)), lanes);
 }
 
+/// From where the lanes' indices count.
+Operand MemoryWriter::origin(const Address& at) {
+  return at.field == 0 ? at.pointer : out_.element_pointer(Type::of(at.type), at.pointer, integer(at.field));
+}
+
 Operand MemoryWriter::pointers(const Address& at) {
-  if (!at.stride) return out_.element_pointer(Type::of(at.type), at.pointer, at.indices);
+  if (!at.stride) return out_.element_pointer(Type::of(at.type), origin(at), at.indices);
   std::vector<Bits> steps;
   steps.reserve(static_cast<std::size_t>(at.lanes));
   for (std::int64_t lane = 0; lane < at.lanes; ++lane) steps.push_back(static_cast<Bits>(lane * *at.stride));
   return out_.element_pointer(Type::of(at.type), at.pointer, constant(steps, i32));
 }
 
-Operand MemoryWriter::diverted(const Address& at, const Operand& mask) {
-  const Operand dummy = out_.stack_slot(Type::of(at.type));
-  out_.store(constant(0, at.type), dummy);
-  return out_.select(mask, pointers(at), out_.splat(dummy, at.lanes));
+// The field is added last, so that LLVM finds the same pointers for all the fields of a record.
+std::vector<Operand> MemoryWriter::diverted(const Address& at, const Operand& mask) {
+  if (!dummy_) dummy_ = out_.stack_slot({join('[', dummy_fields, " x i64]")});
+  const std::int64_t field = at.field >= 0 && at.field < dummy_fields ? at.field : 0;
+  Address record = at;
+  record.field -= field;
+  const Operand records = out_.select(mask, pointers(record), out_.splat(*dummy_, at.lanes));
+  std::vector<Operand> found;
+  found.reserve(static_cast<std::size_t>(at.lanes));
+  for (std::int64_t lane = 0; lane < at.lanes; ++lane)
+    found.push_back(out_.element_pointer(Type::of(at.type), out_.extract(records, integer(lane)), integer(field)));
+  return found;
 }
 
 Operand MemoryWriter::spill(const Operand& vector) {
@@ -96,7 +109,7 @@ Operand MemoryWriter::load_with_gaps(const Address& at) {
 void MemoryWriter::store_each(const Address& at, const Operand& value) {
   for (std::int64_t lane = 0; lane < at.lanes; ++lane) {
     const Operand index = at.stride ? integer(lane * *at.stride) : out_.extract(at.indices, integer(lane));
-    out_.store(out_.extract(value, integer(lane)), out_.element_pointer(Type::of(at.type), at.pointer, index));
+    out_.store(out_.extract(value, integer(lane)), out_.element_pointer(Type::of(at.type), origin(at), index));
   }
 }
 
@@ -108,7 +121,7 @@ Operand MemoryWriter::lane_by_lane(const Address& at, const Mask& mask, bool giv
   out_.for_each_lane(lanes_of(mask, at.lanes), [&](const Operand& lane) {
     const Operand index =
         at.stride ? out_.binary("mul", lane, integer(*at.stride)) : spilled_lane(at.indices.type, indices, lane);
-    const Operand result = each(out_.element_pointer(type, at.pointer, index), lane);
+    const Operand result = each(out_.element_pointer(type, origin(at), index), lane);
     if (gives) out_.store(result, out_.element_pointer(type, results, lane));
   });
   return gives ? out_.load(type, results) : Operand{};
@@ -169,7 +182,14 @@ Operand MemoryWriter::load(const Address& at, const Mask& mask) {
   if (processor_.gathers(itemsize(at.type))) return gather(pointers(at), mask);
   if (at.lanes > most_unrolled) return singly();
   const auto every = [&] { return gather(pointers(at), {}); };
-  if (mask && at.lanes <= most_diverted) return gather(diverted(at, *mask), {});
+  if (mask && at.lanes <= most_diverted) {
+    Operand found = zero;
+    for (std::int64_t lane = 0; const Operand& pointer : diverted(at, *mask)) {
+      const Operand element = out_.load({type.element}, pointer, aligned(itemsize(at.type)));
+      found = out_.value(type, join("insertelement ", found.typed(), ", ", element.typed(), ", i64 ", lane++));
+    }
+    return out_.select(*mask, found, zero);
+  }
   return mask ? out_.choose(type, out_.all(*mask), every, singly) : every();
 }
 
@@ -207,8 +227,8 @@ void MemoryWriter::store(const Address& at, const Operand& value, const Mask& ma
   } else if (at.stride == 1 || at.lanes > most_unrolled) {
     masked_store(at, value, lanes_of(mask, at.lanes));
   } else if (mask && at.lanes <= most_diverted) {
-    out_.intrinsic({"void"}, join("masked.scatter.", value.type.mangled(), '.', value.type.with("ptr").mangled()),
-                   {value, diverted(at, *mask), alignment(at), lanes_of({}, at.lanes)});
+    for (std::int64_t lane = 0; const Operand& pointer : diverted(at, *mask))
+      out_.store(out_.extract(value, integer(lane++)), pointer, aligned(itemsize(at.type)));
   } else if (mask) {
     out_.if_else(out_.all(*mask), [&] { store_each(at, value); }, [&] { masked_store(at, value, *mask); });
   } else {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <vector>
 
 #include "backends/cpu/llvm_text.hpp"
 #include "backends/cpu/processor.hpp"
@@ -28,6 +29,8 @@ struct Address {
   /// Without, each lane's index from `pointer`.
   Operand indices = {};
   bool is_volatile = false;
+  /// A constant that is added to each of `indices`, such as the place of a field in its record.
+  std::int64_t field = 0;
 };
 
 class MemoryWriter {
@@ -42,11 +45,15 @@ class MemoryWriter {
   Operand atomic(const Address& at, ir::Atomic operation, const Operand& value, const Operand& expected,
                  const Mask& mask);
 
+  /// Says that what follows is in another function.
+  void start_function() { dummy_.reset(); }
+
  private:
   Operand lanes_of(const Mask& mask, std::int64_t lanes);
+  Operand origin(const Address& at);
   Operand pointers(const Address& at);
-  /// The same, but for the lanes outside the mask, which point to a zero on the stack.
-  Operand diverted(const Address& at, const Operand& mask);
+  /// The same as scalars, but the lanes outside the mask point to a dummy on the stack.
+  std::vector<Operand> diverted(const Address& at, const Operand& mask);
   Operand spill(const Operand& vector);
   Operand spilled_lane(const Type& type, const Operand& spilled, const Operand& lane);
   Address reversed(const Address& at);
@@ -62,6 +69,7 @@ class MemoryWriter {
 
   Writer& out_;
   const Processor& processor_;
+  std::optional<Operand> dummy_;
 };
 
 }  // namespace weft::backends::cpu

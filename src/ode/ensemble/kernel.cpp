@@ -58,7 +58,7 @@ void run_in_turns(Equations& equations) {
          });
 }
 
-/// Writes or reads the fields of one entry of an array [entries, fields, trajectories], in turn.
+/// Writes or reads the fields of one entry of an array [entries, trajectories, fields], in turn.
 class Cursor {
  public:
   enum class Way : std::uint8_t { write, read };
@@ -72,17 +72,17 @@ class Cursor {
     const DType own = x.dtype(), held = array_.dtype();
     const bool is_packed = own == i32 && held == f32;
     if (way_ == Way::write) {
-      array_(entry_, field_++, row_) = is_packed ? x.reinterpret(f32) : x.astype(held);
+      array_(entry_, row_, field_++) = is_packed ? x.reinterpret(f32) : x.astype(held);
     } else {
-      const Value found = array_(entry_, field_++, row_);
+      const Value found = array_(entry_, row_, field_++);
       x = is_packed ? found.reinterpret(i32) : found.astype(own);
     }
   }
 
   void operator()(Vector& x) {
     each(x.unrolled(), 0, x.size(), [&](const Index& i) {
-      if (way_ == Way::write) array_(entry_, (i + field_).value(), row_) = x[i];
-      if (way_ == Way::read) x.set(i, array_(entry_, (i + field_).value(), row_));
+      if (way_ == Way::write) array_(entry_, row_, (i + field_).value()) = x[i];
+      if (way_ == Way::read) x.set(i, array_(entry_, row_, (i + field_).value()));
     });
     field_ += x.size();
   }

@@ -167,8 +167,8 @@ class Launcher {
       // A GPU's neighbouring items want neighbouring addresses. A CPU's lanes are at different steps, and each goes
       // through its own entry.
       const auto scratch = [&](std::int64_t length, std::int64_t width) {
-        return is_cpu(device.spec()) ? empty({count, length, width}, program.type, device).permute({1, 2, 0})
-                                     : empty({length, width, count}, program.type, device);
+        return is_cpu(device.spec()) ? empty({count, length, width}, program.type, device).permute({1, 0, 2})
+                                     : empty({length, width, count}, program.type, device).permute({0, 2, 1});
       };
       given[Slot::tape] = scratch(entries, tape_width(program));
       given[Slot::checkpoints] = scratch(checkpoints, checkpoint_width(program));

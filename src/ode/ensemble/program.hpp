@@ -54,7 +54,7 @@ enum class Slot : std::uint8_t {
   // abstol and reltol for each state, a reduction's initial values, the mass matrix, and the projection on its
   // constraints.
   settings,
-  // Of reverse mode, with the trajectories along the last axis.
+  // Of reverse mode. Their first axis is not that of the trajectories.
   tape,
   checkpoints,
   folds,
