@@ -51,7 +51,12 @@ struct Under {
 
 /// Each thread has its own, so that none compiles another's kernel.
 struct SmallResults {
-  std::map<const DeviceState*, std::array<std::weak_ptr<Storage>, 4>> recent;
+  struct Ring {
+    std::array<std::weak_ptr<Storage>, 4> results;
+    std::size_t next = 0;
+  };
+
+  std::map<const DeviceState*, Ring> recent;
   bool is_paused = false;
 };
 
@@ -116,9 +121,10 @@ bool is_too_large(Node& node, const DeviceState& device) {
 void watch_small_result(const std::shared_ptr<Storage>& result) {
   SmallResults& all = PerThread<SmallResults>::get();
   if (all.is_paused) return;
-  auto& recent = all.recent[&result->device];
-  std::ranges::rotate(recent, recent.begin() + 1);
-  const std::shared_ptr<Storage> oldest = std::exchange(recent.back(), result).lock();
+  auto& [results, next] = all.recent[&result->device];
+  std::weak_ptr<Storage>& slot = results[next++ % results.size()];
+  const std::shared_ptr<Storage> oldest = slot.lock();
+  slot = result;
   if (!oldest) return;
   const Claim claim(*oldest);
   if (oldest->pending && Under(*oldest->pending, true).held_bytes().first > 2 * oldest->bytes()) oldest->compute();

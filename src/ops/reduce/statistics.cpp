@@ -35,18 +35,17 @@ Values first_extreme(const Reducer& /*self*/, const Values& a, const Values& b) 
   return {where(second, b[0], a[0]), where(second, b[1], a[1])};
 }
 
-template <Value (*beats)(const Value&, const Value&), Value (*yields)(const Value&, const Value&)>
+template <Value (*yields)(const Value&, const Value&)>
 Values later_extreme(const Values& a, const Values& b) {
   const Value second = !yields(b[0], a[0]) && !isnan(a[0]);
-  return {is_float(a[0].dtype()) ? more_extreme<beats>(a[0], b[0]) : where(second, b[0], a[0]),
-          where(second, b[1], a[1])};
+  return {where(second, b[0], a[0]), where(second, b[1], a[1])};
 }
 
 using ops::max_reducer;
 
 constexpr Reducer min_reducer{.name = "min", .combine = by<less, minimum>, .selects = true};
-constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, later_extreme<greater, less_equal>},
-    argmin_reducer{"argmin", first_extreme<less>, true, later_extreme<less, greater_equal>};
+constexpr Reducer argmax_reducer{"argmax", first_extreme<greater>, true, later_extreme<less_equal>},
+    argmin_reducer{"argmin", first_extreme<less>, true, later_extreme<greater_equal>};
 
 Scalar extreme(DType type, bool highest) {
   const double infinity = highest ? std::numeric_limits<double>::infinity() : -std::numeric_limits<double>::infinity();
