@@ -19,6 +19,17 @@ void link(Operand& operand, Storage& owner, Storage& source) {
   if (operand.next != nullptr) operand.next->previous = &operand.next;
 }
 
+/// Elementwise work on all of a stack joins the stack's kernel, and any other use ends it. Says whether the operand is
+/// still pending.
+bool joins_stack(Node& node, const View& operand) {
+  const Node& under = *operand.storage->pending;
+  const bool joins = !node.is_opaque && !node.wraps && node.reducer == nullptr && node.shape == under.shape &&
+                     operand.shape() == under.shape && operand.layout.is_dense();
+  if (joins) node.layers = under.layers;
+  if (!joins) operand.storage->compute();
+  return joins;
+}
+
 /// A row-major view of a new storage, made in place. Sets the node's bytes.
 std::shared_ptr<View> view_for(DeviceState& device, Node& node) {
   struct Blank : View {
@@ -32,7 +43,7 @@ std::shared_ptr<View> view_for(DeviceState& device, Node& node) {
   if (node.shape.size() == 1) {
     view->layout.shape.push_back(node.shape[0]);
     view->layout.strides.push_back(1);
-  } else {
+  } else if (!node.shape.empty()) {
     view->layout = Layout::row_major(node.shape);
   }
   return view;
@@ -101,6 +112,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
     made.operand_bytes = std::min(
         made.operand_bytes + (under != nullptr ? under->operand_bytes : source.buffer.bytes()), max_array_bytes);
     if (under == nullptr) continue;
+    if (under->layers > 0 && !joins_stack(made, each.view())) continue;
     made.weight += under->weight;
     if (under->is_opaque) {
       made.trivial = false;

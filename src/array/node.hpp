@@ -106,6 +106,9 @@ class Epilogue;
 
 namespace weft::array {
 
+/// A kernel has a copy of its code for each layer of a stack.
+inline constexpr std::int64_t most_layers = 4;
+
 struct Node final {
   Node() = default;
   Node(const Node&) = delete;
@@ -147,6 +150,10 @@ struct Node final {
 
   /// It has no formula, and only `compute` can make its elements.
   bool is_opaque = false;
+  /// It is opaque, and is its operands one after another. They have one shape, and its type.
+  bool is_stack = false;
+  /// If it is a stack, or elementwise work on all of one that was pending when it was made: the stack's operands.
+  std::uint8_t layers = 0;
   /// The most nodes on a path down from it, itself included, or more.
   std::int32_t depth = 1;
   // At least what lies under it: the pending nodes, itself included, and the bytes of the buffers that they read.

@@ -1,6 +1,7 @@
 #include "schedule/fused_code.hpp"
 
 #include "base/text.hpp"
+#include "runtime/recording.hpp"
 
 namespace weft::ops {
 namespace {
@@ -44,6 +45,42 @@ bool is_worth_fixing(const Target& target, const Fusion& fusion, std::int64_t st
   return stride >= 2 && stride <= 4 && target.is_cpu && element_count(fusion.shape()) >= 1 << 13;
 }
 
+std::int64_t bytes_walked(const Fusion& fusion, const Fusion::Stream& stream) {
+  std::int64_t bytes = itemsize(stream.type);
+  for (std::size_t axis = 0; axis < fusion.rank(); ++axis)
+    bytes *= stream.walk.strides[axis] != 0 ? fusion.shape()[axis] : 1;
+  return bytes;
+}
+
+/// A stencil has more streams than a CPU has registers for their addresses. A plan's layouts never change, so there
+/// they are compiled in, and the streams of one array share a register.
+bool fixes_layouts(Launch& launch, const Fusion& fusion, DType index) {
+  constexpr std::int64_t least_neighbours = 2, least_elements = 1 << 10;
+  const auto is_neighbour = [&](const Fusion::Stream& stream) {
+    return stream.wraps || std::ranges::any_of(fusion.streams(), [&](const Fusion::Stream& other) {
+             const std::int64_t lead = other.walk.offset - stream.walk.offset;
+             return stream.storage != nullptr && other.storage == stream.storage && lead > 0 &&
+                    lead < element_count(fusion.shape()) / 4;
+           });
+  };
+  return launch.target().is_cpu && runtime::Recording::on(launch.device()) != nullptr && index == i32 &&
+         element_count(fusion.shape()) >= least_elements &&
+         std::ranges::count_if(fusion.streams(), is_neighbour) >= least_neighbours;
+}
+
+/// Whether the stream reads so little of its array that a plan may well run one kernel on many such slices.
+bool is_small_slice(const Fusion& fusion, const Fusion::Stream& stream) {
+  return stream.storage != nullptr && 5 * bytes_walked(fusion, stream) < stream.storage->buffer.bytes();
+}
+
+/// Whether the step is a number that says where a wrapped load reads.
+bool places_a_cut(const Fusion& fusion, const Fusion::Step& number) {
+  return std::ranges::any_of(fusion.steps(), [&](const Fusion::Step& step) {
+    return step.form == Form::wrapped &&
+           std::ranges::count(fusion.operands(step), &number - fusion.steps().data(), &Fusion::Use::step) > 0;
+  });
+}
+
 /// What a program can count on of a CPU's last cache. A larger one has other users.
 std::int64_t usable_cache(const Target& target) { return std::min<std::int64_t>(target.cache_bytes[2], 32 << 20); }
 
@@ -52,10 +89,8 @@ std::int64_t footprint(const Fusion& fusion) {
   std::int64_t total = 0;
   for (const Fusion::Stream& stream : fusion.streams()) {
     if (stream.storage == nullptr || follows_another(fusion, stream)) continue;
-    std::int64_t bytes = itemsize(stream.type);
-    for (std::size_t axis = 0; axis < fusion.rank(); ++axis)
-      bytes *= stream.walk.strides[axis] != 0 ? fusion.shape()[axis] : 1;
-    total += std::min(bytes, stream.storage->buffer.bytes());  // a reduction writes less than its shape
+    total += std::min(bytes_walked(fusion, stream),
+                      stream.storage->buffer.bytes());  // a reduction writes less than its shape
   }
   return total;
 }
@@ -70,9 +105,12 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
   launch.forbid_contraction();
   launch.describe([&] { return fusion.describe(); });
   launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
+  const bool fixes = fixes_layouts(launch, fusion, index_);
   for (const Fusion::Stream& stream : fusion.streams()) {
     StreamSlots& slots = streams_.extend();
-    slots.offset = launch.integer(stream.walk.offset, index_);
+    slots.offset = fixes && !is_small_slice(fusion, stream)
+                       ? launch.fixed(static_cast<std::int32_t>(stream.walk.offset), index_)
+                       : launch.integer(stream.walk.offset, index_);
     slots.dense = true;
     if (stream.storage != nullptr) slots.buffer = launch.buffer(stream.storage->buffer.block(), stream.type);
     std::int64_t dense_stride = 1;
@@ -80,7 +118,7 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
       slots.dense = slots.dense && stream.walk.strides[axis] == dense_stride;
     }
     for (const std::int64_t stride : std::span(stream.walk.strides).first(rank)) {
-      strides_.push_back(is_worth_fixing(launch.target(), fusion, stride)
+      strides_.push_back(fixes || is_worth_fixing(launch.target(), fusion, stride)
                              ? launch.fixed(static_cast<std::int32_t>(stride), index_)
                              : launch.stride(stride, index_));
     }
@@ -98,7 +136,12 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
   }
   for (const Fusion::Step& step : fusion.steps()) {
     launch.depends_on(step.form, step.type, step.index, step.operand_count);
-    if (step.form == Form::number) numbers_.push_back(launch.number(fusion.numbers()[step.index], step.type));
+    if (step.form == Form::number) {
+      const std::array<Bits, 2>& bits = fusion.numbers()[step.index];
+      numbers_.push_back(fixes && places_a_cut(fusion, step)
+                             ? launch.fixed(static_cast<std::int32_t>(bits[0]), step.type)
+                             : launch.number(bits, step.type));
+    }
     if (step.operand_count == 0) continue;
     launch.depends_on(step.formula.expression);
     launch.depends_on(step.form == Form::row ? step.reducer->identity() : step.formula.identity());
@@ -233,6 +276,13 @@ ir::StoreHint store_hint_by_lines(const Target& target, const Fusion& fusion, st
   const bool aligned = is_aligned(out.walk.offset) &&
                        std::ranges::all_of(std::span(out.walk.strides).first(fusion.rank() - 1), is_aligned);
   return aligned ? store_hint(target, fusion, output) : ir::StoreHint::none;
+}
+
+std::int64_t fusion_work(const Fusion& fusion) {
+  constexpr std::int64_t step_bytes = 32;  // eight steps of f32 hide behind the time that an element takes to load
+  std::int64_t bytes = 0;
+  for (const Fusion::Step& step : fusion.steps()) bytes += itemsize(step.type);
+  return element_count(fusion.shape()) * std::max<std::int64_t>(bytes / step_bytes, fusion.is_costly() ? 4 : 1);
 }
 
 std::int64_t fusion_lanes(const Target& target, const Fusion& fusion) {

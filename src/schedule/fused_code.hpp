@@ -91,9 +91,7 @@ ir::StoreHint store_hint(const Target& target, const Fusion& fusion, std::size_t
 /// start on one.
 ir::StoreHint store_hint_by_lines(const Target& target, const Fusion& fusion, std::size_t output);
 
-/// The fusion's size for Extent::elements.
-inline std::int64_t fusion_work(const Fusion& fusion) {
-  return element_count(fusion.shape()) * (fusion.is_costly() ? 4 : 1);
-}
+/// The fusion's size for Extent::elements, in which an element with much arithmetic counts as several.
+std::int64_t fusion_work(const Fusion& fusion);
 
 }  // namespace weft::ops

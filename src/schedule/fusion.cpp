@@ -55,22 +55,44 @@ void Fusion::forget() {
   *this = Fusion(shape_);
 }
 
-std::vector<std::pair<Storage*, Fusion::StepId>> Fusion::still_wanted(const Storage& root) const {
+/// Whether the walk reads one layer, in order, of a pending array that has as many as the root.
+bool Fusion::is_layer(const Storage& storage, const Walk& walk) const {
+  const std::int64_t size = element_count(shape_);
+  return layers_ > 1 && element_count(storage.pending->shape) == layers_ * size && walk.offset % size == 0 &&
+         walk.over(shape_).is_dense();
+}
+
+/// It has no steps unless all of the array has been taken in, in order.
+Fusion::Layers Fusion::layers_seen(Storage& storage) const {
+  Layers found{&storage, {}};
+  const std::int64_t size = element_count(shape_), whole = element_count(storage.pending->shape);
+  if (whole % size != 0) return found;
+  for (std::int64_t start = 0; start < whole; start += size) {
+    const Seen* const layer = std::ranges::find_if(seen_, [&](const Seen& each) {
+      return each.storage == &storage && each.walk.offset == start && each.walk.over(shape_).is_dense();
+    });
+    if (layer == seen_.end()) return {&storage, {}};
+    found.steps.push_back(layer->step);
+  }
+  return found;
+}
+
+std::vector<Fusion::Layers> Fusion::still_wanted(const Storage& root) const {
   const Target& target = root.device.target;
-  const auto stream_bytes = static_cast<std::int64_t>(sizeof(Bits) * (rank() + 1));
+  const auto stream_bytes = static_cast<std::int64_t>(sizeof(Bits) * (rank() + 1)) * layers_;
   const std::int64_t room = std::min({std::int64_t{4}, target.max_buffers - 1 - buffer_count(),
                                       (target.number_bytes - number_bytes()) / stream_bytes});
-  std::vector<std::pair<Storage*, StepId>> found;
+  std::vector<Layers> found;
   std::vector<const Storage*> ending{&root};  // those whose nodes will be gone after the kernel
   for (std::size_t i = has_rows_ ? 0 : seen_.size(); i-- > 0;) {
     Storage& storage = *seen_[i].storage;
+    if (std::ranges::count(ending, &storage) > 0) continue;
     bool is_wanted = !array::is_held_by_readers_alone(storage);
     for (const Operand* reader = storage.readers; reader != nullptr; reader = reader->next)
       is_wanted = is_wanted || std::ranges::count(ending, reader->owner) == 0;
-    const bool is_stored = is_wanted && !storage.pending->trivial && std::ssize(found) < room &&
-                           element_count(storage.pending->shape) == element_count(shape_) &&
-                           seen_[i].walk.over(shape_).is_dense();
-    if (is_stored) found.push_back({&storage, seen_[i].step});
+    Layers layers = layers_seen(storage);
+    const bool is_stored = is_wanted && !storage.pending->trivial && std::ssize(found) < room && !layers.steps.empty();
+    if (is_stored) found.push_back(std::move(layers));
     if (is_stored || !is_wanted) ending.push_back(&storage);
   }
   return found;
@@ -160,6 +182,17 @@ Fusion::StepId Fusion::add_root(Storage& storage) {
   return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
 }
 
+Fusion::Layers Fusion::add_layers(Storage& storage) {
+  layers_ = element_count(storage.pending->shape) / element_count(shape_);
+  if (layers_ == 1) return {&storage, {add_root(storage)}};
+  if (runtime::is_profiling()) names_.push_back(storage.pending->name);
+  Layers found{&storage, {}};
+  Walk walk = Walk::row_major(shape_);
+  for (; std::ssize(found.steps) < layers_; walk.offset += element_count(shape_))
+    found.steps.push_back(expand(storage, walk));
+  return found;
+}
+
 Fusion::StepId Fusion::load_host(const View& view, const Walk& walk) {
   Storage& storage = *view.storage;
   const Node& node = *storage.pending;
@@ -190,6 +223,7 @@ bool Fusion::may_fuse(const Storage& storage, const Walk& walk) const {
     const Node& whole = *reader->owner->pending;
     return whole.fused && !whole.trivial && array::is_held_by_readers_alone(storage);
   };
+  if (node.is_stack) return !node.fused && node.operands()[0].view().shape() == shape_ && is_layer(storage, walk);
   if (node.is_opaque || (node.fused && !is_only_a_part())) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
   if (!node.expensive && !node.reduces && node.weight <= few_operations) return true;
@@ -212,6 +246,7 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
   for (const Seen& each : seen_) {
     if (each.storage != &storage) continue;
     if (each.walk.same(walk, rank())) return each.step;
+    if (is_layer(storage, walk) && is_layer(storage, each.walk) && walk.offset != each.walk.offset) continue;
     // Through a second view it would be computed twice, and a repeated stencil exponentially often.
     if (++views > (node.trivial ? 16 : 0)) return refuse(storage);
   }
@@ -230,6 +265,7 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
 Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
   const Node& node = *storage.pending;
   if (node.wraps) return expand_wrapped(storage, walk);
+  if (node.is_stack) return add(node.operands()[static_cast<std::size_t>(walk.offset / element_count(shape_))]);
   if (node.shape == shape_ && walk.same(Walk::row_major(shape_), rank())) return add_root(storage);
 
   SmallVector<Use, 4> uses;

@@ -83,6 +83,12 @@ class Fusion {
     std::size_t stream;
   };
 
+  /// A pending array whose elements are those of these steps, one after another. Most have just one.
+  struct Layers {
+    Storage* storage;
+    SmallVector<StepId, 4> steps;
+  };
+
   explicit Fusion(const Shape& shape) : shape_(shape) {}
 
   /// Calls `add_roots` to add what is wanted. Where a node cannot or should not be fused, it is computed, and
@@ -94,7 +100,7 @@ class Fusion {
 
   /// Of the nodes that have been taken in for `root`, some that others will read too, and that a kernel can store on
   /// its way. It must follow `plan` at once.
-  std::vector<std::pair<Storage*, StepId>> still_wanted(const Storage& root) const;
+  std::vector<Layers> still_wanted(const Storage& root) const;
 
   /// What a kernel takes for the streams and numbers so far.
   std::int64_t buffer_count() const;
@@ -111,6 +117,8 @@ class Fusion {
   StepId add(const Operand& operand);
   /// The elementwise node, which has this shape, whatever would be done with it inside another.
   StepId add_root(Storage& storage);
+  /// The same for a node that is a stack of arrays of this shape. It takes in the stacks under it.
+  Layers add_layers(Storage& storage);
 
   /// A stream that the kernel does not load: its output, say.
   std::size_t add_stream(const Walk& walk, Storage* storage, DType type);
@@ -169,6 +177,8 @@ class Fusion {
   StepId expand(Storage& storage, const Walk& walk);
   StepId expand_wrapped(Storage& storage, const Walk& walk);
   StepId expand_row(Storage& storage, const Walk& walk);
+  bool is_layer(const Storage& storage, const Walk& walk) const;
+  Layers layers_seen(Storage& storage) const;
   bool may_fuse(const Storage& storage, const Walk& walk) const;
   StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},
                   const Formula& formula = array::identity, const Reducer* reducer = nullptr);
@@ -191,6 +201,7 @@ class Fusion {
   Storage* host_ = nullptr;
   bool host_allowed_ = false;
   bool rows_allowed_ = false;
+  std::int64_t layers_ = 1;  // of the root
   bool has_rows_ = false;
 };
 

@@ -127,10 +127,14 @@ class MapKernel {
   /// Whether an element may be computed twice, which it may unless the kernel reads what it writes.
   bool may_repeat() const {
     const auto is_read = [&](std::size_t output) {
-      const Fusion::Stream& out = fusion_.streams()[output];
-      return std::ranges::any_of(fusion_.streams(), [&](const Fusion::Stream& stream) {
-        return &stream != &out && stream.storage == out.storage;
-      });
+      const auto is_output = [&](std::size_t stream) {
+        return stream == output_ || std::ranges::count(others_, stream, &Fusion::Output::stream) > 0;
+      };
+      const std::span<const Fusion::Stream> streams = fusion_.streams();
+      for (std::size_t stream = 0; stream < streams.size(); ++stream) {
+        if (streams[stream].storage == streams[output].storage && !is_output(stream)) return true;
+      }
+      return false;
     };
     return !is_read(output_) && std::ranges::none_of(others_, is_read, &Fusion::Output::stream);
   }

@@ -214,7 +214,7 @@ void run(DeviceState& device, std::deque<Member>& members) {
 
 bool is_pending_elementwise(const Array& array) {
   const Node* const node = view_of(array).storage->pending.get();
-  return node != nullptr && node->reducer == nullptr && !node->is_opaque;
+  return node != nullptr && node->reducer == nullptr && !node->is_opaque && node->layers == 0;
 }
 
 void store_together(DeviceState& device, std::vector<Store> stores) {

@@ -28,7 +28,9 @@ Array sum_of_squares(const Array& x) {
   constexpr std::int64_t long_row = 64;
   const Array squares = x.dtype() == c64 || x.dtype() == c128 ? square(real(x)) + square(imag(x)) : square(x);
   // An error is fused from many arrays, which are best read in their order. One sum might take several rows at once.
-  return sum(x.ndim() > 1 && x.shape().back() >= long_row ? sum(squares, -1) : squares);
+  if (x.ndim() < 2 || x.shape().back() < long_row) return sum(squares);
+  // A thread has computed the same rows of each of a few fields, and has them in its cache.
+  return sum(x.ndim() > 2 && x.shape()[0] <= 4 ? sum(squares, {0, -1}) : sum(squares, -1));
 }
 
 Array tolerance_of(const Array& abstol, const Array& reltol, const Array& a, const Array& b) {

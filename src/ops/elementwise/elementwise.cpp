@@ -5,10 +5,6 @@
 
 #include "base/types.hpp"
 #include "ops/elementwise/partial.hpp"
-#include "runtime/recording.hpp"
-#include "schedule/epilogue.hpp"
-#include "schedule/rows.hpp"
-#include "schedule/small.hpp"
 #include "trace/primitive.hpp"
 
 namespace weft {
@@ -284,33 +280,5 @@ Array where(const Array& condition, const Array& x, const Array& y) {
 Array where(const Array& condition, const Array& x, Scalar y) { return apply(primitives::where, {condition, x, y}); }
 Array where(const Array& condition, Scalar x, const Array& y) { return apply(primitives::where, {condition, x, y}); }
 Array where(const Array& condition, Scalar x, Scalar y) { return apply(primitives::where, {condition, x, y}); }
-
-void ops::compute_elementwise(array::Storage& storage) {
-  runtime::DeviceState& device = storage.device;
-  // In a dry run every handle stands for a later use, so what has one is worth storing on the way.
-  const bool stores_more = runtime::Recording::on(device) != nullptr;
-  if (!stores_more && ops::compute_small(storage)) return;
-  const array::Node& node = *storage.pending;
-  ops::Fusion fusion(node.shape);
-  SmallVector<ops::Fusion::Output, 4> outputs(1);
-  if (node.bytes > 0) {
-    const bool rows = node.reduces && ops::rows_may_fuse(device.target, node.shape);
-    fusion.plan(device, {.rows = rows, .may_be_epilogue = ops::may_be_epilogue(device, node.shape)},
-                [&] { outputs[0].step = fusion.add_root(storage); });
-  }
-  storage.buffer = runtime::Buffer(device, node.bytes, node.name);
-  if (node.bytes == 0) return;
-  const array::Walk in_order = array::Walk::row_major(node.shape);
-  std::vector<std::pair<std::shared_ptr<array::Storage>, Array>> others;
-  for (const auto& [other, step] :
-       stores_more ? fusion.still_wanted(storage) : decltype(fusion.still_wanted(storage))()) {
-    const DType type = other->pending->type;
-    others.emplace_back(other->shared_from_this(), array::allocate(node.name, node.shape, type, device));
-    outputs.push_back({step, fusion.add_stream(in_order, view_of(others.back().second).storage.get(), type)});
-  }
-  outputs[0].stream = fusion.add_stream(in_order, &storage, node.type);
-  ops::run_fusion(device, fusion, {outputs.data(), outputs.size()});
-  for (const auto& [other, elements] : others) other->fill(std::move(view_of(elements).storage->buffer));
-}
 
 }  // namespace weft

@@ -20,7 +20,7 @@ inline Array elementwise(std::string_view name, const array::Formula& formula,
 /// `roll` along one axis, as a pending array.
 Array rolled(const Array& x, std::int64_t shift, std::size_t axis);
 
-/// Gives a pending elementwise node its elements.
+/// Gives a pending elementwise node, or a pending stack, its elements.
 void compute_elementwise(array::Storage& storage);
 
 /// Its numbers are the result's shape, and it has a term for each input.

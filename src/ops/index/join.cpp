@@ -7,6 +7,8 @@
 
 #include "array/subscript.hpp"
 #include "base/text.hpp"
+#include "ops/elementwise/elementwise.hpp"
+#include "runtime/recording.hpp"
 
 namespace weft {
 namespace {
@@ -55,7 +57,35 @@ graph::Forms infer(const graph::Call& call) {
   return {{shape, type, &first.device()}};
 }
 
+/// A few arrays of one form, such as the fields of a system of PDEs, share a kernel with the elementwise work on their
+/// stack. Only a plan knows whether to store the stack as well.
+bool are_few_layers(const graph::Call& call) {
+  const graph::Form& form = call.results[0];
+  const auto suits = [&](const Array& each) {
+    const View& view = view_of(each);
+    return view.shape() == call.view(0).shape() && view.type == form.type &&
+           !(view.storage->pending && view.storage->pending->reduces);
+  };
+  return runtime::Recording::on(*form.device) != nullptr && form.device->target.is_cpu && call.attributes.axis() == 0 &&
+         call.inputs.size() > 1 && std::ssize(call.inputs) <= array::most_layers && element_count(form.shape) > 0 &&
+         std::ranges::all_of(call.inputs, suits);
+}
+
+Array defer_stack(const graph::Call& call) {
+  auto node = std::make_unique<array::Node>();
+  node->name = call.name();
+  node->compute = ops::compute_elementwise;
+  node->shape = call.results[0].shape;
+  node->type = call.results[0].type;
+  node->is_opaque = node->is_stack = true;
+  node->layers = static_cast<std::uint8_t>(call.inputs.size());
+  SmallVector<array::Input, 4> inputs;
+  for (const Array& each : call.inputs) inputs.push_back(array::Input::of(each));
+  return array::defer(*call.results[0].device, std::move(node), {inputs.data(), inputs.size()});
+}
+
 Array fill(const graph::Call& call) {
+  if (are_few_layers(call)) return defer_stack(call);
   const std::vector<Array>& arrays = call.inputs;
   const auto axis = static_cast<std::size_t>(call.attributes.axis());
   const auto& [shape, type, device] = call.results[0];
