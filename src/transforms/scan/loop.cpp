@@ -153,6 +153,8 @@ Value LoopCode::along_row(const Term& each, const Point& point) const {
 }
 
 void LoopCode::finish(const Stage& stage, const Point& point, const Values& products) const {
+  // A band's rows are a short run in each step's matrix, which a CPU's own prefetcher does not foresee.
+  if (target_.is_cpu) prefetch(stage, {point.step + 1, point.row, point.column});
   std::map<TermId, Value> known;
   for (const Stage::Bundle& bundle : stage.bundles) {
     for (const TermId id : bundle.products) known.emplace(id, products[known.size()].astype(term(id).type));

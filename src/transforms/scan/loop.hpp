@@ -59,8 +59,6 @@ class LoopCode {
   Value weight(TermId product, const Value& row, const Value& column, const Value& present) const;
   /// Computes and stores one element of a stage. `products` has its element of each, bundle by bundle.
   void finish(const Stage& stage, const Point& point, const Values& products) const;
-  /// On a CPU, asks for the line that holds the point in each of the stage's tracks that changes with the step.
-  void prefetch(const Stage& stage, const Point& point) const;
 
  private:
   struct Slots {
@@ -73,6 +71,8 @@ class LoopCode {
   }
   /// An element of a term that mixes the columns of one row by itself.
   Value along_row(const Term& term, const Point& point) const;
+  /// Asks for the line that holds the point in each of the stage's tracks that changes with the step.
+  void prefetch(const Stage& stage, const Point& point) const;
   Value position(const Place& place, const Point& point, std::int64_t rows = 0, std::int64_t columns = 0) const;
 
   const Schedule& schedule_;

@@ -170,10 +170,6 @@ class StageCode {
     }
     loop(first, end, 1, [&](const Value& chunk) {
       const Value left = chunk * chunks_.each, packets = minimum(chunks_.packets - left, chunks_.each);
-      // The formulas of a few rows are too few to hide each other's waits for memory.
-      if_(band.rows < 4, [&] {
-        each_point(band, left, packets, [&](const Point& point, const Value&) { code_.prefetch(stage_, point); });
-      });
       for (std::size_t bundle = 0; bundle < sums_.size(); ++bundle) multiply(band, chunk, bundle);
       each_point(band, left, packets, [&](const Point& point, const Value& first_sum) { finish(point, first_sum); });
     });
