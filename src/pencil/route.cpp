@@ -47,7 +47,7 @@ Route Route::between(Team& team, const Blocks& before, const Blocks& after) {
 }
 
 std::int64_t preferred_round_bytes(const Team& team, Device device) {
-  constexpr std::int64_t per_thread = 512 << 10;
+  constexpr std::int64_t per_thread = 2 << 20;  // about a core's share of the last cache
   return team.largest(is_host(device) ? per_thread * cpu_threads() : largest_round);
 }
 
