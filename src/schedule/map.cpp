@@ -91,7 +91,7 @@ class MapKernel {
     Candidate narrow = NarrowLines::candidate(target_, fusion_, least_long_packets * lanes);
     narrow.is_legal = narrow.is_legal && may_repeat();
     narrow.pays = narrow.is_legal && narrow.pays && gains_from_narrow_lines();
-    Candidate short_rows = ShortRows::candidate(target_, fusion_);
+    Candidate short_rows = ShortRows::candidate(launch_.device(), fusion_);
     short_rows.is_legal = short_rows.is_legal && stride(output_, last_) == 1 && others_.empty();
     const bool has_rows = fusion_.has_rows(), takes_lines = target_.is_cpu && !has_rows;
     const bool fills_lanes =

@@ -1,5 +1,7 @@
 #include "schedule/short_rows.hpp"
 
+#include "runtime/recording.hpp"
+
 namespace weft::ops {
 namespace {
 
@@ -25,15 +27,22 @@ std::int64_t row_lanes(const Target& target, const Fusion& fusion) {
 
 }  // namespace
 
-Candidate ShortRows::candidate(const Target& target, const Fusion& fusion) {
-  constexpr std::int64_t widest = 7, least_rows = 32;
-  constexpr std::size_t most_steps = 32;
+Candidate ShortRows::candidate(const DeviceState& device, const Fusion& fusion) {
+  constexpr std::int64_t least_rows = 32;
   const Shape& shape = fusion.shape();
-  const bool is_legal = target.is_cpu && shape.size() >= 2 && shape.back() >= 2 && shape.back() <= widest &&
-                        shape.back() < row_lanes(target, fusion) && fusion.carries().empty();
+  if (!device.target.is_cpu || shape.size() < 2 || shape.back() < 2) return {Schedule::short_rows, false, false};
+  // A team waits for each of a row's reductions in turn, so those repay wider rows and longer code.
+  // `fold` has a team's order only where that is one subgroup.
+  const auto folds_floats = [](const Fusion::Step& step) { return step.form == Form::row && is_float(step.type); };
+  const bool has_rows =
+      std::ranges::any_of(fusion.steps(), folds_floats) && device.target.shuffles && device.target.max_subgroup >= 16;
+  const bool is_planned = runtime::Recording::on(device) != nullptr;
+  const std::int64_t too_wide = std::min<std::int64_t>(row_lanes(device.target, fusion), 8) * (has_rows ? 2 : 1);
+  const bool is_legal = shape.back() < too_wide && fusion.carries().empty();
+  const std::int64_t least_size = least_for_special_kernel / (has_rows && is_planned ? 8 : 1);
   return {Schedule::short_rows, is_legal,
-          is_legal && shape[shape.size() - 2] >= least_rows && element_count(shape) >= least_for_special_kernel &&
-              fusion.steps().size() <= most_steps};
+          is_legal && shape[shape.size() - 2] >= least_rows && element_count(shape) >= least_size &&
+              fusion.steps().size() <= (has_rows ? 96U : 32U)};
 }
 
 ShortRows::ShortRows(Launch& launch, const FusedCode& code)
@@ -66,6 +75,18 @@ std::pair<ShortRows::Point, Value> ShortRows::packed(std::int64_t vector) const 
   return {on_row(first_row(), place), place < (*rows_ - first_row()) * width_};
 }
 
+Values ShortRows::fold(std::span<Point> columns, const Values& neutral, RowSweep::State state, Combine step,
+                       const array::Reducer& reducer) const {
+  const bool rounds = reducer.depends_on_order(neutral[0].dtype());
+  const auto items = static_cast<std::size_t>(rounds ? RowTeam::for_rounding(launch_.target(), width_).items : 1);
+  std::vector<Values> totals(items, neutral);
+  for (std::size_t k = 0; k < columns.size(); ++k) totals[k % items] = step(totals[k % items], state(columns[k]));
+  for (std::size_t half = items / 2; half > 0; half /= 2) {
+    for (std::size_t i = 0; i < half; ++i) totals[i] = reducer.combine(reducer, totals[i], totals[i + half]);
+  }
+  return totals[0];
+}
+
 void ShortRows::visit_row(FunctionRef<void(std::span<Point>)> body) const {
   const Fusion& fusion = code_.fusion();
   const Value row = first_row() + local_id(code_.index());
@@ -91,9 +112,10 @@ void ShortRows::visit_row(FunctionRef<void(std::span<Point>)> body) const {
   if_(row < *rows_, [&] {
     for (const Fusion::Step& step : fusion.steps()) {
       if (step.form != Form::row) continue;
-      Values total{columns[0][fusion.operands(step)[1]]};
-      for (Point& column : columns)
-        total = step.reducer->combine(*step.reducer, total, {column[fusion.operands(step)[0]]});
+      const Values total = fold(
+          columns, {columns[0][fusion.operands(step)[1]]},
+          [&](Point& column) { return Values{column[fusion.operands(step)[0]]}; },
+          [&](const Values& a, const Values& b) { return step.reducer->combine(*step.reducer, a, b); }, *step.reducer);
       for (Point& column : columns) column.set(id_of(step), total[0]);
     }
     body(columns);

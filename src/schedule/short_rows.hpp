@@ -1,10 +1,11 @@
-// Rows much shorter than a CPU's vector, such as points in space. Each lane takes a row, and each column is a vector.
+// Short rows on a CPU, such as points in space or the scores of ten classes. Each lane takes a row, and each column is
+// a vector.
 #pragma once
 
 #include <span>
 
 #include "schedule/choice.hpp"
-#include "schedule/fused_code.hpp"
+#include "schedule/rows.hpp"
 
 namespace weft::ops {
 
@@ -12,8 +13,8 @@ class ShortRows {
  public:
   using Point = FusedCode::Point;
 
-  /// The width is fixed in the kernel, so only a large array repays it.
-  static Candidate candidate(const Target& target, const Fusion& fusion);
+  /// The width is fixed in the kernel, so only a large array, or a plan, repays it.
+  static Candidate candidate(const DeviceState& device, const Fusion& fusion);
 
   ShortRows(Launch& launch, const FusedCode& code);
 
@@ -22,6 +23,10 @@ class ShortRows {
 
   /// The same for a kernel that stores a value at each point of a stream. `value` is given a row's points in order.
   void fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(Point&)> value);
+
+  /// In the body: folds a row's states, with the bits that a RowTeam would give. `step` takes in a later state.
+  Values fold(std::span<Point> columns, const Values& neutral, RowSweep::State state, Combine step,
+              const array::Reducer& reducer) const;
 
  private:
   Extent extent() const;

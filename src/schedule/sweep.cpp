@@ -19,10 +19,10 @@ Values read(Point& point, const SmallVector<Fusion::Use, 3>& uses) {
 
 void fold_short_rows(Launch& launch, const Fusion& fusion, const Fold& fold, Combine follow) {
   const FusedCode code(launch, fusion);
-  ShortRows(launch, code).for_each([&](std::span<Point> columns) {
-    Values total = read(columns[0], fold.neutral);
-    for (Point& column : columns) total = follow(total, read(column, fold.state));
-    fold.store(columns[0], total);
+  ShortRows rows(launch, code);
+  rows.for_each([&](std::span<Point> columns) {
+    const auto state = [&](Point& column) { return read(column, fold.state); };
+    fold.store(columns[0], rows.fold(columns, read(columns[0], fold.neutral), state, follow, fold.reducer));
   });
 }
 
@@ -192,7 +192,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   const auto follow = [&](const Values& a, const Values& b) {
     return in_order ? fold.reducer.follow(a, b) : combine(a, b);
   };
-  const bool short_rows = sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.target(), fusion));
+  const bool short_rows = sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.device(), fusion));
   launch.depends_on(short_rows);
   if (short_rows) return fold_short_rows(launch, fusion, fold, follow);
 
