@@ -258,7 +258,7 @@ ir::StoreHint store_hint(const Target& target, const Fusion& fusion, std::size_t
   const Fusion::Stream& out = fusion.streams()[output];
   const std::int64_t bytes = element_count(fusion.shape()) * itemsize(out.type);
   if (!target.is_cpu || out.walk.strides[fusion.rank() - 1] != 1 || bytes < 2 * target.cores * target.cache_bytes[1] ||
-      footprint(fusion) < usable_cache(target) / 8 * 7) {
+      footprint(fusion) < usable_cache(target) / 4 * 5) {
     return ir::StoreHint::none;
   }
   // A line that is being read is in the cache anyway, and a stencil's many loads may need the buffers that streaming
