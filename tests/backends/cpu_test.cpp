@@ -21,6 +21,39 @@ TEST(ThreadPool, CoversEachNumberOnceWithMoreThreadsThanCores) {
   }
 }
 
+// Results that overflow the last cache are stored past it, in aligned vectors between ragged ends.
+TEST(StreamingStores, WriteEachElementAndNoOther) {
+  const DeviceScope scope(cpu());
+  constexpr std::int32_t size = 6'000'011;
+  const Array x = arange(size, i32).eval(), padded = full({size + 10}, -1, i32).eval();
+  padded(slice(3, size + 3)).assign(x * 3);
+  const auto tripled = padded.to_vector<std::int32_t>();
+  const auto totals = cumulative_sum(x & 1, 0, i32).to_vector<std::int32_t>();
+  for (std::int32_t i = -3; i < size + 7; ++i) ASSERT_EQ(tripled[i + 3], i >= 0 && i < size ? 3 * i : -1) << i;
+  for (std::int32_t i = 0; i < size; ++i) ASSERT_EQ(totals[i], (i + 1) / 2) << i;
+}
+
+// Without a gather instruction, the lanes that take no part use a dummy record, which has room for 64 fields.
+TEST(Widening, IdleLanesLeaveScatteredRecordsAlone) {
+  const DeviceScope scope(cpu());
+  constexpr std::int64_t rows = 29, width = 70;
+  const Kernel move_fields("move_fields", [](Ref out, Ref in) {
+    const Value i = global_id(0), from = i * 7 % rows, to = i * 11 % rows;
+    if_(i % 3 != 0, [&] {
+      for (const int field : {0, 1, 63, 64, 69}) out(to, field) = in(from, field) + in(from, width - 1 - field);
+    });
+  });
+  const Array in = arange(rows * width, f64).reshape({rows, width}).eval(), out = zeros_like(in);
+  move_fields({{rows}}, out, in);
+  std::vector<double> wanted(rows * width);
+  for (std::int64_t i = 0; i < rows; ++i) {
+    for (const int field : {0, 1, 63, 64, 69})
+      wanted[i * 11 % rows * width + field] =
+          i % 3 != 0 ? static_cast<double>(2 * (i * 7 % rows) * width + width - 1) : 0;
+  }
+  EXPECT_EQ(out.to_vector<double>(), wanted);
+}
+
 TEST(Widening, CompilesVectorCodeForEveryKindOfProcessor) {
   if (backends::cpu::llvm() == nullptr) GTEST_SKIP() << backends::cpu::llvm_absence();
   const Kernel kernel("mixed", [](Ref out, Ref x, Ref picks) {

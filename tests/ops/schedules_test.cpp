@@ -133,7 +133,7 @@ TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
 // A lane takes a whole row of these, and must add in the order of a team that shares one.
 TEST(ShortRows, GiveTheBitsOfUnfusedReductions) {
   const DeviceScope scope(cpu());
-  const ops::ForcedSchedule forced(Schedule::short_rows);
+  const Target& target = runtime::state_of(cpu()).target;
   for (const auto& [width, type] : {std::pair(7, f32), {8, f32}, {10, f32}, {15, f32}, {5, f64}, {11, f64}}) {
     SCOPED_TRACE(width);
     const Array x = (sin(arange(37 * width, type)) * 99).reshape({37, width}).eval();
@@ -145,11 +145,12 @@ TEST(ShortRows, GiveTheBitsOfUnfusedReductions) {
       squares = sum((centred * centred).eval(), 1).eval();
       largest = argmax(centred, 1).eval();
     }
+    const ops::ForcedSchedule forced(Schedule::short_rows);
     EXPECT_THAT(x - sum(x, 1, true), IsIdenticalTo(centred));
     EXPECT_THAT(sum(square(x - sum(x, 1, true)), 1), IsIdenticalTo(squares));
     EXPECT_THAT(argmax(x - sum(x, 1, true), 1), IsIdenticalTo(largest));
+    EXPECT_EQ(forced.uses() >= 2, width * itemsize(type) < 2 * target.vector_bytes);
   }
-  EXPECT_GE(forced.uses(), 8);
 }
 
 // A CPU reads one large operand eight rows at a time, and two four at a time. The last chunk has 8 + 4 + 3 rows.

@@ -111,5 +111,30 @@ TEST(StacksOnCpu, AStageOfASystemOfPdesIsOneKernel) {
   EXPECT_THAT(got[1], IsIdenticalTo(wanted[1]));
 }
 
+TEST(StacksOnCpu, AFewProductsStillTakeInTheirBias) {
+  const DeviceScope scope(cpu());
+  const Array x = ones({2, 256, 16}).eval(), w = ones({16, 128}).eval();
+  const ArrayFunction f = compile([&](const Arrays& in) { return Arrays{matmul(in[0], w) + 1}; });
+  const ArrayFunction g = compile([&](const Arrays& in) { return Arrays{matmul(f(in)[0], w.T())}; });
+  g({x});
+  const std::int64_t before = stats().launches;
+  const Array y = g({x})[0];
+  EXPECT_EQ(stats().launches - before, 2);
+  EXPECT_THAT(y, IsIdenticalTo(full({2, 256, 16}, 17.0 * 128, f32)));
+}
+
+// Such kernels differ only in the strides and offsets that are compiled into them.
+TEST(StencilsOnCpu, EachPlanHasItsOwnLayouts) {
+  const DeviceScope scope(cpu());
+  for (const auto& [width, reach] : {std::pair(70, 1), {71, 1}, {71, 2}}) {
+    const auto smooth = [reach = reach](const Arrays& in) {
+      const Array &a = in[0], inner = a(slice(reach, -reach));
+      return Arrays{a(slice(0, -2 * reach)) + a(slice(2 * reach, none)) - inner * roll(inner, reach, {1})};
+    };
+    const Array x = sin(arange(40 * width, f32)).reshape({40, width}).eval();
+    EXPECT_THAT(compile(ArrayFunction(smooth))({x})[0], IsIdenticalTo(smooth({x})[0])) << width << ' ' << reach;
+  }
+}
+
 }  // namespace
 }  // namespace weft::test

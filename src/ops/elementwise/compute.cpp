@@ -8,17 +8,25 @@
 namespace weft::ops {
 namespace {
 
+/// Whether all that is pending under the node is elementwise, and is read in its own order.
+bool is_plain(const Node& node) {
+  return std::ranges::all_of(node.operands(), [](const Operand& operand) {
+    const Node* const under = operand.array.has_value() ? operand.view().storage->pending.get() : nullptr;
+    return under == nullptr || (!under->is_opaque && operand.view().layout.is_dense() && is_plain(*under));
+  });
+}
+
 /// The parts along the first axis that the kernel computes side by side, each as an output of its own.
 std::int64_t layers_of(const Node& node, const DeviceState& device, bool is_planned) {
   if (node.is_stack) return node.layers;
   if (node.reduces) return 1;
   if (node.layers > 0) return node.layers;
-  // Threads then take the same rows of each field as in the kernels of stacks, and find them in their own caches.
-  constexpr std::int64_t least_shared = 1 << 16;
-  const bool has_few_fields = node.shape.size() > 2 && node.shape[0] <= array::most_layers;
-  return is_planned && device.target.is_cpu && has_few_fields && element_count(node.shape) >= least_shared
-             ? node.shape[0]
-             : 1;
+  // Light work on a few fields is layered too. Threads then take the same rows of each as in the kernels of stacks, and
+  // find them in their own caches.
+  constexpr std::int64_t least_shared = 1 << 16, most_weight = 8;
+  const bool has_few_fields = is_planned && device.target.is_cpu && node.shape.size() > 2 &&
+                              node.shape[0] <= array::most_layers && element_count(node.shape) >= least_shared;
+  return has_few_fields && !node.expensive && node.weight <= most_weight && is_plain(node) ? node.shape[0] : 1;
 }
 
 }  // namespace
