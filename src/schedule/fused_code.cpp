@@ -282,7 +282,8 @@ std::int64_t fusion_work(const Fusion& fusion) {
   constexpr std::int64_t step_bytes = 32;  // eight steps of f32 hide behind the time that an element takes to load
   std::int64_t bytes = 0;
   for (const Fusion::Step& step : fusion.steps()) bytes += itemsize(step.type);
-  return element_count(fusion.shape()) * std::clamp<std::int64_t>(bytes / step_bytes, fusion.is_costly() ? 4 : 1, 32);
+  return std::min(element_count(fusion.shape()), max_array_bytes / 256) *
+         std::clamp<std::int64_t>(bytes / step_bytes, fusion.is_costly() ? 4 : 1, 32);
 }
 
 std::int64_t fusion_lanes(const Target& target, const Fusion& fusion) {
