@@ -25,11 +25,12 @@ DType index_for(const Fusion& fusion, DType least) {
   return index;
 }
 
-/// Whether the stream reads what another has just brought into the cache, as in a stencil.
-bool follows_another(const Fusion& fusion, const Fusion::Stream& stream) {
+/// Whether the stream reads what another has just brought into the cache, as in a stencil. That one is fewer than
+/// `reach` elements ahead.
+bool follows_another(const Fusion& fusion, const Fusion::Stream& stream, std::int64_t reach = 1 << 16) {
   return stream.storage != nullptr && std::ranges::any_of(fusion.streams(), [&](const Fusion::Stream& other) {
            const std::int64_t lead = other.walk.offset - stream.walk.offset;
-           return other.storage == stream.storage && lead > 0 && lead < 1 << 16;
+           return other.storage == stream.storage && lead > 0 && lead < reach;
          });
 }
 
@@ -57,11 +58,7 @@ std::int64_t bytes_walked(const Fusion& fusion, const Fusion::Stream& stream) {
 bool fixes_layouts(Launch& launch, const Fusion& fusion, DType index) {
   constexpr std::int64_t least_neighbours = 2, least_elements = 1 << 10;
   const auto is_neighbour = [&](const Fusion::Stream& stream) {
-    return stream.wraps || std::ranges::any_of(fusion.streams(), [&](const Fusion::Stream& other) {
-             const std::int64_t lead = other.walk.offset - stream.walk.offset;
-             return stream.storage != nullptr && other.storage == stream.storage && lead > 0 &&
-                    lead < element_count(fusion.shape()) / 4;
-           });
+    return stream.wraps || follows_another(fusion, stream, element_count(fusion.shape()) / 4);
   };
   return launch.target().is_cpu && runtime::Recording::on(launch.device()) != nullptr && index == i32 &&
          element_count(fusion.shape()) >= least_elements &&
