@@ -53,6 +53,8 @@ enum class Schedule : std::uint8_t {
   loop_in_bands,
   loop_by_products,
   loop_by_stages,
+  // Fourier transforms on a CPU.
+  fft_along_lines,
   count
 };
 

@@ -2,6 +2,7 @@
 #include <weft/weft.hpp>
 
 #include "fft/direct_sum.hpp"
+#include "schedule/choice.hpp"
 
 namespace weft::test {
 namespace {
@@ -46,6 +47,7 @@ TEST_P(FftLengths, CompiledKernelsOfTheCpuMatchTheDirectSum) {
   expect_right({{{"fft"}, {700, 2}, 1},
                 {{"ifft"}, {3, 515}, 0, f64},
                 {{"fft"}, {19, 256}, 1, f64},
+                {{"fft"}, {19, 240}, 1, f64},
                 {{"ifft"}, {1000, 21}, 0},
                 {{"fft"}, {32, 7 * 11}, 1},
                 {{"fft"}, {5, 17, 13}, 1, f64},
@@ -71,7 +73,30 @@ TEST_P(FftLengths, VectorsOfAnyWidthMatchTheDirectSum) {
       target.vector_registers = 32;
       target.cache_bytes[1] = (128 << 10) / target.cores;  // so that these lines are prefetched
     }));
-    expect_right({{{"fft"}, {37, 256}, 1}, {{"ifft"}, {48, 150}, 0, f64}, {{"irfft"}, {70, 90}, 1, f64}});
+    expect_right({{{"fft"}, {37, 256}, 1},
+                  {{"fft"}, {37, 240}, 1},
+                  {{"ifft"}, {48, 150}, 0, f64},
+                  {{"irfft"}, {70, 90}, 1, f64}});
+  }
+}
+
+TEST_P(FftLengths, LanesAlongALineMatchTheDirectSum) {
+  if (!GetParam().starts_with("cpu")) GTEST_SKIP() << "it chooses among the CPU's schedules";
+  // Whole vectors, ragged stages, a large prime factor, Bluestein's method, one stage, and each step around the stages.
+  const std::vector<Job> jobs{{{"fft"}, {256}, 0},        {{"ifft"}, {300, 384}, 1, f64}, {{"fft"}, {2, 3, 100}, 2},
+                              {{"ifft"}, {2, 31 * 3}, 1}, {{"fft"}, {3, 37}, 1, f64},     {{"fft"}, {5, 7}, 1},
+                              {{"rfft"}, {3, 120}, 1},    {{"irfft"}, {2, 96}, 1, f64},   {{"ihfft"}, {2, 45}, 1, f64},
+                              {{"hfft"}, {3, 75}, 1},     {{"dct", 2}, {2, 64}, 1},       {{"dst", 3}, {27}, 0, f64},
+                              {{"dct", 4}, {2, 74}, 1},   {{"dst", 1}, {3, 50}, 1}};
+  for (const std::int64_t bytes : {16, 32, 64}) {
+    const DeviceScope scope(altered([&](Target& target) {
+      target.vector_bytes = target.max_subgroup = bytes;
+      target.vector_registers = bytes == 32 ? 16 : 32;
+    }));
+    const std::size_t every = bytes == 64 ? 1 : 3;
+    const ops::ForcedSchedule forced(ops::Schedule::fft_along_lines);
+    expect_right(jobs, every);
+    EXPECT_GE(forced.uses(), jobs.size() / every);
   }
 }
 

@@ -1,4 +1,4 @@
-// Chooses between one pass and several, and runs the lines that need several.
+// Chooses among the passes, and runs the lines that need several.
 #include "ops/fft/lines.hpp"
 
 #include <limits>
@@ -6,6 +6,7 @@
 #include "ops/fft/cache.hpp"
 #include "ops/fft/pass.hpp"
 #include "ops/fft/vendor.hpp"
+#include "schedule/choice.hpp"
 
 namespace weft::ops::fourier {
 namespace {
@@ -16,8 +17,7 @@ using Family = Transform::Family;
 bool is_general(const Lines& lines, const Transform& transform, Use use) {
   const Target& target = lines.device->target;
   if (lines.real == f64 && !target.f64) return true;
-  // A loop over single lines is likely to use long ones, which are cut so that they fill the vectors, or a power of
-  // two.
+  // A loop over single lines is likely to use long ones, or a power of two.
   if (target.is_cpu && use == Use::often && (transform.n >= 256 || transform.n == 128)) return false;
   return lines.count() * transform.n < (target.is_cpu && use == Use::often ? 1 << 10 : 1 << 15);
 }
@@ -168,6 +168,28 @@ class LongLines {
   std::int64_t line_bytes_, batch_;
 };
 
+/// Whether most of a CPU's lanes would be idle if each took a line.
+bool are_few(const Lines& lines) {
+  const std::int64_t lanes = register_lanes(lines.device->target, lines.real);
+  return 2 * lines.axes[group_axis(lines, lanes)].extent < lanes;
+}
+
+/// With many lines it pays if every stage fills its vectors, and no step reads a line backwards or through a table.
+Candidate along_candidate(const Lines& lines, const Transform& transform, bool general) {
+  const Target& target = lines.device->target;
+  const std::int64_t length = inner_length(target, transform, false);
+  const bool is_legal = target.is_cpu && length > 1 && 2 * length < along_capacity(target, lines.real) &&
+                        lines.in.is_dense() && lines.out.is_dense();
+  const bool is_regular = transform.family == Family::complex && length == transform.n && length % 128 == 0;
+  return {Schedule::fft_along_lines, is_legal,
+          is_legal && !general && (are_few(lines) ? length >= 64 : is_regular && length > 128)};
+}
+
+void along_lines(const Lines& lines, const Transform& transform) {
+  const auto lanes = static_cast<std::uint8_t>(register_lanes(lines.device->target, lines.real));
+  pass_along_lines(lines, *cached_plan(*lines.device, lines.real, transform, {.general = false, .lanes = lanes}));
+}
+
 /// Whether a line is better cut into short ones than done whole.
 bool is_long(const Lines& lines, const Transform& transform, bool general) {
   const Target& target = lines.device->target;
@@ -181,8 +203,7 @@ bool is_long(const Lines& lines, const Transform& transform, bool general) {
            runs_across(lines) &&
            side_by_side * 2 * itemsize(lines.real) < std::min<std::int64_t>(target.sector_bytes, 64);
   }
-  const std::int64_t lanes = register_lanes(target, lines.real);
-  return length >= 256 && 2 * lines.axes[group_axis(lines, lanes)].extent < lanes;  // most lanes would be idle
+  return length >= 256 && are_few(lines);
 }
 
 }  // namespace
@@ -221,13 +242,16 @@ Lines Lines::merged() const {
 
 Method Method::choose(const Lines& lines, const Transform& transform, Use use) {
   const bool general = is_general(lines, transform, use);
-  return {general, is_long(lines, transform, general)};
+  if (is_chosen(along_candidate(lines, transform, general))) return {.general = false, .along = true, .cuts = false};
+  return {.general = general, .along = false, .cuts = is_long(lines, transform, general)};
 }
 
 void transform_lines(const Lines& lines, const Transform& transform, Use use, std::optional<Method> method) {
   const Lines merged = lines.merged();
-  const auto [general, cuts] = method ? *method : Method::choose(merged, transform, use);
-  if (cuts) {
+  const auto [general, along, cuts] = method ? *method : Method::choose(merged, transform, use);
+  if (along) {
+    along_lines(merged, transform);
+  } else if (cuts) {
     if (!by_vendor_and_scale(merged, transform)) LongLines(merged, transform, general).run(merged);
   } else if (use == Use::once || merged.scale != 1 ||
              !transform_by_vendor(merged, transform, kept_workspace_limit(*lines.device))) {

@@ -51,6 +51,7 @@ struct Method {
   static Method choose(const Lines& lines, const Transform& transform, Use use = Use::often);
 
   bool general;  // one kernel serves every length
+  bool along;    // a CPU's lanes run along each line, and not across several
   bool cuts;     // each line is cut into short ones
 };
 

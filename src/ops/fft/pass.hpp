@@ -59,6 +59,10 @@ class PassCode {
 void pass_on_cpu(const Lines& lines, const Plan& plan);
 std::int64_t cpu_capacity(const Target& target);
 
+/// On a CPU, with a vector's lanes along one line. The lines are dense.
+void pass_along_lines(const Lines& lines, const Plan& plan);
+std::int64_t along_capacity(const Target& target, DType real);
+
 void pass_on_gpu(const Lines& lines, const Plan& plan);
 std::int64_t gpu_capacity(const Target& target, DType real);
 

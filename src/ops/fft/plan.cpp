@@ -143,6 +143,16 @@ class Builder {
     }
   }
 
+  /// Lanes that run along a line fill their vectors in the later stages if the first radix is a multiple of theirs.
+  Shape radices_for(std::int64_t n) const {
+    Shape radices = balanced_factors(n, radices_.largest);
+    const std::int64_t first = std::min<std::int64_t>(style_.lanes, radices_.largest);
+    if (first == 0 || n % first != 0 || radices[0] % first == 0) return radices;
+    radices = balanced_factors(n / first, radices_.largest);
+    radices.insert(radices.begin(), first);
+    return radices;
+  }
+
   // Stockham's stages, which leave the result in order: Van Loan, "Computational frameworks for the fast Fourier
   // transform" (1992), section 1.7.
   void stages(std::int64_t n) {
@@ -152,11 +162,12 @@ class Builder {
       return;
     }
     std::int64_t span = 1;
-    for (const std::int64_t radix : balanced_factors(n, radices_.largest)) {
+    for (const std::int64_t radix : radices_for(n)) {
       begin(Form::butterflies, n, span).radix = static_cast<std::int32_t>(radix);
       const Roots roots(span * radix);
       for (std::int64_t j = 1; j < radix; ++j) {
-        for (std::int64_t k = 0; k < span; ++k) append(roots[j * k]);
+        for (std::int64_t k = 0; k < span; ++k) numbers_.push_back(roots[j * k].real());
+        for (std::int64_t k = 0; k < span; ++k) numbers_.push_back(roots[j * k].imag());
       }
       span *= radix;
     }

@@ -76,6 +76,8 @@ struct Style {
   bool general;
   /// Each step by launches of its own.
   bool spread = false;
+  /// The lanes that take neighbouring rounds of one line, or 0 if each has a line of its own.
+  std::uint8_t lanes = 0;
 
   auto operator<=>(const Style&) const = default;
 };

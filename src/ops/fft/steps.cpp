@@ -72,17 +72,23 @@ void join(const StepCode& step, const Context& context, const Value& k, const Li
   to.store(step.length - k, even + odd, k > 0);
 }
 
-void butterflies(const StepCode& step, const Context& context, const Value& round, Read read, const Line& to) {
+void twiddled_butterfly(const StepCode& step, const Context& context, const Value& round, const Value& k, Read read,
+                        Phase::Write write) {
   const Value apart = quotient(step.length, step.radix);
+  const auto twiddled = [&](int j) {
+    const Complex z = read(round + apart * j);
+    if (j == 0 || step.is_first_stage) return z;
+    const Value position = step.numbers + k + step.span * (2 * (j - 1));
+    return z * Complex{context.tables.numbers.load(position), context.tables.numbers.load(position + step.span)};
+  };
+  butterfly(step.radix, twiddled, write);
+}
+
+void butterflies(const StepCode& step, const Context& context, const Value& round, Read read, const Line& to) {
   const Value block = quotient(round, step.span) * step.span, k = round - block;
   const Value first = block * step.radix + k;
-  butterfly(
-      step.radix,
-      [&](int j) {
-        const Complex z = read(round + apart * j);
-        return j == 0 || step.is_first_stage ? z : z * table_entry(context, step.numbers, k + step.span * (j - 1));
-      },
-      [&](int j, const Complex& z) { to.store(first + step.span * j, z, true); });
+  twiddled_butterfly(step, context, round, k, read,
+                     [&](int j, const Complex& z) { to.store(first + step.span * j, z, true); });
 }
 
 }  // namespace
@@ -150,6 +156,14 @@ void Phase::run_round(const Context& context, const Value& round, const Line& fr
   }
   const StepCode first = StepCode::fixed(*before, round.dtype());
   butterflies(code, context, round, [&](const Value& j) { return pointwise(first, context, j, from); }, to);
+}
+
+void Phase::run_butterfly(const Context& context, const Value& round, const Value& k, const Line& from,
+                          Write write) const {
+  const auto read = [&](const Value& j) {
+    return before ? pointwise(StepCode::fixed(*before, round.dtype()), context, j, from) : from.load(j, true);
+  };
+  twiddled_butterfly(StepCode::fixed(step, round.dtype()), context, round, k, read, write);
 }
 
 std::vector<Phase> phases_of(const Plan& plan) {

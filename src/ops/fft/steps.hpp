@@ -76,10 +76,15 @@ void run_round(const StepCode& step, const Context& context, const Value& round,
 
 /// A step, and the pointwise one that is done as it reads.
 struct Phase {
+  using Write = FunctionRef<void(int j, const Complex& z)>;
+
   std::optional<Step> before;
   Step step;
 
   void run_round(const Context& context, const Value& round, const Line& from, const Line& to) const;
+  /// A round of butterflies, for a schedule that knows `k`, the round modulo the span, and stores the results itself.
+  /// Result `j` is the element `(round - k) * radix + k + j * span`.
+  void run_butterfly(const Context& context, const Value& round, const Value& k, const Line& from, Write write) const;
 };
 
 std::vector<Phase> phases_of(const Plan& plan);
