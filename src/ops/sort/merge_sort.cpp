@@ -190,7 +190,8 @@ class MergeSort {
                       const Value middle = minimum(begin + run, size), end = minimum(middle + run, size);
                       merge([&](const Value& i, const Value&) { return keys.load(i); }, {from + begin, from + middle},
                             {from + middle, from + end}, to + begin, to + end, true,
-                            [&](const Value& i, const Value& key, const Value&) { keys.store(i, key); });
+                            [&](const Value& i, const Value& key, const Value&) { keys.store(i, key); },
+                            [](const Value& /*i*/) {});
                       begin = end;
                     });
              trace::group_barrier();
@@ -208,21 +209,29 @@ class MergeSort {
     const NumberSlot each = launch.integer(blocks, index_);
     launch.run(extent(blocks_), [&] {
       const auto load = [&](const Value& i, const Value& present) { return (*keys).load(row.start() + i, present); };
+      // Each batch's addresses follow from the last batch, so a load that misses the cache would hold up all the rest.
+      const auto prefetch = [&](const Value& i) { (*keys).prefetch(row.start() + i + 2048 / itemsize(key_), 1); };
       const Value run = *each * *row.block, begin = (group_id(0, index_) & -(2 * *each)) * *row.block;
       const Value middle = minimum(begin + run, *row.length), end = minimum(middle + run, *row.length);
       const Value first = row.block_begin(), sum = middle + first;  // of the two places where this block starts
       const Value left = partition_point(maximum(begin, sum - end), minimum(middle, first),
                                          [&](const Value& i) { return load(i, true) <= load(sum - 1 - i, true); });
-      merge(load, {left, middle}, {sum - left, end}, first, first + row.block_size(), false,
-            [&](const Value& i, const Value& key, const Value& present) { row.store(i, key, present); });
+      merge(
+          load, {left, middle}, {sum - left, end}, first, first + row.block_size(), false,
+          [&](const Value& i, const Value& key, const Value& present) { row.store(i, key, present); }, prefetch);
     });
   }
 
   /// Stores the least keys of two runs at [begin, end). The lesser of a batch of the one and a reversed batch of the
   /// other are the next of all, and rise and then fall; so where to go on is known before they are sorted.
-  void merge(Load load, Run a, Run b, const Value& begin, const Value& end, bool whole_batches, Store store) const {
+  void merge(Load load, Run a, Run b, const Value& begin, const Value& end, bool whole_batches, Store store,
+             FunctionRef<void(const Value& i)> prefetch) const {
     const Value lane = local_id(index_);
     loop(begin, end, batch_, [&](const Value& first) {
+      for (std::int64_t i = 0; i < batch_; i += 64 / itemsize(key_)) {
+        prefetch(a.next + i);
+        prefetch(b.next + i);
+      }
       std::vector<Value> batch(static_cast<std::size_t>(vectors_), highest());
       Value taken = trace::constant(0, key_);
       masked_unless(a.next + batch_ <= a.end && b.next + batch_ <= b.end, [&](bool masked) {
