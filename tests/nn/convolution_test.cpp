@@ -163,7 +163,8 @@ TEST(ConvolutionsOf3By3, AreRightInSquaresOfOutputs) {
   check({{2, 6, 7, 9}, {10, 3, 3, 3}, {{1, 1}, {1, 0}, {1, 1}, 2}});
   check({{1, 70, 4, 3}, {135, 70, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}});
   check({{3, 2, 3, 131}, {19, 2, 3, 3}, {{1, 1}, {0, 2}, {1, 1}}});
-  EXPECT_GE(forced.uses(), 6);
+  check({{2, 2, 21, 13}, {3, 2, 3, 3}, {{1, 1}, {1, 1}, {1, 1}}});  // blocks that end within a row, and within an image
+  EXPECT_GE(forced.uses(), 8);
 
   const Array x = noise({1, 40, 9, 9}), w = noise({40, 40, 3, 3}, f32, 2), bias = counting({40, 1, 1});
   const auto layer = [&](const Arrays& in) { return Arrays{nn::relu(nn::convolve(in[0], in[1]) + bias)}; };

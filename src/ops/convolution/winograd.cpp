@@ -78,7 +78,7 @@ class Squares {
                       minimum(*count_ - top, *height_),
                       local(4 * (2 * most_squares + 2) + tile_.lanes, std::max(most_depth, columns)),
                       local(points * patch_rows, most_depth + gap),
-                      local(most_depth * taps, columns),
+                      local(most_depth * taps, tile_.lanes),
                       local(points * weight_rows, columns),
                       local(points * (most_sums / columns), columns)};
     const Value right = minimum(left + *width_, *code_.channels);
@@ -86,7 +86,10 @@ class Squares {
     loop(0, points, 1, [&](const Value& point) {
       clear(block, block.patches.from(point * patch_rows + block.height, 0), tile_.rows * (most_depth + gap));
     });
-    if_((right - left) % columns != 0, [&] { clear(block, block.packed, most_depth * taps * columns); });
+    if_((right - left) % columns != 0, [&] {
+      clear(block, block.packed, most_depth * taps * tile_.lanes);
+      clear(block, block.weights, points * weight_rows * columns);
+    });
     loop(0, *inputs_, most_depth, [&](const Value& first) {
       const Value depth = minimum(*inputs_ - first, most_depth).astype(code_.address);
       transform_inputs(block, first, depth);
@@ -110,8 +113,8 @@ class Squares {
     Team team;
     CorrelationCode::Operands in;
     Value top, height;
-    /// Some rows of pixels, with a column for each channel. Then each point's transformed inputs, a panel's weights as
-    /// they are and transformed, and the sums of each panel and point.
+    /// Some rows of pixels, with a column for each channel. Then each point's transformed inputs, a vector's weights as
+    /// they are, a panel's transformed, and the sums of each panel and point.
     Matrix pixels, patches, packed, weights, sums;
   };
 
@@ -172,22 +175,23 @@ class Squares {
     });
   }
 
+  /// A vector of channels at a time, so that they are still in the first cache when they have been packed.
   void transform_weights(const Block& block, const Matrix& given, const Value& width, const Value& depth) const {
-    const std::int64_t columns = tile_.columns();
-    pack(block, given.T(), depth * taps, width, block.packed);
-    block.team.barrier();
-    loop(0, depth, 1, [&](const Value& input) {
-      loop(0, trace::constant(columns, code_.address), tile_.lanes, [&](const Value& first) {
-        const Value column = first + block.team.lane();
+    const Value& lane = block.team.lane();
+    loop(0, width.astype(code_.address), tile_.lanes, [&](const Value& first) {
+      pack(block, given.from(first, 0).T(), depth * taps, minimum(width - first, tile_.lanes), block.packed);
+      block.team.barrier();
+      loop(0, depth, 1, [&](const Value& input) {
         Values g;
         for (std::int64_t tap = 0; tap < taps; ++tap)
-          g.push_back(block.packed.load_at(block.packed.position(input * taps, column) + tap * columns));
+          g.push_back(block.packed.load_at(block.packed.position(input * taps, lane) + tap * tile_.lanes));
+        const Value place = block.weights.position(input, first + lane);
         std::int64_t point = 0;
         for (const Value& each : on_both_axes(g, 3, of_weights))
-          block.weights.memory.store(block.weights.position(input, column) + point++ * weight_rows * columns, each);
+          block.weights.memory.store(place + point++ * weight_rows * tile_.columns(), each);
       });
+      block.team.barrier();
     });
-    block.team.barrier();
   }
 
   /// Meanwhile it asks for the `next` weights.
@@ -214,9 +218,12 @@ class Squares {
     block.team.barrier();
   }
 
+  /// Rows of pixels that follow one another in the result leave together, so that narrow images fill the vectors.
   void finish(const Block& block, const Matrix& sums, const Value& channel, const Value& width) const {
-    constexpr std::int64_t pitch = 2 * most_squares;
-    squares_.for_each_run(block.top, block.top + block.height, [&](const Value& first, const Offsets::Point& at) {
+    const Value end = block.top + block.height;
+    Value stored = trace::constant(0, code_.index), held = stored;  // pixels
+    squares_.for_each_run(block.top, end, [&](const Value& first, const Offsets::Point& at) {
+      const Value length = minimum(2 * at.run, *image_[1] - at.offsets[3]), rows_left = *image_[0] - at.offsets[2];
       loop(0, at.run, 1, [&](const Value& square) {
         loop(0, width, tile_.lanes, [&](const Value& left) {
           const Value column = left + block.team.lane();
@@ -224,14 +231,19 @@ class Squares {
           for (std::int64_t point = 0; point < points; ++point)
             m.push_back(sums.load(point * point_pitch() + first - block.top + square, column));
           const Values y = on_both_axes(m, 4, of_sums);
-          for (std::size_t i = 0; i < 4; ++i) block.pixels.store(2 * square + (i / 2 * pitch + i % 2), column, y[i]);
+          for (std::size_t i = 0; i < 4; ++i)
+            block.pixels.store(held + 2 * square + (i / 2 * length + i % 2), column, y[i], 2 * square + i % 2 < length);
         });
       });
       block.team.barrier();
-      loop(0, minimum(*image_[0] - at.offsets[2], 2), 1, [&](const Value& row) {
-        store_transposed(code_, block.team, block.pixels.from(row * pitch, 0),
-                         block.in.out.from(channel, at.offsets[1] + row * *row_strides_[1]), width,
-                         minimum(2 * at.run, *image_[1] - at.offsets[3]));
+      loop(0, minimum(rows_left, 2), 1, [&](const Value& row) {
+        held += length;
+        if_(length != *row_strides_[1] || row + 1 == rows_left || (row == 1 && first + at.run == end), [&] {
+          const Value count = held - stored, start = at.offsets[1] + row * *row_strides_[1] + length - count;
+          store_transposed(code_, block.team, block.pixels.from(stored, 0), block.in.out.from(channel, start), width,
+                           count);
+          stored = held;
+        });
       });
       block.team.barrier();
     });
