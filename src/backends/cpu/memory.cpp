@@ -221,7 +221,7 @@ void MemoryWriter::store(const Address& at, const Operand& value, const Mask& ma
     if (!mask) return interleaved({});
     // Spreading a mask that is not constant takes longer than all the rest.
     out_.if_else(out_.all(*mask), [&] { interleaved({}); }, [&] { interleaved(mask); });
-  } else if (at.stride != 1 && at.stride != 0 && processor_.gathers(itemsize(at.type))) {
+  } else if (at.stride != 1 && at.stride != 0 && processor_.scatters(itemsize(at.type), mask.has_value())) {
     out_.intrinsic({"void"}, join("masked.scatter.", value.type.mangled(), '.', value.type.with("ptr").mangled()),
                    {value, pointers(at), alignment(at), lanes_of(mask, at.lanes)});
   } else if (at.stride == 1 || at.lanes > most_unrolled) {

@@ -39,7 +39,7 @@ Target Processor::target(int threads) const {
   target.local_bytes = 16 << 20;
   target.number_bytes = 1 << 20;
   target.cores = threads;
-  target.streams_apart = has("sse4a");  // which AMD's processors alone have
+  target.streams_apart = is_amd();
   for (int level = 1; level <= 3; ++level) target.cache_bytes[level - 1] = os::cache_bytes(level);
   return target;
 }

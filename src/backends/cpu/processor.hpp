@@ -24,6 +24,10 @@ struct Processor {
   bool masks(int element_bytes) const { return has("avx512bw") || (element_bytes >= 4 && has("avx")); }
   bool masks_freely() const { return has("avx512bw"); }
   bool gathers(int element_bytes) const { return element_bytes >= 4 && has("avx512f"); }
+  /// On AMD's a scatter costs as much for one lane as for all, and a loop over the lanes that store is quicker.
+  bool scatters(int element_bytes, bool is_masked) const { return gathers(element_bytes) && !(is_masked && is_amd()); }
+  /// AMD's processors alone have this feature.
+  bool is_amd() const { return has("sse4a"); }
 
   Target target(int threads) const;
 };
