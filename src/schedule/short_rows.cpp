@@ -94,6 +94,9 @@ void ShortRows::visit_row(FunctionRef<void(std::span<Point>)> body) const {
   columns.reserve(static_cast<std::size_t>(width_));
   for (std::int64_t k = 0; k < width_; ++k) columns.push_back(on_row(row, trace::constant(k, code_.index())));
 
+  // A processor's own prefetcher may not follow masked loads.
+  for (std::int64_t k = 0; k < width_; ++k) packed(k).first.prefetch(lanes_);
+
   const auto id_of = [&](const Fusion::Step& step) {
     return static_cast<Fusion::StepId>(&step - fusion.steps().data());
   };
