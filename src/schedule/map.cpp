@@ -65,7 +65,7 @@ class MapKernel {
   void run() {
     launch_.depends_on(static_cast<std::uint16_t>(output_), hint_);
     const std::int64_t lanes = choose_lanes();
-    const std::optional<std::size_t> across = transposed_axis(fusion_);
+    const std::optional<std::size_t> across = transposed_axis(target_, fusion_);
     const std::int64_t long_lanes = group_size(target_, lanes * registers_at_once(lanes));
     switch (choose_schedule(lanes, long_lanes, across)) {
       case Schedule::narrow_lines:

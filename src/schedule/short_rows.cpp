@@ -27,17 +27,22 @@ std::int64_t row_lanes(const Target& target, const Fusion& fusion) {
 
 }  // namespace
 
-Candidate ShortRows::candidate(const DeviceState& device, const Fusion& fusion) {
+Candidate ShortRows::candidate(const DeviceState& device, const Fusion& fusion, const array::Reducer* reducer) {
   constexpr std::int64_t least_rows = 32;
   const Shape& shape = fusion.shape();
   if (!device.target.is_cpu || shape.size() < 2 || shape.back() < 2) return {Schedule::short_rows, false, false};
   // A team waits for each of a row's reductions in turn, so those repay wider rows and longer code.
-  // `fold` has a team's order only where that is one subgroup.
+  // It is also slow to find a position, and to load part of a vector of narrow elements.
   const auto folds_floats = [](const Fusion::Step& step) { return step.form == Form::row && is_float(step.type); };
-  const bool has_rows =
-      std::ranges::any_of(fusion.steps(), folds_floats) && device.target.shuffles && device.target.max_subgroup >= 16;
+  const auto loads_narrow = [](const Fusion::Step& step) { return step.form == Form::load && itemsize(step.type) < 4; };
+  // `fold` has a team's order only where that is one subgroup.
+  const bool may_widen = device.target.shuffles && device.target.max_subgroup >= 16;
+  const bool has_rows = may_widen && std::ranges::any_of(fusion.steps(), folds_floats);
+  const bool folds_slowly =
+      may_widen && reducer != nullptr && (reducer->indexed || std::ranges::any_of(fusion.steps(), loads_narrow));
   const bool is_planned = runtime::Recording::on(device) != nullptr;
-  const std::int64_t too_wide = std::min<std::int64_t>(row_lanes(device.target, fusion), 8) * (has_rows ? 2 : 1);
+  const std::int64_t too_wide =
+      std::min<std::int64_t>(row_lanes(device.target, fusion), 8) * (has_rows || folds_slowly ? 2 : 1);
   const bool is_legal = shape.back() < too_wide && fusion.carries().empty();
   const std::int64_t least_size = least_for_special_kernel / (has_rows && is_planned ? 8 : 1);
   return {Schedule::short_rows, is_legal,

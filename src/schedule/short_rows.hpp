@@ -13,8 +13,9 @@ class ShortRows {
  public:
   using Point = FusedCode::Point;
 
-  /// The width is fixed in the kernel, so only a large array, or a plan, repays it.
-  static Candidate candidate(const DeviceState& device, const Fusion& fusion);
+  /// The width is fixed in the kernel, so only a large array, or a plan, repays it. `reducer` is the kernel's own, if
+  /// it folds each row.
+  static Candidate candidate(const DeviceState& device, const Fusion& fusion, const array::Reducer* reducer = nullptr);
 
   ShortRows(Launch& launch, const FusedCode& code);
 

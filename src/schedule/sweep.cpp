@@ -194,7 +194,8 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   const auto follow = [&](const Values& a, const Values& b) {
     return in_order ? fold.reducer.follow(a, b) : combine(a, b);
   };
-  const bool short_rows = sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.device(), fusion));
+  const bool short_rows =
+      sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.device(), fusion, &fold.reducer));
   launch.depends_on(short_rows);
   if (short_rows) return fold_short_rows(launch, fusion, fold, follow);
 

@@ -14,6 +14,11 @@ bool is_transposed(const Fusion& fusion, const Fusion::Step& step, std::size_t a
   return std::abs(strides[fusion.rank() - 1]) > 1 && std::abs(strides[across]) == 1;
 }
 
+/// Whether a CPU's vectors shrink to fit a short side. Arithmetic would pay for that.
+bool fits_vectors(const Target& target, const Fusion& fusion) {
+  return target.is_cpu && !fusion.is_costly() && element_count(fusion.shape()) >= least_for_special_kernel;
+}
+
 /// What the kernel is compiled for.
 struct Square {
   std::int64_t side, lanes;
@@ -31,6 +36,7 @@ struct Square {
       staged_bytes += itemsize(step.type);
       if (target.is_cpu) lanes = std::min({lanes, register_lanes(target, step.type), std::int64_t{16}});
     }
+    if (fits_vectors(target, fusion)) lanes = std::min(lanes, floor_power_of_two(fusion.shape()[across]));
     // From memory a CPU needs long runs, and so the largest square that leaves room in its second cache.
     const Shape& shape = fusion.shape();
     const bool far = target.is_cpu && element_count(shape) * staged_bytes > target.cores * target.cache_bytes[1];
@@ -132,12 +138,14 @@ class Tile {
 
 }  // namespace
 
-std::optional<std::size_t> transposed_axis(const Fusion& fusion) {
+std::optional<std::size_t> transposed_axis(const Target& target, const Fusion& fusion) {
   constexpr std::int64_t least_side = 8;  // for which local memory pays
+  // A CPU loads up to four interleaved columns with shuffles, and would gather more.
+  const std::int64_t least_across = fits_vectors(target, fusion) ? 5 : least_side;
   const Shape& shape = fusion.shape();
   for (std::size_t axis = shape.size() - 1; shape.back() >= least_side && axis-- > 0;) {
     const auto transposed = [&](const Fusion::Step& step) { return is_transposed(fusion, step, axis); };
-    if (shape[axis] >= least_side && std::ranges::any_of(fusion.steps(), transposed)) return axis;
+    if (shape[axis] >= least_across && std::ranges::any_of(fusion.steps(), transposed)) return axis;
   }
   return std::nullopt;
 }
@@ -152,7 +160,7 @@ void map_in_tiles(Launch& launch, const FusedCode& code, std::size_t across, std
   const FlatAxes outer(launch, shape, first_axes(shape.size() - 1) & ~only_axis(across), index);
   const NumberSlot height = launch.integer(shape[across], index), width = launch.integer(shape.back(), index);
   const ir::StoreHint hint = store_hint_by_lines(target, fusion, output);
-  launch.depends_on(Schedule::tiles, square.side, square.far, square.overlaps, hint);
+  launch.depends_on(Schedule::tiles, square.side, square.lanes, square.far, square.overlaps, hint);
   const Extent extent{{ceil_div(shape.back(), square.side) * square.lanes,
                        ceil_div(shape[across], square.side) * square.depth, outer.count()},
                       {square.lanes, square.depth, 1},

@@ -7,7 +7,7 @@
 namespace weft::ops {
 
 /// An axis along which some operand is dense, though the output is dense along the last.
-std::optional<std::size_t> transposed_axis(const Fusion& fusion);
+std::optional<std::size_t> transposed_axis(const Target& target, const Fusion& fusion);
 
 /// Launches the kernel. `may_repeat` allows it to compute an element twice.
 void map_in_tiles(Launch& launch, const FusedCode& code, std::size_t across, std::size_t output, bool may_repeat,

@@ -153,6 +153,39 @@ TEST(ShortRows, GiveTheBitsOfUnfusedReductions) {
   }
 }
 
+TEST(ShortRows, FindPositionsAndSumNarrowTypesAsATeamDoes) {
+  const DeviceScope scope(cpu());
+  for (const std::int64_t width : {8, 11, 15}) {
+    SCOPED_TRACE(width);
+    const Known a(1100, width, 3);
+    const auto first_least = [&](auto i, auto) {
+      const auto row = a.values.begin() + i * width;
+      return static_cast<double>(std::min_element(row, row + width) - row);
+    };
+    const auto sums = [&](auto i, auto) { return total(width, [&](auto k) { return a.at(i, k); }); };
+    EXPECT_THAT(argmin(a.by_rows(), 1), HasElements(Known::table(a.rows, 1, first_least)));
+    EXPECT_THAT(sum(a.by_rows(i8), 1), HasElements(Known::table(a.rows, 1, sums)));
+    // So few rows go to a team.
+    const Array halves = exp(a.by_rows() * 0.7).astype(f16).eval();
+    EXPECT_THAT(sum(halves, 1, f32).eval()(slice(0, 20)), IsIdenticalTo(sum(halves(slice(0, 20)), 1, f32)));
+  }
+}
+
+TEST(FewColumns, AreTransposedAndSummedInWholeVectors) {
+  const DeviceScope scope(cpu());
+  for (const auto& [width, type] : {std::pair(5, f32), {7, f64}, {6, i8}, {13, f32}}) {
+    SCOPED_TRACE(width);
+    const Known a(2003, width, 5);
+    const Array x = a.by_rows(type);
+    Array into = x.T().copy().eval();
+    EXPECT_THAT(into, HasElements(Known::table(width, a.rows, [&](auto j, auto i) { return a.at(i, j); })));
+    into += x.T();
+    EXPECT_THAT(into, HasElements(Known::table(width, a.rows, [&](auto j, auto i) { return 2 * a.at(i, j); })));
+    const auto down = [&](auto, auto j) { return total(a.rows, [&](auto i) { return a.at(i, j); }); };
+    EXPECT_THAT(sum(x, 0), HasElements(Known::table(1, width, down)));
+  }
+}
+
 // A CPU reads one large operand eight rows at a time, and two four at a time. The last chunk has 8 + 4 + 3 rows.
 TEST(ColumnSums, AddInOneOrderHoweverManyRowsAreReadAtOnce) {
   const DeviceScope scope(cpu());
