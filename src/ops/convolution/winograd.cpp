@@ -82,14 +82,11 @@ class Squares {
                       local(points * weight_rows, columns),
                       local(points * (most_sums / columns), columns)};
     const Value right = minimum(left + *width_, *code_.channels);
-    // Rows of a last strip that have no square, and lanes of a last panel that have no channel, must hold numbers.
+    // Rows of a last strip that have no square, and vectors of a last panel that have no channel, must hold numbers.
     loop(0, points, 1, [&](const Value& point) {
       clear(block, block.patches.from(point * patch_rows + block.height, 0), tile_.rows * (most_depth + gap));
     });
-    if_((right - left) % columns != 0, [&] {
-      clear(block, block.packed, most_depth * taps * tile_.lanes);
-      clear(block, block.weights, points * weight_rows * columns);
-    });
+    if_((right - left) % columns != 0, [&] { clear(block, block.weights, points * weight_rows * columns); });
     loop(0, *inputs_, most_depth, [&](const Value& first) {
       const Value depth = minimum(*inputs_ - first, most_depth).astype(code_.address);
       transform_inputs(block, first, depth);

@@ -76,7 +76,7 @@ void twiddled_butterfly(const StepCode& step, const Context& context, const Valu
                         Phase::Write write) {
   const Value apart = quotient(step.length, step.radix);
   const auto twiddled = [&](int j) {
-    const Complex z = read(round + apart * j);
+    Complex z = read(round + apart * j);
     if (j == 0 || step.is_first_stage) return z;
     const Value position = step.numbers + k + step.span * (2 * (j - 1));
     return z * Complex{context.tables.numbers.load(position), context.tables.numbers.load(position + step.span)};
