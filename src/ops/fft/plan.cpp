@@ -165,9 +165,13 @@ class Builder {
     for (const std::int64_t radix : radices_for(n)) {
       begin(Form::butterflies, n, span).radix = static_cast<std::int32_t>(radix);
       const Roots roots(span * radix);
+      // Lanes along a line load a vector of real parts, and then one of imaginary parts. Others load a whole root.
+      const std::int64_t run = style_.lanes > 0 ? span : 1;
       for (std::int64_t j = 1; j < radix; ++j) {
-        for (std::int64_t k = 0; k < span; ++k) numbers_.push_back(roots[j * k].real());
-        for (std::int64_t k = 0; k < span; ++k) numbers_.push_back(roots[j * k].imag());
+        for (std::int64_t first = 0; first < span; first += run) {
+          for (std::int64_t k = first; k < first + run; ++k) numbers_.push_back(roots[j * k].real());
+          for (std::int64_t k = first; k < first + run; ++k) numbers_.push_back(roots[j * k].imag());
+        }
       }
       span *= radix;
     }

@@ -72,14 +72,13 @@ void join(const StepCode& step, const Context& context, const Value& k, const Li
   to.store(step.length - k, even + odd, k > 0);
 }
 
-void twiddled_butterfly(const StepCode& step, const Context& context, const Value& round, const Value& k, Read read,
+/// `root(j)` is the twiddle factor of input `j`.
+void twiddled_butterfly(const StepCode& step, const Value& round, FunctionRef<Complex(int j)> root, Read read,
                         Phase::Write write) {
   const Value apart = quotient(step.length, step.radix);
   const auto twiddled = [&](int j) {
-    Complex z = read(round + apart * j);
-    if (j == 0 || step.is_first_stage) return z;
-    const Value position = step.numbers + k + step.span * (2 * (j - 1));
-    return z * Complex{context.tables.numbers.load(position), context.tables.numbers.load(position + step.span)};
+    const Complex z = read(round + apart * j);
+    return j == 0 || step.is_first_stage ? z : z * root(j);
   };
   butterfly(step.radix, twiddled, write);
 }
@@ -87,7 +86,8 @@ void twiddled_butterfly(const StepCode& step, const Context& context, const Valu
 void butterflies(const StepCode& step, const Context& context, const Value& round, Read read, const Line& to) {
   const Value block = quotient(round, step.span) * step.span, k = round - block;
   const Value first = block * step.radix + k;
-  twiddled_butterfly(step, context, round, k, read,
+  const auto root = [&](int j) { return table_entry(context, step.numbers, k + step.span * (j - 1)); };
+  twiddled_butterfly(step, round, root, read,
                      [&](int j, const Complex& z) { to.store(first + step.span * j, z, true); });
 }
 
@@ -163,7 +163,11 @@ void Phase::run_butterfly(const Context& context, const Value& round, const Valu
   const auto read = [&](const Value& j) {
     return before ? pointwise(StepCode::fixed(*before, round.dtype()), context, j, from) : from.load(j, true);
   };
-  twiddled_butterfly(StepCode::fixed(step, round.dtype()), context, round, k, read, write);
+  const auto root = [&](int j) {
+    const Value position = k + (step.numbers + step.span * 2 * (j - 1));
+    return Complex{context.tables.numbers.load(position), context.tables.numbers.load(position + step.span)};
+  };
+  twiddled_butterfly(StepCode::fixed(step, round.dtype()), round, root, read, write);
 }
 
 std::vector<Phase> phases_of(const Plan& plan) {

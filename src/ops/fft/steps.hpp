@@ -82,7 +82,7 @@ struct Phase {
   Step step;
 
   void run_round(const Context& context, const Value& round, const Line& from, const Line& to) const;
-  /// A round of butterflies, for a schedule that knows `k`, the round modulo the span, and stores the results itself.
+  /// A round of butterflies of a plan whose style has `lanes`. `k` is the round modulo the span.
   /// Result `j` is the element `(round - k) * radix + k + j * span`.
   void run_butterfly(const Context& context, const Value& round, const Value& k, const Line& from, Write write) const;
 };
