@@ -18,6 +18,8 @@ struct Side {
   bool leaves_no_gaps(std::int64_t step) const { return step == 1 || (step == 2 && part == 1); }
 };
 
+inline constexpr std::int64_t cache_line = 64;  // bytes, on a CPU
+
 /// Whether so many bytes, with as many beside them and a kernel's own, crowd the caches of a CPU's cores.
 inline bool is_far(const Target& target, std::int64_t bytes) {
   return 3 * bytes > target.cores * target.cache_bytes[1];

@@ -3,11 +3,6 @@
 #include "schedule/subgroup.hpp"
 
 namespace weft::ops::fourier {
-namespace {
-
-constexpr std::int64_t cache_line = 64;
-
-}  // namespace
 
 Reach Reach::choose(const Side& side, std::int64_t step, std::int64_t count, bool is_complex, std::int64_t lanes) {
   Access access = side.is_dense() ? Access::dense : Access::scattered;

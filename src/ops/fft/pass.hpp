@@ -1,6 +1,8 @@
 // A pass is one launch over some lines.
 #pragma once
 
+#include <algorithm>
+
 #include "ops/fft/lines.hpp"
 #include "ops/fft/steps.hpp"
 
@@ -53,6 +55,11 @@ class PassCode {
   SmallVector<AxisSlots, 4> others_;
   FlatAxes flat_;
 };
+
+/// The bytes of a core's second cache that a CPU's passes count on.
+inline std::int64_t planned_cache(const Target& target) {
+  return std::clamp<std::int64_t>(target.cache_bytes[1], 256 << 10, 2 << 20);
+}
 
 // Each of these runs a whole plan on lines that are merged, and that are no longer than its capacity in real numbers.
 

@@ -124,9 +124,7 @@ class Tile {
 
 }  // namespace
 
-std::int64_t cpu_capacity(const Target& target) {
-  return std::clamp<std::int64_t>(target.cache_bytes[1], 256 << 10, 2 << 20) * 9 / 16 / target.vector_bytes;
-}
+std::int64_t cpu_capacity(const Target& target) { return planned_cache(target) * 9 / 16 / target.vector_bytes; }
 
 void pass_on_cpu(const Lines& lines, const Plan& plan) {
   Launch launch(*lines.device, "fft");

@@ -9,8 +9,6 @@ namespace {
 
 using Form = Step::Form;
 
-constexpr std::int64_t cache_line = 64;
-
 struct Schedule {
   std::uint8_t lanes;
   bool prefetches;
@@ -162,9 +160,7 @@ class Along {
 
 }  // namespace
 
-std::int64_t along_capacity(const Target& target, DType real) {
-  return std::clamp<std::int64_t>(target.cache_bytes[1], 256 << 10, 2 << 20) / 8 / itemsize(real);
-}
+std::int64_t along_capacity(const Target& target, DType real) { return planned_cache(target) / 8 / itemsize(real); }
 
 void pass_along_lines(const Lines& lines, const Plan& plan) {
   Launch launch(*lines.device, "fft_along");
