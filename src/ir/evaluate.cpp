@@ -59,6 +59,7 @@ double float_arithmetic(Op op, DType type, double x, double y, double z) {
     case Op::ceil: return std::ceil(x);
     case Op::trunc: return std::trunc(x);
     case Op::rint: return std::rint(x);
+    case Op::ldexp: return std::isnan(y) ? y : std::ldexp(x, static_cast<int>(y));
     // clang-format on
     case Op::fma:
       if (type == f64) return std::fma(x, y, z);

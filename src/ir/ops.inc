@@ -35,6 +35,7 @@ WEFT_OP(floor, arithmetic, 1)
 WEFT_OP(ceil, arithmetic, 1)
 WEFT_OP(trunc, arithmetic, 1)
 WEFT_OP(rint, arithmetic, 1)
+WEFT_OP(ldexp, arithmetic, 2)  // raw: the exponent is a small whole number, as a float; made if the target has it
 
 WEFT_OP(eq, comparison, 2)  // of real types; with a NaN only ne holds
 WEFT_OP(ne, comparison, 2)

@@ -28,6 +28,7 @@ bool takes(Op op, DType type) {
     case Op::ceil:
     case Op::trunc:
     case Op::rint:
+    case Op::ldexp:
       return is_float(type);
     default:
       if (class_of(op) != OpClass::math) return type != boolean;

@@ -19,6 +19,8 @@ bool takes(const Target& target, const ir::Kernel& kernel, const ir::Inst& inst)
       return target.half_conversion;
     case ir::Op::dot_bf16:
       return target.bf16_dots;
+    case ir::Op::ldexp:
+      return target.ldexp;
     case ir::Op::tile_multiply:
       return target.has_tiles(ir::Tile::decode(inst.imm).factors);
     case ir::Op::collective:

@@ -30,6 +30,7 @@ struct Target {
   bool atomic_float_add = false;
   bool atomic_double_add = false;
   bool rsqrt = false;
+  bool ldexp = false;
   /// Matrix units, by the type of their factors. All of them sum in f32.
   bool f16_tiles = false;
   bool bf16_tiles = false;

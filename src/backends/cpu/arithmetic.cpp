@@ -36,24 +36,44 @@ std::string comparison(Op op, DType type) {
   return join(is_float(type) ? "fcmp o" : is_signed(type) ? "icmp s" : "icmp u", ir::info(op).name);
 }
 
+/// Calls `write` with each register of `width` lanes of the operands, and joins the results. A processor's own
+/// intrinsics take no other sizes.
+Operand by_registers(Writer& out, std::span<const Operand> operands, std::int64_t width,
+                     FunctionRef<Operand(std::span<const Operand>)> write) {
+  const std::int64_t lanes = operands[0].type.lanes;
+  std::vector<Operand> results;
+  for (std::int64_t first = 0; first < lanes; first += width) {
+    const auto from = [&](std::int64_t lane) { return first + lane < lanes ? first + lane : -1; };
+    std::vector<Operand> parts;
+    for (const Operand& x : operands) parts.push_back(lanes == 1 ? out.splat(x, width) : out.permute(x, width, from));
+    results.push_back(write(parts));
+  }
+  if (lanes == 1) return out.extract(results[0], integer(0));
+  return out.permute(out.concatenate(results), lanes, [](std::int64_t lane) { return lane; });
+}
+
+Operand write_ldexp(Writer& out, DType type, std::span<const Operand> operands) {
+  constexpr Bits current_rounding = 4;
+  const std::int64_t bytes = std::clamp<std::int64_t>(operands[0].type.lanes * itemsize(type), 16, 64);
+  const std::int64_t width = bytes / itemsize(type);
+  const std::string name = join("x86.avx512.mask.scalef.", type == f32 ? "ps." : "pd.", 8 * bytes);
+  const Operand all = width == 16 ? constant(0xFFFF, u16) : constant(0xFF, u8);
+  return by_registers(out, operands, width, [&](std::span<const Operand> in) {
+    return bytes == 64 ? out.intrinsic(in[0].type, name, {in[0], in[1], in[0], all, constant(current_rounding, i32)})
+                       : out.intrinsic(in[0].type, name, {in[0], in[1], in[0], all});
+  });
+}
+
 }  // namespace
 
 Operand write_dot(Writer& out, const Processor& processor, std::span<const Operand> operands) {
   const bool is_x86 = processor.has("avx512bf16");
-  const std::int64_t lanes = operands[2].type.lanes, width = is_x86 ? 16 : 4;
-  std::vector<Operand> parts;
-  for (std::int64_t first = 0; first < lanes; first += width) {
-    const auto part = [&](const Operand& x) {
-      if (lanes == 1) return out.splat(x, width);
-      return out.permute(x, width, [&](std::int64_t lane) { return first + lane < lanes ? first + lane : -1; });
-    };
-    const auto halves = [&](const Operand& x) { return out.convert("bitcast", part(x), {"bfloat", 2 * width}); };
-    parts.push_back(out.intrinsic(Type::of(f32, width),
-                                  is_x86 ? "x86.avx512bf16.dpbf16ps.512" : "aarch64.neon.bfdot.v4f32.v8bf16",
-                                  {part(operands[2]), halves(operands[0]), halves(operands[1])}));
-  }
-  if (lanes == 1) return out.extract(parts[0], integer(0));
-  return out.permute(out.concatenate(parts), lanes, [](std::int64_t lane) { return lane; });
+  const std::int64_t width = is_x86 ? 16 : 4;
+  return by_registers(out, operands, width, [&](std::span<const Operand> in) {
+    const auto halves = [&](const Operand& x) { return out.convert("bitcast", x, {"bfloat", 2 * width}); };
+    return out.intrinsic(in[2].type, is_x86 ? "x86.avx512bf16.dpbf16ps.512" : "aarch64.neon.bfdot.v4f32.v8bf16",
+                         {in[2], halves(in[0]), halves(in[1])});
+  });
 }
 
 Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands) {
@@ -104,6 +124,8 @@ Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::spa
     case Op::trunc:
     case Op::rint:
       return call(name, {x});
+    case Op::ldexp:
+      return write_ldexp(out, from, operands);
     case Op::eq:
     case Op::ne:
     case Op::lt:

@@ -31,6 +31,7 @@ Target Processor::target(int threads) const {
   target.vector_registers = arm || has("avx512bw") ? 32 : 16;
   target.half_conversion = arm || has("f16c");
   target.bf16_dots = arm ? has("bf16") : has("avx512bf16") && has("avx512bw");
+  target.ldexp = has("avx512bw") && has("avx512vl");
   target.fast_fma = arm || has("fma");
   target.shuffles = target.atomics_64 = true;
   target.max_subgroup = target.vector_bytes;  // a register of bytes, or four of floats

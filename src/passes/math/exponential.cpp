@@ -19,8 +19,10 @@ Value reduced(const Format& f, const Value& x, const Whole& n) {
 Value small_exp(const Format& f, const Value& r) { return f.mad(f.mad(f.polynomial(r, f[exp_series]), r, 1), r, 1); }
 Value small_expm1(const Format& f, const Value& r) { return f.mad(r * r, f.polynomial(r, f[exp_series]), r); }
 
-/// `x * 2^n`, where n's bits carry twice the bias. Two factors reach the subnormals and infinity, with one rounding.
-Value scaled(const Format& f, const Value& x, const Whole& n) {
+/// `x * 2^(n + shift)`, where n's bits carry the shift and twice the bias. Two factors reach the subnormals and
+/// infinity with one rounding, as `ldexp` does.
+Value scaled(const Format& f, const Value& x, const Whole& n, int shift = 0) {
+  if (f.has_ldexp) return trace::emit(ir::Op::ldexp, f.type, {x, shift == 0 ? n.value : n.value + shift});
   const Value half = n.bits >> 1;
   return x * f.power_of_two(half) * f.power_of_two(n.bits - half);
 }
@@ -28,7 +30,7 @@ Value scaled(const Format& f, const Value& x, const Whole& n) {
 /// `exp(x) * 2^shift`, for x within exp_limit.
 Value shifted_exp(const Format& f, const Value& x, int shift) {
   const Whole n = f.nearest(x, log2e, 2 * f.bias() + shift);
-  return scaled(f, small_exp(f, reduced(f, x, n)), n);
+  return scaled(f, small_exp(f, reduced(f, x, n)), n, shift);
 }
 
 /// `expm1(x) / 4`, which is finite for as long as sinh is. x is neither tiny nor far below zero.

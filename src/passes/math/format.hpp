@@ -47,10 +47,13 @@ struct Split {
 /// f32 or f64 on one target.
 struct Format {
   /// An emulated fma is one call where a product and a sum are two.
-  Format(DType real, const Target& target) : type(real), fused(target.fast_fma || (real == f64 && !target.f64)) {}
+  Format(DType real, const Target& target)
+      : type(real),
+        fused(target.fast_fma || (real == f64 && !target.f64)),
+        has_ldexp(target.ldexp && (real == f32 || target.f64)) {}
 
   DType type;
-  bool fused;
+  bool fused, has_ldexp;
 
   template <class T>
   T pick(T narrow, T wide) const {
