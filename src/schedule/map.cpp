@@ -96,12 +96,13 @@ class MapKernel {
     const bool has_rows = fusion_.has_rows(), takes_lines = target_.is_cpu && !has_rows;
     const bool fills_lanes =
         last_ == 0 || width_ >= (fusion_.is_costly() ? std::min(lanes / 2, least_costly_line) : least_line);
+    const bool is_long = width_ >= least_long_packets * lanes || (fusion_.is_costly() && width_ % long_lanes == 0);
     return choose({narrow,
                    short_rows,
                    {Schedule::rows, has_rows, true},
                    {Schedule::tiles, across && !has_rows, true},
                    {Schedule::long_lines, takes_lines && width_ >= long_lanes,
-                    fills_lanes && width_ >= least_long_packets * lanes && repays_long_code()},
+                    fills_lanes && is_long && repays_long_code()},
                    {Schedule::lines, takes_lines, fills_lanes},
                    {Schedule::flat, !has_rows, true}});
   }
@@ -225,12 +226,12 @@ class MapKernel {
         [&](Point& start) { lines.along(start, [&](Point& point) { point.store(output_, value_(point)); }); });
   }
 
-  /// Two cache lines at a time share the work on addresses and hide latencies. The longer code takes a large array to
-  /// repay its compilation. The last packet of a line must waste little.
+  /// Two cache lines at a time share the work on addresses, and four hide the latencies of a long formula. The longer
+  /// code takes a large array to repay its compilation. The last packet of a line must waste little.
   std::int64_t registers_at_once(std::int64_t lanes) const {
-    const std::int64_t most = fusion_.steps().size() > 32 ? 2 : 4;
+    const std::int64_t most = fusion_.steps().size() > 32 ? 2 : 4, most_bytes = fusion_.is_costly() ? 256 : 128;
     std::int64_t count = 1;
-    while (repays_long_code() && count < most && 2 * count * lanes * widest_stream() <= 128 &&
+    while (repays_long_code() && count < most && 2 * count * lanes * widest_stream() <= most_bytes &&
            (width_ >= 32 * count * lanes || width_ % (2 * count * lanes) == 0))
       count *= 2;
     return count;
