@@ -75,6 +75,8 @@ struct Target {
   std::int64_t vector_bytes = 16;
   std::int64_t vector_registers = 16;
   std::int64_t cache_bytes[3] = {32 << 10, 512 << 10, 8 << 20};
+  /// Elements at most this far apart are cheaper to move as one run, with the gaps, than one by one.
+  static constexpr std::int64_t max_interleave = 4;
   /// Streaming stores have buffers of their own, and leave those of loads that miss the first cache alone.
   bool streams_apart = false;
 

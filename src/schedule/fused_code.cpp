@@ -43,7 +43,7 @@ bool is_worth_prefetching(const Fusion& fusion, const Fusion::Stream& stream) {
 /// A CPU takes elements that are a few apart with dense loads and shuffles, if it knows how far. A small array does not
 /// repay a kernel of its own.
 bool is_worth_fixing(const Target& target, const Fusion& fusion, std::int64_t stride) {
-  return stride >= 2 && stride <= 4 && target.is_cpu && element_count(fusion.shape()) >= 1 << 13;
+  return stride >= 2 && stride <= Target::max_interleave && target.is_cpu && element_count(fusion.shape()) >= 1 << 13;
 }
 
 std::int64_t bytes_walked(const Fusion& fusion, const Fusion::Stream& stream) {

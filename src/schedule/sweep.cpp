@@ -117,8 +117,8 @@ Sweep Sweep::choose(const Target& target, const Fusion& fusion, std::size_t axis
                     bool rounds) {
   const std::int64_t packet = fusion_lanes(target, fusion), length = fusion.shape()[axis];
   const std::int64_t lanes = std::min<std::int64_t>(rounds ? register_lanes(target, state) : packet, 16);
-  // A CPU's lanes can follow a line through rows of up to four with shuffles. Wider ones would be gathered.
-  const std::int64_t narrow = target.is_cpu ? std::min<std::int64_t>(lanes / 2, 5) : 8;
+  // A CPU's lanes follow a line through rows only if those need no gathers.
+  const std::int64_t narrow = target.is_cpu ? std::min<std::int64_t>(lanes / 2, Target::max_interleave + 1) : 8;
   const std::int64_t run = target.is_cpu ? longest_run : longest_run / 2;
   const RowTeam alone{1, target.is_cpu ? packet : group_size(target, 128)};
   const bool is_last = axis + 1 == fusion.rank();

@@ -140,8 +140,7 @@ class Tile {
 
 std::optional<std::size_t> transposed_axis(const Target& target, const Fusion& fusion) {
   constexpr std::int64_t least_side = 8;  // for which local memory pays
-  // A CPU loads up to four interleaved columns with shuffles, and would gather more.
-  const std::int64_t least_across = fits_vectors(target, fusion) ? 5 : least_side;
+  const std::int64_t least_across = fits_vectors(target, fusion) ? Target::max_interleave + 1 : least_side;
   const Shape& shape = fusion.shape();
   for (std::size_t axis = shape.size() - 1; shape.back() >= least_side && axis-- > 0;) {
     const auto transposed = [&](const Fusion::Step& step) { return is_transposed(fusion, step, axis); };

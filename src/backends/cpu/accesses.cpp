@@ -16,7 +16,7 @@ bool Accesses::may_stream() const {
   const auto gathers = [&](const ir::Inst& inst) {
     if (inst.op != Op::load) return false;
     const std::optional<std::int64_t> stride = divergence_.stride(inst.args[0]);
-    return !stride || std::abs(*stride) > max_interleave;
+    return !stride || std::abs(*stride) > Target::max_interleave;
   };
   const auto streams = [](const ir::Inst& inst) { return inst.op == Op::store && inst.imm != 0; };
   return std::ranges::any_of(function_.body, streams) && std::ranges::none_of(function_.body, gathers);

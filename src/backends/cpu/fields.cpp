@@ -1,6 +1,6 @@
 #include "backends/cpu/fields.hpp"
 
-#include "backends/cpu/memory.hpp"
+#include "passes/target.hpp"
 
 namespace weft::backends::cpu {
 namespace {
@@ -40,7 +40,7 @@ RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& 
     if (kind != ir::OpClass::memory && kind != ir::OpClass::control && kind != ir::OpClass::group) continue;
     const bool stores = inst.op == Op::store && kernel.memories[inst.memory].space != ir::Space::private_;
     const std::int64_t fields = stores ? lanes.stride(inst.args[0]).value_or(0) : 0;
-    if (fields < 2 || fields > max_interleave) {
+    if (fields < 2 || fields > Target::max_interleave) {
       run.clear();
       continue;
     }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "passes/target.hpp"
+
 namespace weft::backends::cpu {
 namespace {
 
@@ -12,7 +14,7 @@ Operand alignment(const Address& at) { return constant(static_cast<Bits>(itemsiz
 bool is_vector(const Mask& mask) { return mask && mask->type.lanes > 1; }
 
 bool is_interleaved(const Address& at) {
-  return at.stride && *at.stride >= 2 && *at.stride <= max_interleave && *at.stride <= at.lanes;
+  return at.stride && *at.stride >= 2 && *at.stride <= Target::max_interleave && *at.stride <= at.lanes;
 }
 
 /// The most lanes for which scalar accesses are written out one after the other, and not as a loop.

@@ -16,9 +16,6 @@ using Mask = std::optional<Operand>;
 /// The lanes of the mask, which is none or a vector, in which the condition holds.
 Mask narrowed(Writer& out, const Mask& mask, const Operand& condition);
 
-/// Elements at most this far apart are cheaper to move as one run, with the gaps, than one by one.
-inline constexpr std::int64_t max_interleave = 4;
-
 /// Where each lane's element is.
 struct Address {
   DType type;
