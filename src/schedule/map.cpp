@@ -72,11 +72,12 @@ class MapKernel {
         return narrow_lines(lanes);
       case Schedule::short_rows:
         launch_.depends_on(Schedule::short_rows);
-        return ShortRows(launch_, code_).fill(output_, hint_, value_);
+        return ShortRows(launch_, code_).fill(output_, hint_, value_, others_);
       case Schedule::rows:
         return rows();
       case Schedule::tiles:
-        return map_in_tiles(launch_, code_, *across, output_, may_repeat(), value_);
+        return map_in_tiles(launch_, code_, *across, output_, may_repeat(),
+                            [&](Point& point) { return compute(point); });
       case Schedule::long_lines:
         return long_lines(long_lanes);
       case Schedule::lines:
@@ -87,24 +88,31 @@ class MapKernel {
   }
 
  private:
+  /// In the body: stores the other outputs, and gives what the first one takes.
+  Value compute(Point& point) const {
+    Value first = value_(point);
+    point.store(others_);
+    return first;
+  }
+
   Schedule choose_schedule(std::int64_t lanes, std::int64_t long_lanes, std::optional<std::size_t> across) const {
     Candidate narrow = NarrowLines::candidate(target_, fusion_, least_long_packets * lanes);
     narrow.is_legal = narrow.is_legal && may_repeat();
     narrow.pays = narrow.is_legal && narrow.pays && gains_from_narrow_lines();
     Candidate short_rows = ShortRows::candidate(launch_.device(), fusion_);
-    short_rows.is_legal = short_rows.is_legal && stride(output_, last_) == 1 && others_.empty();
+    short_rows.is_legal = short_rows.is_legal && stride(output_, last_) == 1;
     const bool has_rows = fusion_.has_rows(), takes_lines = target_.is_cpu && !has_rows;
     const bool fills_lanes =
         last_ == 0 || width_ >= (fusion_.is_costly() ? std::min(lanes / 2, least_costly_line) : least_line);
     const bool is_long = width_ >= least_long_packets * lanes || (fusion_.is_costly() && width_ % long_lanes == 0);
-    return choose({narrow,
-                   short_rows,
-                   {Schedule::rows, has_rows, true},
-                   {Schedule::tiles, across && !has_rows, true},
-                   {Schedule::long_lines, takes_lines && width_ >= long_lanes,
-                    fills_lanes && is_long && repays_long_code()},
-                   {Schedule::lines, takes_lines, fills_lanes},
-                   {Schedule::flat, !has_rows, true}});
+    return choose(
+        {narrow,
+         short_rows,
+         {Schedule::rows, has_rows, true},
+         {Schedule::tiles, across && !has_rows, true},
+         {Schedule::long_lines, takes_lines && width_ >= long_lanes, fills_lanes && is_long && repays_long_code()},
+         {Schedule::lines, takes_lines, fills_lanes},
+         {Schedule::flat, !has_rows, true}});
   }
 
   /// A plan is run many times, so a smaller array repays it there.
@@ -186,7 +194,7 @@ class MapKernel {
       const auto one = [&](const Value& place) {
         if_(place < *size, [&] {
           Point point = point_at(place);
-          point.store(output_, value_(point));
+          point.store(output_, compute(point));
         });
       };
       const auto several = [&] {
@@ -194,7 +202,7 @@ class MapKernel {
         Values results;
         for (std::int64_t k = 0; k < each; ++k) {
           const Value place = vectors ? (start + local_id(code_.index()) * each) | k : first + k * group;
-          results.push_back(value_(points.emplace_back(point_at(place))));
+          results.push_back(compute(points.emplace_back(point_at(place))));
         }
         for (std::size_t k = 0; k < results.size(); ++k) points[k].store(output_, results[k]);
       };
@@ -215,7 +223,7 @@ class MapKernel {
       Point point = grid.start();
       point.coordinates[last_] = global_id(code_.index());
       point.prefetch(lanes);
-      point.store(output_, value_(point));
+      point.store(output_, compute(point));
     });
   }
 
@@ -223,7 +231,7 @@ class MapKernel {
     NarrowLines lines(launch_, code_, lanes);
     launch_.depends_on(Schedule::narrow_lines);
     lines.for_each(
-        [&](Point& start) { lines.along(start, [&](Point& point) { point.store(output_, value_(point)); }); });
+        [&](Point& start) { lines.along(start, [&](Point& point) { point.store(output_, compute(point)); }); });
   }
 
   /// Two cache lines at a time share the work on addresses, and four hide the latencies of a long formula. The longer
@@ -249,19 +257,19 @@ class MapKernel {
     launch_.run(Extent::of_groups(grid.with_width(ceil_div(width_, lanes) + (shifts ? 1 : 0)), lanes, work()), [&] {
       const Point start = grid.start();
       const Value first = group_id(0, index) * lanes - (start.offset(output_) & (shifts ? lanes - 1 : 0));
-      const auto compute = [&](const Value& from) {
+      const auto packet = [&](const Value& from) {
         Point point = start.moved(last_, from + local_id(index));
         point.packet_ends = {from, from + (lanes - 1)};
         point.prefetch(lanes);
-        point.store(output_, value_(point), shifts ? hint_ : ir::StoreHint::none);
+        point.store(output_, compute(point), shifts ? hint_ : ir::StoreHint::none);
       };
       const auto anywhere = [&] {
-        if (overlaps) return compute(minimum(shifts ? maximum(first, 0) : first, *width - lanes));
-        if_((first + local_id(index)).astype(distance) < (*width).astype(distance), [&] { compute(first); });
+        if (overlaps) return packet(minimum(shifts ? maximum(first, 0) : first, *width - lanes));
+        if_((first + local_id(index)).astype(distance) < (*width).astype(distance), [&] { packet(first); });
       };
       // Packets that lie inside have code of their own, unless the arithmetic dwarfs what that saves.
       if (fusion_.steps().size() > most_light_steps || (overlaps && !shifts)) return anywhere();
-      if_(first.astype(distance) <= (*width - lanes).astype(distance), [&] { compute(first); }, anywhere);
+      if_(first.astype(distance) <= (*width - lanes).astype(distance), [&] { packet(first); }, anywhere);
     });
   }
 
@@ -278,7 +286,7 @@ class MapKernel {
       outer.unravel(grid.line(), start.coordinates);
       RowSweep row(target_, code_, start, last_, team, 0, *width);
       row.fold_row_steps();
-      if_(grid.has_line(), [&] { row.for_each([&](Point& point) { point.store(output_, value_(point), hint); }); });
+      if_(grid.has_line(), [&] { row.for_each([&](Point& point) { point.store(output_, compute(point), hint); }); });
     });
   }
 
@@ -290,7 +298,7 @@ class MapKernel {
   FusedCode code_;
   std::size_t output_;
   PointValue value_;
-  std::span<const Fusion::Output> others_;  // which `value_` stores
+  std::span<const Fusion::Output> others_;
   std::size_t last_;
   std::int64_t width_;
   std::int64_t size_;
@@ -307,11 +315,7 @@ void run_map(Launch& launch, Fusion& fusion, std::size_t output, PointValue valu
 void run_map(Launch& launch, Fusion& fusion, std::span<const Fusion::Output> outputs) {
   for (const Fusion::Output& each : outputs) launch.depends_on(each.step, static_cast<std::uint16_t>(each.stream));
   fusion.simplify_axes(outputs[0].stream);
-  const auto value = [&](Point& point) {
-    Value first = point[outputs[0].step];
-    point.store(outputs.subspan(1));
-    return first;
-  };
+  const auto value = [&](Point& point) { return point[outputs[0].step]; };
   MapKernel(launch, fusion, outputs[0].stream, value, i32, outputs.subspan(1)).run();
 }
 

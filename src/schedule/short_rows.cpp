@@ -134,26 +134,37 @@ void ShortRows::for_each(FunctionRef<void(std::span<Point>)> body) {
   launch_.run(extent(), [&] { visit_row(body); });
 }
 
-void ShortRows::fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(Point&)> value) {
-  if (!is_packed(code_.fusion(), output)) {
-    return for_each([&](std::span<Point> columns) {
-      Values results;
-      for (Point& column : columns) results.push_back(value(column));
-      for (std::size_t k = 0; k < columns.size(); ++k) columns[k].store(output, results[k]);
-    });
+void ShortRows::store_packed(std::size_t stream, const Values& columns, ir::StoreHint hint) const {
+  for (std::int64_t k = 0; k < width_; ++k) {
+    const Value place = local_id() + k * lanes_, row = trace::unguarded_quotient(place, width_);
+    const Value element = pick(columns, place - row * width_, row);
+    const std::pair<Point, Value> at = packed(k);
+    if_(at.second, [&] { at.first.store(stream, element, hint); });
   }
+}
+
+void ShortRows::fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(Point&)> value,
+                     std::span<const Fusion::Output> others) {
+  const Fusion& fusion = code_.fusion();
+  const auto stream = [&](std::size_t i) { return i == 0 ? output : others[i - 1].stream; };
+  const auto type = [&](std::size_t i) { return fusion.streams()[stream(i)].type; };
   launch_.run(extent(), [&] {
-    const DType type = code_.fusion().streams()[output].type;
-    Values results;
-    for (std::int64_t k = 0; k < width_; ++k) results.push_back(trace::constant(0, type));
+    std::vector<Values> results(others.size() + 1);  // each stream's columns
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      for (std::int64_t k = 0; k < width_; ++k) results[i].push_back(trace::constant(0, type(i)));
+    }
     visit_row([&](std::span<Point> columns) {
-      for (std::size_t k = 0; k < columns.size(); ++k) results[k] = value(columns[k]).astype(type);
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        for (std::size_t k = 0; k < columns.size(); ++k)
+          results[i][k] = (i == 0 ? value(columns[k]) : columns[k][others[i - 1].step]).astype(type(i));
+      }
+      for (std::size_t i = 0; i < results.size(); ++i) {
+        if (is_packed(fusion, stream(i))) continue;
+        for (std::size_t k = 0; k < columns.size(); ++k) columns[k].store(stream(i), results[i][k]);
+      }
     });
-    for (std::int64_t k = 0; k < width_; ++k) {
-      const Value place = local_id() + k * lanes_, row = trace::unguarded_quotient(place, width_);
-      const Value element = pick(results, place - row * width_, row);
-      const std::pair<Point, Value> at = packed(k);
-      if_(at.second, [&] { at.first.store(output, element, hint); });
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      if (is_packed(fusion, stream(i))) store_packed(stream(i), results[i], i == 0 ? hint : ir::StoreHint::none);
     }
   });
 }

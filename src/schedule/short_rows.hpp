@@ -22,8 +22,10 @@ class ShortRows {
   /// Launches the kernel in which `body` is given each row's points, with the fusion's row steps computed.
   void for_each(FunctionRef<void(std::span<Point>)> body);
 
-  /// The same for a kernel that stores a value at each point of a stream. `value` is given a row's points in order.
-  void fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(Point&)> value);
+  /// The same for a kernel that stores a value at each point of a stream, and some of the fusion's steps in others.
+  /// `value` is given a row's points in order.
+  void fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(Point&)> value,
+            std::span<const Fusion::Output> others = {});
 
   /// In the body: folds a row's states, with the bits that a RowTeam would give. `step` takes in a later state.
   Values fold(std::span<Point> columns, const Values& neutral, RowSweep::State state, Combine step,
@@ -38,6 +40,7 @@ class ShortRows {
   /// The group's rows of a packed stream fill `width_` vectors. This is the lane's place in one, if there is one.
   std::pair<Point, Value> packed(std::int64_t vector) const;
   void visit_row(FunctionRef<void(std::span<Point>)> body) const;
+  void store_packed(std::size_t stream, const Values& columns, ir::StoreHint hint) const;
 
   Launch& launch_;
   const FusedCode& code_;

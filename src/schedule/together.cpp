@@ -93,8 +93,7 @@ std::deque<Member> grouped(std::vector<Store>& stores, const Target& target) {
 
 void plan(DeviceState& device, Member& member) {
   const Shape shape = member.fusion.shape();
-  const Fusion::Options options{std::ssize(member.stores),
-                                member.stores.size() == 1 && rows_may_fuse(device.target, shape),
+  const Fusion::Options options{std::ssize(member.stores), rows_may_fuse(device.target, shape),
                                 std::ranges::all_of(member.stores, &Store::is_fresh) && may_be_epilogue(device, shape)};
   member.fusion.plan(device, options, [&] {
     member.outputs.clear();
