@@ -127,51 +127,82 @@ Values RowSweep::fold(const Values& neutral, State state, Combine step, const ar
   return fold_team(target_, team_, reducer, total);
 }
 
-/// Whether the step is expensive, and is used again after the reduction of it.
-bool RowSweep::worth_keeping(Fusion::StepId step, std::size_t row_step) const {
+/// The steps that a CPU saves while it sweeps for `rows`, because a later sweep would spend longer on computing them.
+std::vector<Fusion::StepId> RowSweep::worth_keeping(std::span<const Fusion::Step> rows) const {
+  constexpr int least_cost = 3;  // in light operations
+  constexpr std::size_t most_kept = 8;
+  if (!target_.is_cpu || team_.per_group > 1) return {};
   const Fusion& fusion = code_.fusion();
-  if (!target_.is_cpu || team_.per_group > 1 || fusion.steps()[step].formula.cost != array::Formula::Cost::large)
-    return false;
-  return std::ranges::any_of(fusion.steps().subspan(row_step + 1), [&](const Fusion::Step& later) {
-    return std::ranges::count(fusion.operands(later), step, &Fusion::Use::step) > 0;
-  });
+  const std::span<const Fusion::Step> steps = fusion.steps();
+  // Of computing each step from what is at hand.
+  std::vector<int> costs(steps.size());
+  std::vector<bool> is_result(steps.size(), true);
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    for (const Fusion::Use& use : fusion.operands(steps[i])) is_result[use.step] = false;
+    const bool is_kept = std::ranges::any_of(kept_, [&](const auto& each) { return each.first == i; });
+    if (steps[i].form != Form::apply || !varies_[i] || is_kept) continue;
+    const Formula::Cost own = steps[i].formula.cost;
+    int cost = own == Formula::Cost::large ? least_cost : own == Formula::Cost::small ? 1 : 0;
+    for (const Fusion::Use& use : fusion.operands(steps[i])) cost += costs[use.step];
+    costs[i] = std::min(cost, least_cost);
+  }
+  std::vector<bool> now(steps.size()), later = is_result;
+  std::vector<Fusion::StepId> found;
+  for (std::size_t i = steps.size(); i-- > 0;) {
+    if (steps[i].form == Form::row) {
+      const Fusion::StepId source = fusion.operands(steps[i])[0].step;
+      if (&steps[i] >= rows.data()) (&steps[i] <= &rows.back() ? now : later)[source] = true;
+      continue;
+    }
+    if (costs[i] == 0) continue;
+    const bool keeps = now[i] && later[i] && costs[i] == least_cost && steps[i].type != boolean &&
+                       kept_.size() + found.size() < most_kept;
+    if (keeps) found.push_back(static_cast<Fusion::StepId>(i));
+    for (const Fusion::Use& use : fusion.operands(steps[i])) {
+      now[use.step] = now[use.step] || now[i];
+      later[use.step] = later[use.step] || (later[i] && !keeps);
+    }
+  }
+  return found;
 }
 
 /// One sweep for the row steps of one reduction, of which there are several if it has parts.
 void RowSweep::fold_together(std::span<const Fusion::Step> rows) {
   const Fusion& fusion = code_.fusion();
   const auto first = static_cast<std::size_t>(rows.data() - fusion.steps().data());
-  const Fusion::StepId source = fusion.operands(rows[0])[0].step;
-  std::optional<trace::Memory> keep;
-  if (worth_keeping(source, first)) keep = trace::Memory::local(longest_fused_row, fusion.steps()[source].type);
+  decltype(kept_) keeping;
+  // The spare elements put the rows in different sets of the cache.
+  for (const Fusion::StepId step : worth_keeping(rows))
+    keeping.emplace_back(step, trace::Memory::local(longest_fused_row + 64, fusion.steps()[step].type));
   const auto operands = [&](Point& point, std::size_t which) {
     Values values;
     for (const Fusion::Step& row : rows) values.push_back(point[fusion.operands(row)[which]]);
     return values;
   };
   const auto terms = [&](Point& point) {
-    if (keep) keep->store(point.coordinates[axis_], point[source]);
+    for (const auto& [step, memory] : keeping) memory.store(point.coordinates[axis_], point[step]);
     return operands(point, 0);
   };
   const array::Reducer& reducer = *rows[0].reducer;
   const auto combine = [&](const Values& a, const Values& b) { return reducer.combine(reducer, a, b); };
   const Values totals = fold(operands(start_, 1), terms, combine, reducer);
-  if (keep) kept_.emplace_back(source, *keep);
+  for (const auto& [step, memory] : keeping) kept_.emplace_back(step, memory);
   for (std::size_t i = 0; i < totals.size(); ++i) start_.set(static_cast<Fusion::StepId>(first + i), totals[i]);
 }
 
 void RowSweep::fold_row_steps() {
   const Fusion& fusion = code_.fusion();
-  std::vector<bool> per_row;
-  for (const Fusion::Step& step : fusion.steps()) {
-    const auto id = static_cast<Fusion::StepId>(per_row.size());
-    const std::span<const Fusion::Use> operands = fusion.operands(step);
-    if (step.form == Form::row && fusion.steps()[id - 1].form != Form::row)
-      fold_together(fusion.steps().subspan(id, std::max<std::size_t>(step.reducer->parts.size(), 1)));
-    const bool moves = (step.has_stream() && fusion.moves_along(step.index, axis_)) ||
-                       std::ranges::any_of(operands, [&](const Fusion::Use& use) { return !per_row[use.step]; });
-    per_row.push_back(step.form == Form::row || !moves);
-    if (per_row.back()) start_[id];
+  const std::span<const Fusion::Step> steps = fusion.steps();
+  for (const Fusion::Step& step : steps) {
+    const bool moves =
+        (step.has_stream() && fusion.moves_along(step.index, axis_)) ||
+        std::ranges::any_of(fusion.operands(step), [&](const Fusion::Use& use) -> bool { return varies_[use.step]; });
+    varies_.push_back(step.form != Form::row && moves);
+  }
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].form == Form::row && steps[i - 1].form != Form::row)
+      fold_together(steps.subspan(i, std::max<std::size_t>(steps[i].reducer->parts.size(), 1)));
+    if (!varies_[i]) start_[static_cast<Fusion::StepId>(i)];
   }
 }
 

@@ -76,7 +76,7 @@ class RowSweep {
 
  private:
   Point at(const Value& position) const;
-  bool worth_keeping(Fusion::StepId step, std::size_t row_step) const;
+  std::vector<Fusion::StepId> worth_keeping(std::span<const Fusion::Step> rows) const;
   void fold_together(std::span<const Fusion::Step> rows);
 
   const Target& target_;
@@ -85,6 +85,7 @@ class RowSweep {
   std::size_t axis_;
   RowTeam team_;
   Value begin_, end_;
+  std::vector<bool> varies_;  // along the row, for each step
   std::vector<std::pair<Fusion::StepId, trace::Memory>> kept_;
 };
 
