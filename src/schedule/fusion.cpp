@@ -16,6 +16,7 @@ using Form = Fusion::Step::Form;
 void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void()> add_roots) {
   rows_allowed_ = options.rows;
   host_allowed_ = options.may_be_epilogue;
+  root_ = options.root;
   for (;;) {
     add_roots();
     const auto crosses_rows = [&](const Stream& stream) { return std::abs(stream.walk.strides[rank() - 1]) > 1; };
@@ -37,6 +38,7 @@ void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void(
     streams_.clear();
     numbers_.clear();
     seen_.clear();
+    ending_.clear();
     names_.clear();
     has_rows_ = false;
     host_ = nullptr;
@@ -77,13 +79,13 @@ Fusion::Layers Fusion::layers_seen(Storage& storage) const {
   return found;
 }
 
-std::vector<Fusion::Layers> Fusion::still_wanted(const Storage& root) const {
-  const Target& target = root.device.target;
+std::vector<Fusion::Layers> Fusion::still_wanted() const {
+  const Target& target = root_->device.target;
   const auto stream_bytes = static_cast<std::int64_t>(sizeof(Bits) * (rank() + 1)) * layers_;
   const std::int64_t room = std::min({std::int64_t{4}, target.max_buffers - 1 - buffer_count(),
                                       (target.number_bytes - number_bytes()) / stream_bytes});
   std::vector<Layers> found;
-  std::vector<const Storage*> ending{&root};  // those whose nodes will be gone after the kernel
+  std::vector<const Storage*> ending{root_};  // those whose nodes will be gone after the kernel
   for (std::size_t i = has_rows_ ? 0 : seen_.size(); i-- > 0;) {
     Storage& storage = *seen_[i].storage;
     if (std::ranges::count(ending, &storage) > 0) continue;
@@ -212,19 +214,31 @@ Fusion::StepId Fusion::refuse(Storage& storage) {
   return 0;
 }
 
-bool Fusion::may_fuse(const Storage& storage, const Walk& walk) const {
+/// Whether the storage goes once the root is computed, since only the root leads to it.
+bool Fusion::ends_with_root(const Storage& storage) {
+  const std::size_t known = ending_.size();
+  const auto add = [&](const Storage* each) {
+    if (each != root_ && std::ranges::find(ending_, each) == ending_.end()) ending_.push_back(each);
+  };
+  add(&storage);
+  for (std::size_t i = known; i < ending_.size(); ++i) {
+    const Storage& each = *ending_[i];
+    if (each.pending->is_opaque || std::ssize(ending_) > array::most_pending_nodes ||
+        !array::is_held_by_readers_alone(each)) {
+      ending_.clear();
+      return false;
+    }
+    for (const Operand* reader = each.readers; reader != nullptr; reader = reader->next) add(reader->owner);
+  }
+  return true;
+}
+
+bool Fusion::may_fuse(const Storage& storage, const Walk& walk) {
   const Node& node = *storage.pending;
   if (node.trivial) return true;
-  // What a second kernel needs is stored. The parts of it that nothing else needs go into its kernel.
-  const auto is_only_a_part = [&] {
-    const Operand* const reader = storage.readers;
-    if (reader == nullptr || reader->next != nullptr || reader->owner == nullptr || !reader->owner->pending)
-      return false;
-    const Node& whole = *reader->owner->pending;
-    return whole.fused && !whole.trivial && array::is_held_by_readers_alone(storage);
-  };
   if (node.is_stack) return !node.fused && node.operands()[0].view().shape() == shape_ && is_layer(storage, walk);
-  if (node.is_opaque || (node.fused && !is_only_a_part())) return false;
+  // What a second kernel needs is stored, unless no third could read it.
+  if (node.is_opaque || (node.fused && !ends_with_root(storage))) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
   if (!node.expensive && !node.reduces && node.weight <= few_operations) return true;
   // Broadcasting would compute it again and again, unless that is along rows, where it is computed once for each.

@@ -75,6 +75,8 @@ class Fusion {
     bool rows = false;
     /// Whether it may leave one `host` to be computed.
     bool may_be_epilogue = false;
+    /// The pending array that the kernel is to compute, if there is one.
+    const Storage* root = nullptr;
   };
 
   /// A step that a kernel stores, and the stream that it writes.
@@ -98,9 +100,9 @@ class Fusion {
   /// A pending array that the fusion loads in row-major order, and whose kernel may take it in. Null if there is none.
   Storage* host() const { return host_; }
 
-  /// Of the nodes that have been taken in for `root`, some that others will read too, and that a kernel can store on
+  /// Of the nodes that have been taken in for the root, some that others will read too, and that a kernel can store on
   /// its way. It must follow `plan` at once.
-  std::vector<Layers> still_wanted(const Storage& root) const;
+  std::vector<Layers> still_wanted() const;
 
   /// What a kernel takes for the streams and numbers so far.
   std::int64_t buffer_count() const;
@@ -179,7 +181,8 @@ class Fusion {
   StepId expand_row(Storage& storage, const Walk& walk);
   bool is_layer(const Storage& storage, const Walk& walk) const;
   Layers layers_seen(Storage& storage) const;
-  bool may_fuse(const Storage& storage, const Walk& walk) const;
+  bool ends_with_root(const Storage& storage);
+  bool may_fuse(const Storage& storage, const Walk& walk);
   StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},
                   const Formula& formula = array::identity, const Reducer* reducer = nullptr);
   StepId load_host(const View& view, const Walk& walk);
@@ -194,9 +197,11 @@ class Fusion {
   SmallVector<Stream, 6> streams_;
   SmallVector<std::array<Bits, 2>, 4> numbers_;
   SmallVector<Seen, 6> seen_;
+  std::vector<const Storage*> ending_;  // which are known to end with the root
   SmallVector<Carry, 2> carries_;
   Holds holds_;
   std::vector<std::string_view> names_;  // of the nodes, if there is a profile
+  const Storage* root_ = nullptr;
   Storage* refused_ = nullptr;
   Storage* host_ = nullptr;
   bool host_allowed_ = false;

@@ -18,6 +18,43 @@ TEST_P(Pending, ArraysThatShareWorkGetOneKernel) {
   EXPECT_EQ(stats().launches, 1);
 }
 
+TEST_P(Pending, ArraysThatShareARowsReductionsGetOneKernel) {
+  const Array x = array_of({1, 3, 2, 6}, {2, 2}), shares = x / sum(x, 1, true), a = 4 * shares;
+  const Array b = shares == max(shares, 1, true);
+  reset_stats();
+  eval_together({a, b});
+  EXPECT_THAT(a, HasElements(1, 3, 1, 3));
+  EXPECT_THAT(b, HasElements(0, 1, 0, 1));
+  EXPECT_EQ(stats().launches, 1);
+}
+
+TEST_P(Pending, WorkThatIsNeededASecondTimeIsStoredOnlyIfAThirdMayFollow) {
+  const Array x = counting({2, 2});
+  const auto launches = [&](bool is_kept) {
+    Array y = x + 1, z = y * y + y;
+    const Array first = sum(z), second = 2 * z - y;
+    if (!is_kept) y = z = Array();
+    reset_stats();
+    EXPECT_THAT(first, HasElements(40));
+    EXPECT_THAT(second, HasElements(3, 10, 21, 36));
+    return stats().launches;
+  };
+  EXPECT_EQ(launches(false), 2);
+  EXPECT_EQ(launches(true), 4);
+}
+
+TEST_P(Pending, ALoopThatReadsEachStateDoesNotRepeatItsEarlierSteps) {
+  Array x = zeros({2, 2}).eval();
+  const auto step = [&] {
+    x = x + 1;
+    return sum(x).item<double>();
+  };
+  for (int i = 0; i < 4; ++i) step();
+  reset_stats();
+  for (int i = 5; i < 20; ++i) EXPECT_EQ(step(), 4 * i);
+  EXPECT_GE(stats().launches, 15 + 15 / 2);  // the sums, and at least every other state
+}
+
 TEST_P(Pending, AdamUpdatesManyTensorsInOneLaunch) {
   Tree parameters, gradients;
   for (int i = 1; i <= 6; ++i) {

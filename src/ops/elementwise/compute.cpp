@@ -47,12 +47,13 @@ void compute_elementwise(Storage& storage) {
   Fusion::Layers own;
   fusion.plan(device,
               {.rows = layers == 1 && node.reduces && rows_may_fuse(device.target, shape),
-               .may_be_epilogue = layers == 1 && may_be_epilogue(device, shape)},
+               .may_be_epilogue = layers == 1 && may_be_epilogue(device, shape),
+               .root = &storage},
               [&] { own = fusion.add_layers(storage); });
   storage.buffer = runtime::Buffer(device, node.bytes, node.name);
 
   // In a dry run every handle stands for a later use, so what has one is worth storing on the way.
-  const std::vector<Fusion::Layers> wanted = is_planned ? fusion.still_wanted(storage) : std::vector<Fusion::Layers>();
+  const std::vector<Fusion::Layers> wanted = is_planned ? fusion.still_wanted() : std::vector<Fusion::Layers>();
   SmallVector<Fusion::Output, 4> outputs;
   const auto add_outputs = [&](const Fusion::Layers& computed, Storage& target) {
     Walk walk = Walk::row_major(shape);

@@ -76,7 +76,8 @@ class ReductionRun {
     const Shape& shape = layout.shape;
     const bool by_rows = !shape.empty() && node_.reduced == only_axis(shape.size() - 1) &&
                          rows_may_fuse(target_, shape) && (!rounds_ || std::abs(layout.strides.back()) == 1);
-    fusion_.plan(storage_.device, {node_.reducer->indexed ? 2 : 1, by_rows},
+    fusion_.plan(storage_.device,
+                 {.reserved_buffers = node_.reducer->indexed ? 2 : 1, .rows = by_rows, .root = &storage_},
                  [&] { state_ = fusion_.add_terms(node_, fusion_.add(source_)); });
     if (node_.reducer->indexed) {
       const Layout places = counting(shape, node_.reduced);
