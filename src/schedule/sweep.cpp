@@ -50,6 +50,12 @@ struct Reading {
   bool pairs_runs = false;
 };
 
+/// How many rows ahead a strip is prefetched: one run, or as many short rows as it takes to cover memory's latency.
+std::int64_t rows_ahead(const Fusion& fusion, const Sweep& sweep) {
+  constexpr std::int64_t elements_ahead = 3072;
+  return std::max(sweep.run, elements_ahead / fusion.shape().back());
+}
+
 /// Gives a line's total after some more runs.
 using Run = FunctionRef<Values(const Point& line, const Values& total)>;
 
@@ -202,6 +208,8 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   const Reading reading = Reading::choose(fusion, sweep);
   launch.depends_on(reading);
   SweepCode kernel(launch, fusion, sweep);
+  NumberSlot ahead{};
+  if (sweep.style == Style::strips) ahead = launch.integer(rows_ahead(fusion, sweep), kernel.code().index());
   kernel.run([&](const SweepCode::Share& share) {
     Point start = share.start;
     const Values neutral = read(start, fold.neutral);
@@ -236,7 +244,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       runs.for_each([&](const Value& first, Run run) {
         kernel.for_each_line(share, [&](const Value& line, const Point& point) {
           for (std::int64_t k = 0; k < sweep.run && reading.prefetches; ++k)
-            point.moved(sweep.axis, first + k + sweep.run).prefetch(sweep.team.items, 0);
+            point.moved(sweep.axis, first + k + *ahead).prefetch(sweep.team.items, 0);
           put(line, run(point, get(line)));
         });
       });
