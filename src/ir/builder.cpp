@@ -3,7 +3,12 @@
 namespace weft::ir {
 
 Id Builder::add(Inst inst) {
+  constexpr std::size_t first_room = 64;  // a solver traces its small functions at every call
   const Id id = size();
+  if (id == 0) {
+    insts_.reserve(first_room);
+    links_.reserve(first_room);
+  }
   const Id previous = cursor_ == no_id ? last_ : links_[cursor_].previous;
   insts_.push_back(std::move(inst));
   links_.push_back({previous, cursor_});

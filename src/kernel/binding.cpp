@@ -26,9 +26,9 @@ Binding::Binding(detail::KernelState& state, Call call, const Target& target, bo
 
 bool Binding::overlaps_written(std::size_t array) const {
   const array::View& view = view_of(*call_.arrays[array]);
+  const runtime::Lock lock = view.device().lock();
   for (std::size_t other = 0; other < call_.arrays.size(); ++other) {
     if (other == array || variant_->use_of_array(other) != Use::written) continue;
-    const runtime::Lock lock = view.device().lock();
     if (array::may_overlap(view, view_of(*call_.arrays[other]))) return true;
   }
   return false;

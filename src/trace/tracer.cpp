@@ -193,12 +193,11 @@ Term Tracer::apply(const trace::Primitive& primitive, std::span<const Term> oper
     // A truth value has no type left to choose.
     return signature.result == boolean ? Term{State::typed, weak_.as(deferred, boolean, false)} : deferred;
   }
-  Values converted;
-  converted.reserve(operands.size());
-  for (std::size_t i = 0; i < operands.size(); ++i) {
-    converted.push_back(wrap(as(operands[i], signature.operands[i], i < primitive.rule.conditions)));
-  }
-  return read(trace::expand(primitive, converted));
+  std::array<Id, trace::max_operands> ids{};
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    ids[i] = as(operands[i], signature.operands[i], i < primitive.rule.conditions);
+  const std::array<Value, trace::max_operands> converted{wrap(ids[0]), wrap(ids[1]), wrap(ids[2])};
+  return read(trace::expand(primitive, std::span(converted).first(operands.size())));
 }
 
 void Tracer::push_scope(Id marker, bool guard) {

@@ -74,6 +74,7 @@ const graph::Primitive empty_primitive({
 }  // namespace
 
 Array empty(const Shape& shape, DType type, Device device) {
+  if (!array::is_capturing()) return array::allocate("empty", shape, type, state_of(device));
   return graph::apply_one(empty_primitive, {.numbers = shape, .type = type, .device = &state_of(device)}, {});
 }
 Array zeros(const Shape& shape, DType type, Device device) { return filled("zeros", shape, 0, type, device); }
