@@ -242,16 +242,16 @@ Lines Lines::merged() const {
 
 Method Method::choose(const Lines& lines, const Transform& transform, Use use) {
   const bool general = is_general(lines, transform, use);
-  if (is_chosen(along_candidate(lines, transform, general))) return {.general = false, .along = true, .cuts = false};
-  return {.general = general, .along = false, .cuts = is_long(lines, transform, general)};
+  if (is_chosen(along_candidate(lines, transform, general))) return {Way::along, false};
+  return {is_long(lines, transform, general) ? Way::cut : Way::whole, general};
 }
 
 void transform_lines(const Lines& lines, const Transform& transform, Use use, std::optional<Method> method) {
   const Lines merged = lines.merged();
-  const auto [general, along, cuts] = method ? *method : Method::choose(merged, transform, use);
-  if (along) {
+  const auto [way, general] = method ? *method : Method::choose(merged, transform, use);
+  if (way == Method::Way::along) {
     along_lines(merged, transform);
-  } else if (cuts) {
+  } else if (way == Method::Way::cut) {
     if (!by_vendor_and_scale(merged, transform)) LongLines(merged, transform, general).run(merged);
   } else if (use == Use::once || merged.scale != 1 ||
              !transform_by_vendor(merged, transform, kept_workspace_limit(*lines.device))) {

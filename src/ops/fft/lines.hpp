@@ -52,9 +52,14 @@ enum class Use : std::uint8_t { often, once };
 struct Method {
   static Method choose(const Lines& lines, const Transform& transform, Use use = Use::often);
 
+  enum class Way : std::uint8_t {
+    whole,  // in one pass, in which a CPU's lanes run across several lines
+    along,  // in one pass, in which they run along each line
+    cut     // each line is cut into short ones
+  };
+
+  Way way;
   bool general;  // one kernel serves every length
-  bool along;    // a CPU's lanes run along each line, and not across several
-  bool cuts;     // each line is cut into short ones
 };
 
 /// The caller holds the device's lock. `method` is for lines that are a piece of others, and must round as those would.
