@@ -40,6 +40,13 @@ Array counting(const Shape& shape, DType type) {
   return array_of(values, shape, type);
 }
 
+std::int64_t launches_of(const std::function<void()>& work) {
+  work();
+  const std::int64_t before = stats().launches;
+  work();
+  return stats().launches - before;
+}
+
 std::string bytes_of(const Array& array) {
   std::string bytes(array.size() * itemsize(array.dtype()), '\0');
   to_bytes(array, bytes.data(), bytes.size());

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <vector>
 #include <weft/weft.hpp>
@@ -21,6 +22,9 @@ Array counting(const Shape& shape, DType type = f32);
 
 /// The elements' bytes in row-major order.
 std::string bytes_of(const Array& array);
+
+/// The kernels that `work` launches when it runs a second time.
+std::int64_t launches_of(const std::function<void()>& work);
 
 /// Matches an array with exactly these elements in row-major order. NaN matches NaN, and -0 does not match 0.
 testing::Matcher<const Array&> HasElements(const std::vector<double>& values);

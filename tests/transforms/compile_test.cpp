@@ -11,13 +11,6 @@ Array call(const std::function<Array(const Array&)>& f, const Array& x) {
   return compile([&](const Arrays& in) { return Arrays{f(in[0])}; })({x})[0];
 }
 
-std::int64_t launches_of(const std::function<void()>& work) {
-  work();
-  const std::int64_t before = stats().launches;
-  work();
-  return stats().launches - before;
-}
-
 WEFT_SUITE(Compile);
 
 TEST_P(Compile, RunsOnceForEachShapeAndTypeWhateverTheView) {

@@ -102,11 +102,8 @@ TEST(StacksOnCpu, AStageOfASystemOfPdesIsOneKernel) {
   };
   const Array state = sin(arange(2 * 40 * 50, f32, device("cpu"))).reshape({2, 40, 50}).eval();
   const ArrayFunction compiled = compile(step);
-  compiled({state});
-  const std::int64_t before = stats().launches;
-  const Arrays got = compiled({state});
-  EXPECT_EQ(stats().launches - before, 2);
-  const Arrays wanted = step({state});
+  EXPECT_EQ(launches_of([&] { compiled({state}); }), 2);
+  const Arrays got = compiled({state}), wanted = step({state});
   EXPECT_THAT(got[0], IsIdenticalTo(wanted[0]));
   EXPECT_THAT(got[1], IsIdenticalTo(wanted[1]));
 }
@@ -116,11 +113,8 @@ TEST(StacksOnCpu, AFewProductsStillTakeInTheirBias) {
   const Array x = ones({2, 256, 16}).eval(), w = ones({16, 128}).eval();
   const ArrayFunction f = compile([&](const Arrays& in) { return Arrays{matmul(in[0], w) + 1}; });
   const ArrayFunction g = compile([&](const Arrays& in) { return Arrays{matmul(f(in)[0], w.T())}; });
-  g({x});
-  const std::int64_t before = stats().launches;
-  const Array y = g({x})[0];
-  EXPECT_EQ(stats().launches - before, 2);
-  EXPECT_THAT(y, IsIdenticalTo(full({2, 256, 16}, 17.0 * 128, f32)));
+  EXPECT_EQ(launches_of([&] { g({x}); }), 2);
+  EXPECT_THAT(g({x})[0], IsIdenticalTo(full({2, 256, 16}, 17.0 * 128, f32)));
 }
 
 // Such kernels differ only in the strides and offsets that are compiled into them.
