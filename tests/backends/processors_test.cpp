@@ -100,6 +100,22 @@ TEST_P(Processors, GetVectorCodeForTheBuiltInOperations) {
   }
 }
 
+TEST(ProcessorsWithAvx512, ScaleExponentialsInOneInstructionToTheSameBits) {
+  if (backends::cpu::llvm() == nullptr) GTEST_SKIP() << backends::cpu::llvm_absence();
+  const auto functions = [](const Array& x) { return stack({exp(x), exp2(x), cosh(x), pow(1.9, x), erfc(x / 20)}); };
+  const auto [wide, wide_code] = cross_device("x86-64-v4");
+  const Device narrow = cross_device("x86-64-v3").first;
+  for (const auto& [type, reach] : {std::pair(f32, 160), {f64, 1200}}) {  // past the subnormals and overflow
+    const Array ends = asarray<double>({-HUGE_VAL, HUGE_VAL}, cpu()).astype(type);
+    const Array x = concat({linspace(-reach, reach, 1001, type, cpu()), ends}), expected = functions(x.to(narrow));
+    EXPECT_THAT(functions(x.to(wide)), IsIdenticalTo(expected));
+    EXPECT_THAT(wide_code, testing::HasSubstr(type == f32 ? "vscalefps" : "vscalefpd"));
+    if (runtime::state_of(cpu()).target.ldexp) {
+      EXPECT_THAT(functions(x), IsIdenticalTo(expected));
+    }
+  }
+}
+
 TEST(ProcessorsWithBf16, MultiplyItInPairs) {
   if (backends::cpu::llvm() == nullptr) GTEST_SKIP() << backends::cpu::llvm_absence();
   const Array x = Rng(1).integers(-3, 4, {35, 45}, i8, cpu()).astype(bf16).eval();
