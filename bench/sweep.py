@@ -44,6 +44,15 @@ def dense(a: Any, b: Any, _: Any = None) -> Any:
     return torch.tanh(a @ b)
 
 
+def layer_norm(a: Any, b: Any, _: Any) -> Any:
+    return torch.nn.functional.layer_norm(a, b.shape, b, b)
+
+
+def cross_entropy_gradient(a: Any, labels: Any, _: Any) -> Any:
+    a = a.detach().requires_grad_()
+    return torch.autograd.grad(torch.nn.functional.cross_entropy(a, labels), a)[0]
+
+
 def gradient(f: Operation) -> Operation:
     """Of the sum of the squares of `f`, by both operands. It gives the first one's."""
 
@@ -89,6 +98,9 @@ OPERATIONS: dict[str, tuple[Operation | None, Operation]] = {
     "dense_jvp": (None, lambda a, b, _: torch.func.jvp(dense, (a, b), (a, b))[1]),
     "dense_per_example": (None, per_example),
     "softmax_gradient": (None, gradient(lambda a, b, x: a.softmax(x[0]) * b)),
+    "layer_norm": (None, layer_norm),
+    "layer_norm_gradient": (None, gradient(layer_norm)),
+    "cross_entropy_gradient": (None, cross_entropy_gradient),
     "var_gradient": (None, gradient(lambda a, b, x: a.var(x, correction=0))),
 }
 

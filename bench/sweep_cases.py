@@ -48,6 +48,7 @@ def short_last_axes() -> Iterator[Case]:
         yield Case("cumsum", "f32", shape, axes="1")
         yield Case("concat", "f32", shape, shape, "1")
         yield Case("copy", "f32", f"{shape}:transposed")
+    yield Case("sum", "f32", "100003x50", axes="0")
     yield Case("copy", "f32", "3x700000:transposed")
     yield Case("copy", "f32", "100000x4x4:transposed")
     yield Case("argmax", "f32", "300000x7", axes="1")
@@ -147,6 +148,10 @@ def transformations() -> Iterator[Case]:
     for shape in ("101x33", "3001x517"):
         yield Case("softmax_gradient", "f32", shape, shape, "1")
         yield Case("var_gradient", "f32", shape, axes="0")
+        rows, columns = shape.split("x")
+        yield Case("layer_norm", "f32", shape, columns)
+        yield Case("layer_norm_gradient", "f32", shape, columns)
+        yield Case("cross_entropy_gradient", "f32", shape, f"{rows}:indices", "1")
 
 
 CASES = [

@@ -24,6 +24,16 @@ Array attention(X a, X b, const Axes& /*axes*/) { return nn::attention(a, b, b);
 
 Array dense(X a, X b, const Axes& /*axes*/) { return tanh(matmul(a, b)); }
 
+Array layer_norm(X a, X b, const Axes& /*axes*/) {
+  return nn::apply(nn::layer_norm(b.size()), a, {{"weight", b}, {"bias", b}}, {}).y;
+}
+
+Array cross_entropy_gradient(X a, X labels, const Axes& /*axes*/) {
+  const auto [loss, found] = value_and_grad([&](X scores) { return nn::cross_entropy(scores, labels); }, a);
+  loss.eval();
+  return found;
+}
+
 /// Of the sum of the squares of `f`, by both operands. It gives the first one's.
 Operation gradient(const Operation& f) {
   return [f](X a, X b, const Axes& axes) {
@@ -81,6 +91,9 @@ const std::map<std::string, Operation>& operations() {
       {"dense_jvp", dense_jvp},
       {"dense_per_example", per_example},
       {"softmax_gradient", gradient([](X a, X b, const Axes& axes) { return nn::softmax(a, axes[0]) * b; })},
+      {"layer_norm", layer_norm},
+      {"layer_norm_gradient", gradient(layer_norm)},
+      {"cross_entropy_gradient", cross_entropy_gradient},
       {"var_gradient", gradient([](X a, X, const Axes& axes) { return var(a, axes); })}};
   return all;
 }
