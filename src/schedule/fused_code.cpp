@@ -207,10 +207,14 @@ Value FusedCode::Point::load_wrapped(const Fusion::Step& step, const Values& ope
 
 void FusedCode::Point::prefetch(std::int64_t lanes, std::int64_t ahead_bytes) const {
   for (const Fusion::Step& step : code_->fusion_.steps()) {
-    if (step.form != Form::load || !code_->streams_[step.index].prefetched) continue;
-    for (std::int64_t byte = 0; byte < lanes * itemsize(step.type); byte += 64)
-      prefetch_stream(step.index, ahead_bytes + byte);
+    if (step.form == Form::load) prefetch_packet(step.index, lanes, ahead_bytes);
   }
+}
+
+void FusedCode::Point::prefetch_packet(std::size_t stream, std::int64_t lanes, std::int64_t ahead_bytes) const {
+  const StreamSlots& slots = code_->streams_[stream];
+  for (std::int64_t byte = 0; slots.prefetched && byte < lanes * itemsize(slots.buffer.type); byte += 64)
+    prefetch_stream(stream, ahead_bytes + byte);
 }
 
 void FusedCode::Point::prefetch_stream(std::size_t stream, std::int64_t ahead_bytes) const {

@@ -23,6 +23,8 @@ class FusedCode {
   /// A place in the fusion's shape, and what has been computed there.
   class Point {
    public:
+    static constexpr std::int64_t page_ahead = 4096;
+
     /// At the origin.
     explicit Point(const FusedCode& code);
     /// At the same place, and knowing the same, but for one coordinate.
@@ -40,7 +42,9 @@ class FusedCode {
     /// Computes all the outputs, and only then stores them, since one may be written where another reads.
     void store(std::span<const Fusion::Output> outputs);
     /// On a CPU, asks for what lies ahead along the last axis of each large operand, for a packet of `lanes`.
-    void prefetch(std::int64_t lanes, std::int64_t ahead_bytes = 4096) const;
+    void prefetch(std::int64_t lanes, std::int64_t ahead_bytes = page_ahead) const;
+    /// The same for one stream, if it is large.
+    void prefetch_packet(std::size_t stream, std::int64_t lanes, std::int64_t ahead_bytes = page_ahead) const;
     void prefetch_stream(std::size_t stream, std::int64_t ahead_bytes = 0) const;
 
     Values coordinates;

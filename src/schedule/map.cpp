@@ -285,6 +285,8 @@ class MapKernel {
       Point start(code_);
       outer.unravel(grid.line(), start.coordinates);
       RowSweep row(target_, code_, start, last_, team, 0, *width);
+      if (hint == ir::StoreHint::none) row.will_write(output_);
+      for (const Fusion::Output& other : others_) row.will_write(other.stream);
       row.fold_row_steps();
       if_(grid.has_line(), [&] { row.for_each([&](Point& point) { point.store(output_, compute(point), hint); }); });
     });

@@ -115,7 +115,9 @@ void RowSweep::for_each(FunctionRef<void(Point&)> body) {
     return;
   }
   loop(begin_, whole_end, team_.items, [&](const Value& first) {
-    start_.moved(axis_, first).prefetch(team_.items);
+    const Point packet = start_.moved(axis_, first);
+    packet.prefetch(team_.items);
+    for (const std::size_t output : outputs_) packet.prefetch_packet(output, team_.items);
     visit(first + lane);
   });
   if_(whole_end + lane < end_, [&] { visit(whole_end + lane); });

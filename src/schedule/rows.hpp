@@ -63,6 +63,9 @@ class RowSweep {
   RowSweep(const Target& target, const FusedCode& code, const Point& start, std::size_t axis, const RowTeam& team,
            const Value& begin, const Value& end);
 
+  /// Has each sweep prefetch a stream that only the last one writes, so that memory is busy during all of them.
+  void will_write(std::size_t stream) { outputs_.push_back(stream); }
+
   /// Computes the fusion's row steps, for all later sweeps to use.
   void fold_row_steps();
 
@@ -85,6 +88,7 @@ class RowSweep {
   std::size_t axis_;
   RowTeam team_;
   Value begin_, end_;
+  std::vector<std::size_t> outputs_;
   std::vector<bool> varies_;  // along the row, for each step
   std::vector<std::pair<Fusion::StepId, trace::Memory>> kept_;
 };
