@@ -44,6 +44,12 @@ std::int64_t Accesses::begin() {
   return scratch_bytes;
 }
 
+void Accesses::merge_records() {
+  constexpr std::int64_t most_lanes = 32;  // each has a load of its own
+  records_ = find_record_stores(kernel_, divergence_);
+  if (lanes_ > 1 && lanes_ <= most_lanes) record_loads_ = find_record_loads(kernel_, divergence_);
+}
+
 /// Constant terms of the index go into the address apart, where the instruction can add them for nothing.
 std::pair<Id, std::int64_t> Accesses::split_constant(Id index) const {
   return index < cut_ ? std::pair(index, std::int64_t{0}) : constant_term(function_, index);
@@ -77,7 +83,16 @@ Address Accesses::address(const ir::Inst& inst, std::int64_t lanes) {
   return {inst.type, lanes, base, std::nullopt, out_.binary("add", rows, constant(lane, type))};
 }
 
+/// `at` is the address of the load `id`. The others of its group then have their values when their turn comes.
+void Accesses::load_record(Id id, const std::vector<Id>& group, Address at, const Mask& mask) {
+  at.field -= std::ranges::find(group, id) - group.begin();
+  const std::vector<Operand> fields = memory_.load_fields(at, std::ssize(group), mask);
+  for (std::size_t i = 0; i < group.size(); ++i) values_[group[i]].value = fields[i];
+}
+
 void Accesses::write(Id id, const Mask& active) {
+  const auto group = record_loads_.find(id);
+  if (group != record_loads_.end() && !values_[id].value.name.empty()) return;
   const auto record = records_.find(id);
   if (record != records_.end() && id != record->second.back()) return;
   const ir::Inst& inst = function_[record != records_.end() ? record->second.front() : id];
@@ -90,7 +105,9 @@ void Accesses::write(Id id, const Mask& active) {
   if (inst.condition() != no_id) mask = narrowed(out_, mask, values_[inst.condition()].value);
   const auto operand = [&](Id arg) { return out_.splat(values_[arg].value, at.lanes); };
   const auto hint = streams_ && inst.op == Op::store ? static_cast<ir::StoreHint>(inst.imm) : ir::StoreHint::none;
-  if (inst.op == Op::load) {
+  if (group != record_loads_.end()) {
+    load_record(id, group->second, at, mask);
+  } else if (inst.op == Op::load) {
     values_[id].value = memory_.load(at, mask);
   } else if (record != records_.end()) {
     std::vector<Operand> fields;

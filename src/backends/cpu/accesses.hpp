@@ -26,8 +26,8 @@ class Accesses {
   /// Comes before all else. Gives the bytes of scratch memory that a thread needs.
   std::int64_t begin();
 
-  /// Lets the stores that fill a record be done as one, which needs the body to be one function.
-  void merge_record_stores() { records_ = find_record_stores(kernel_, divergence_); }
+  /// Lets accesses to the fields of a record be done as one, which needs the body to be one function.
+  void merge_records();
   /// Says that the instructions before `id` are in another function.
   void cut_at(ir::Id id) {
     cut_ = id;
@@ -46,6 +46,7 @@ class Accesses {
   std::pair<ir::Id, std::int64_t> split_constant(ir::Id index) const;
   Operand pointer_to(const Operand& base, const Type& element, ir::Id index);
   Address address(const ir::Inst& inst, std::int64_t lanes);
+  void load_record(ir::Id id, const std::vector<ir::Id>& group, Address at, const Mask& mask);
 
   const ir::Kernel& kernel_;
   const ir::Function& function_;
@@ -56,6 +57,7 @@ class Accesses {
   MemoryWriter memory_;
   std::vector<Operand> bases_;
   RecordStores records_;
+  RecordLoads record_loads_;
   bool streams_ = false;
   ir::Id cut_ = 0;
 };

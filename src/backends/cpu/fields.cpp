@@ -1,5 +1,7 @@
 #include "backends/cpu/fields.hpp"
 
+#include <tuple>
+
 #include "passes/target.hpp"
 
 namespace weft::backends::cpu {
@@ -15,10 +17,30 @@ std::pair<Id, std::int64_t> without_constants(const ir::Function& function, Id v
   return {base, term + more};
 }
 
+/// Whether it keeps its place among accesses.
+bool is_ordered(Op op) {
+  const ir::OpClass kind = ir::class_of(op);
+  return kind == ir::OpClass::memory || kind == ir::OpClass::control || kind == ir::OpClass::group;
+}
+
 bool stores_next_field(const ir::Function& function, const ir::Inst& before, const ir::Inst& inst) {
   const auto [base, field] = without_constants(function, before.args[0]);
   return inst.memory == before.memory && inst.type == before.type && inst.condition() == before.condition() &&
          without_constants(function, inst.args[0]) == std::pair(base, field + 1);
+}
+
+/// Cuts each run of three or more fields into groups, of which the last may overlap the one before.
+void add_groups(const std::map<std::int64_t, Id>& by_field, RecordLoads& found) {
+  for (auto field = by_field.begin(); field != by_field.end();) {
+    std::vector<Id> run;
+    for (std::int64_t next = field->first; field != by_field.end() && field->first == next++; ++field)
+      run.push_back(field->second);
+    const std::ptrdiff_t length = std::ssize(run), size = length >= 4 ? 4 : 2;
+    for (std::ptrdiff_t first = 0; length >= 3 && first < length; first += size) {
+      const auto start = run.begin() + std::min(first, length - size);
+      for (auto load = run.begin() + first; load != start + size; ++load) found[*load].assign(start, start + size);
+    }
+  }
 }
 
 }  // namespace
@@ -36,8 +58,7 @@ RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& 
   std::vector<Id> run;
   for (Id id = 0; id < function.size(); ++id) {
     const ir::Inst& inst = function[id];
-    const ir::OpClass kind = ir::class_of(inst.op);
-    if (kind != ir::OpClass::memory && kind != ir::OpClass::control && kind != ir::OpClass::group) continue;
+    if (!is_ordered(inst.op)) continue;
     const bool stores = inst.op == Op::store && kernel.memories[inst.memory].space != ir::Space::private_;
     const std::int64_t fields = stores ? lanes.stride(inst.args[0]).value_or(0) : 0;
     if (fields < 2 || fields > Target::max_interleave) {
@@ -50,6 +71,27 @@ RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& 
     for (const Id store : run) found[store] = run;
     run.clear();
   }
+  return found;
+}
+
+RecordLoads find_record_loads(const ir::Kernel& kernel, const ir::Divergence& lanes) {
+  const ir::Function& function = kernel.main;
+  RecordLoads found;
+  // The loads since the last instruction that none may pass, by their memory, type, condition and record.
+  std::map<std::tuple<std::uint32_t, DType, Id, Id>, std::map<std::int64_t, Id>> records;
+  const auto settle = [&] {
+    for (const auto& [record, by_field] : std::exchange(records, {})) add_groups(by_field, found);
+  };
+  for (Id id = 0; id < function.size(); ++id) {
+    const ir::Inst& inst = function[id];
+    if (inst.op != Op::load) {
+      if (is_ordered(inst.op)) settle();
+    } else if (kernel.memories[inst.memory].space != ir::Space::private_ && !lanes.stride(inst.args[0])) {
+      const auto [base, field] = without_constants(function, inst.args[0]);
+      records[{inst.memory, inst.type, inst.condition(), base}].emplace(field, id);
+    }
+  }
+  settle();
   return found;
 }
 

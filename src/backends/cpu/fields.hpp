@@ -1,4 +1,4 @@
-// Stores that between them fill whole records, such as both parts of complex numbers or all coordinates of points.
+// Accesses to neighbouring fields of records, such as both parts of complex numbers or all coordinates of points.
 #pragma once
 
 #include <map>
@@ -16,5 +16,11 @@ std::pair<ir::Id, std::int64_t> constant_term(const ir::Function& function, ir::
 using RecordStores = std::map<ir::Id, std::vector<ir::Id>>;
 
 RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& lanes);
+
+/// For each load that would gather one of several neighbouring fields: the loads of two or four of those, in the order
+/// of their memory. They may be done together where the first one is.
+using RecordLoads = std::map<ir::Id, std::vector<ir::Id>>;
+
+RecordLoads find_record_loads(const ir::Kernel& kernel, const ir::Divergence& lanes);
 
 }  // namespace weft::backends::cpu

@@ -55,12 +55,12 @@ Operand MemoryWriter::pointers(const Address& at) {
 }
 
 // The field is added last, so that LLVM finds the same pointers for all the fields of a record.
-std::vector<Operand> MemoryWriter::diverted(const Address& at, const Operand& mask) {
+std::vector<Operand> MemoryWriter::diverted(const Address& at, const Mask& mask) {
   if (!dummy_) dummy_ = out_.stack_slot({join('[', dummy_fields, " x i64]")});
-  const std::int64_t field = at.field >= 0 && at.field < dummy_fields ? at.field : 0;
+  const std::int64_t field = at.field >= 0 && at.field + 4 <= dummy_fields ? at.field : 0;
   Address record = at;
   record.field -= field;
-  const Operand records = out_.select(mask, pointers(record), out_.splat(*dummy_, at.lanes));
+  const Operand records = mask ? out_.select(*mask, pointers(record), out_.splat(*dummy_, at.lanes)) : pointers(record);
   std::vector<Operand> found;
   found.reserve(static_cast<std::size_t>(at.lanes));
   for (std::int64_t lane = 0; lane < at.lanes; ++lane)
@@ -193,6 +193,24 @@ Operand MemoryWriter::load(const Address& at, const Mask& mask) {
     return out_.select(*mask, found, zero);
   }
   return mask ? out_.choose(type, out_.all(*mask), every, singly) : every();
+}
+
+// One short vector for each lane, and then a transposition, takes far fewer operations than a gather for each field.
+std::vector<Operand> MemoryWriter::load_fields(const Address& at, std::int64_t count, const Mask& mask) {
+  std::vector<Operand> records;
+  for (const Operand& pointer : diverted(at, mask))
+    records.push_back(out_.load(Type::of(at.type, count), pointer, aligned(itemsize(at.type))));
+  std::vector<Operand> fields{out_.concatenate(records)};
+  while (std::ssize(fields) < count) {
+    std::vector<Operand> halves;
+    for (const std::int64_t odd : {0, 1}) {
+      for (const Operand& each : fields)
+        halves.push_back(out_.permute(each, each.type.lanes / 2, [&](std::int64_t i) { return 2 * i + odd; }));
+    }
+    fields = std::move(halves);
+  }
+  for (Operand& each : fields) each = mask ? out_.select(*mask, each, constant(0, at.type, at.lanes)) : each;
+  return fields;
 }
 
 void MemoryWriter::store(const Address& at, const Operand& value, const Mask& mask, ir::StoreHint hint) {

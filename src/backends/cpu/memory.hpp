@@ -36,6 +36,8 @@ class MemoryWriter {
 
   /// A lane that takes no part gets 0.
   Operand load(const Address& at, const Mask& mask);
+  /// Loads two or four neighbouring elements from each lane's index, and gives a vector of each.
+  std::vector<Operand> load_fields(const Address& at, std::int64_t count, const Mask& mask);
   void store(const Address& at, const Operand& value, const Mask& mask, ir::StoreHint hint);
   /// Stores as many values as the stride is long, each one element after the one before, which leaves no gaps.
   void store_fields(const Address& at, std::span<const Operand> values, const Mask& mask, ir::StoreHint hint);
@@ -50,7 +52,7 @@ class MemoryWriter {
   Operand origin(const Address& at);
   Operand pointers(const Address& at);
   /// The same as scalars, but the lanes outside the mask point to a dummy on the stack.
-  std::vector<Operand> diverted(const Address& at, const Operand& mask);
+  std::vector<Operand> diverted(const Address& at, const Mask& mask);
   Operand spill(const Operand& vector);
   Operand spilled_lane(const Type& type, const Operand& spilled, const Operand& lane);
   Address reversed(const Address& at);

@@ -108,7 +108,7 @@ class Widener {
     std::string text;
     Id id = 0;
     const auto pieces = passes::choose_pieces(module_.kernel);
-    if (pieces.empty()) accesses_.merge_record_stores();
+    if (pieces.empty()) accesses_.merge_records();
     for (const passes::Piece& piece : pieces) {
       for (; id < piece.first; ++id) write(id);
       std::vector<Operand> inputs = accesses_.bases(), outputs;
