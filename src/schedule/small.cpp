@@ -11,7 +11,8 @@
 namespace weft::ops {
 namespace {
 
-constexpr std::int64_t most_elements = 4096;
+/// Beyond these, threads and wider packets gain more than planning costs.
+constexpr std::int64_t most_elements = 1 << 14, most_expensive_elements = 1 << 12;
 constexpr std::size_t most_terms = 24;
 
 bool is_run(const array::Layout& layout) { return layout.rank() == 1 && *layout.strides.begin() == 1; }
@@ -147,7 +148,7 @@ bool compute_small(array::Storage& storage) {
   array::Node& node = *storage.pending;
   const Target& target = storage.device.target;
   const std::int64_t size = element_count(node.shape);
-  if (!target.is_cpu || size == 0 || size > most_elements) return false;
+  if (!target.is_cpu || size == 0 || size > (node.expensive ? most_expensive_elements : most_elements)) return false;
   Launch launch(storage.device, "small");
   Postfix postfix(launch);
   if (!postfix.add(node, node.type) || !has_room_for_result(launch)) return false;

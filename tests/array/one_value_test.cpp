@@ -154,7 +154,7 @@ TEST_P(OneValue, RandomProgramsHaveTheSameBitsWhereverTheyAreEvaluated) {
 }
 
 TEST_P(OneValue, AProductAndASumRoundTwiceAndFmaOnce) {
-  const Array a = noise({5000}, f32, 1), b = noise({5000}, f32, 2), c = noise({5000}, f32, 3);
+  const Array a = noise({20000}, f32, 1), b = noise({20000}, f32, 2), c = noise({20000}, f32, 3);
   const std::vector<float> x = a.to_vector<float>(), y = b.to_vector<float>(), z = c.to_vector<float>();
   std::vector<float> twice, once, by_number;
   for (std::size_t i = 0; i < x.size(); ++i) {
