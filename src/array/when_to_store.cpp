@@ -15,20 +15,25 @@ namespace {
 struct Under {
   /// Unless `all` is set, a node that no kernel can take in counts as one with elements.
   Under(const Node& root, bool all) {
-    std::vector<std::pair<Storage*, std::size_t>> path{{nullptr, 0}};  // with the next operand of each
+    struct Visit {
+      Storage* storage;
+      std::size_t next_operand;
+    };
+    const auto has = [](const auto& list, const Storage* each) { return std::ranges::find(list, each) != list.end(); };
+    SmallVector<Visit, 32> path{{nullptr, 0}};
     while (!path.empty()) {
-      Storage* const storage = path.back().first;
+      Storage* const storage = path.back().storage;
       const std::span<const Operand> operands = (storage != nullptr ? *storage->pending : root).operands();
-      if (path.back().second == operands.size()) {
+      if (path.back().next_operand == operands.size()) {
         if (storage != nullptr) pending.push_back(storage);
         path.pop_back();
         continue;
       }
-      const Operand& operand = operands[path.back().second++];
+      const Operand& operand = operands[path.back().next_operand++];
       Storage* const next = operand.array.has_value() ? operand.view().storage.get() : nullptr;
-      if (next == nullptr || std::ranges::count(pending, next) + std::ranges::count(stored, next) > 0) continue;
+      if (next == nullptr || has(stored, next) || (next->pending && has(pending, next))) continue;
       if (next->pending && (all || !next->pending->is_opaque)) {
-        path.emplace_back(next, 0);
+        path.push_back({next, 0});
       } else {
         stored.push_back(next);
       }
@@ -46,7 +51,7 @@ struct Under {
     return {total, largest};
   }
 
-  std::vector<Storage*> pending, stored;
+  SmallVector<Storage*, 32> pending, stored;
 };
 
 /// Each thread has its own, so that none compiles another's kernel.
