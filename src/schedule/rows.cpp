@@ -143,8 +143,8 @@ std::vector<Fusion::StepId> RowSweep::worth_keeping(std::span<const Fusion::Step
     for (const Fusion::Use& use : fusion.operands(steps[i])) is_result[use.step] = false;
     const bool is_kept = std::ranges::any_of(kept_, [&](const auto& each) { return each.first == i; });
     if (steps[i].form != Form::apply || !varies_[i] || is_kept) continue;
-    const Formula::Cost own = steps[i].formula.cost;
-    int cost = own == Formula::Cost::large ? least_cost : own == Formula::Cost::small ? 1 : 0;
+    const Formula& own = steps[i].formula;
+    int cost = own.cost == Formula::Cost::large ? least_cost : own.expression == array::identity.expression ? 0 : 1;
     for (const Fusion::Use& use : fusion.operands(steps[i])) cost += costs[use.step];
     costs[i] = std::min(cost, least_cost);
   }
