@@ -186,7 +186,7 @@ Operand MemoryWriter::load(const Address& at, const Mask& mask) {
   const auto every = [&] { return gather(pointers(at), {}); };
   if (mask && at.lanes <= most_diverted) {
     Operand found = zero;
-    for (std::int64_t lane = 0; const Operand& pointer : diverted(at, *mask)) {
+    for (std::int64_t lane = 0; const Operand& pointer : diverted(at, mask)) {
       const Operand element = out_.load({type.element}, pointer, aligned(itemsize(at.type)));
       found = out_.value(type, join("insertelement ", found.typed(), ", ", element.typed(), ", i64 ", lane++));
     }
@@ -247,7 +247,7 @@ void MemoryWriter::store(const Address& at, const Operand& value, const Mask& ma
   } else if (at.stride == 1 || at.lanes > most_unrolled) {
     masked_store(at, value, lanes_of(mask, at.lanes));
   } else if (mask && at.lanes <= most_diverted) {
-    for (std::int64_t lane = 0; const Operand& pointer : diverted(at, *mask))
+    for (std::int64_t lane = 0; const Operand& pointer : diverted(at, mask))
       out_.store(out_.extract(value, integer(lane++)), pointer, aligned(itemsize(at.type)));
   } else if (mask) {
     out_.if_else(out_.all(*mask), [&] { store_each(at, value); }, [&] { masked_store(at, value, *mask); });
