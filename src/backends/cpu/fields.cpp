@@ -35,8 +35,8 @@ void add_groups(const std::map<std::int64_t, Id>& by_field, RecordLoads& found) 
     std::vector<Id> run;
     for (std::int64_t next = field->first; field != by_field.end() && field->first == next++; ++field)
       run.push_back(field->second);
-    const std::ptrdiff_t length = std::ssize(run), size = length >= 4 ? 4 : 2;
-    for (std::ptrdiff_t first = 0; length >= 3 && first < length; first += size) {
+    const std::int64_t length = std::ssize(run), size = length >= most_loaded_fields ? most_loaded_fields : 2;
+    for (std::int64_t first = 0; length >= 3 && first < length; first += size) {
       const auto start = run.begin() + std::min(first, length - size);
       for (auto load = run.begin() + first; load != start + size; ++load) found[*load].assign(start, start + size);
     }

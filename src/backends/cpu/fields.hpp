@@ -17,6 +17,9 @@ using RecordStores = std::map<ir::Id, std::vector<ir::Id>>;
 
 RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& lanes);
 
+/// The most fields that a lane loads as one vector.
+inline constexpr std::int64_t most_loaded_fields = 4;
+
 /// For each load that would gather one of several neighbouring fields: the loads of two or four of those, in the order
 /// of their memory. They may be done together where the first one is.
 using RecordLoads = std::map<ir::Id, std::vector<ir::Id>>;

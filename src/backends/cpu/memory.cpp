@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/fields.hpp"
 #include "passes/target.hpp"
 
 namespace weft::backends::cpu {
@@ -57,7 +58,7 @@ Operand MemoryWriter::pointers(const Address& at) {
 // The field is added last, so that LLVM finds the same pointers for all the fields of a record.
 std::vector<Operand> MemoryWriter::diverted(const Address& at, const Mask& mask) {
   if (!dummy_) dummy_ = out_.stack_slot({join('[', dummy_fields, " x i64]")});
-  const std::int64_t field = at.field >= 0 && at.field + 4 <= dummy_fields ? at.field : 0;
+  const std::int64_t field = at.field >= 0 && at.field + most_loaded_fields <= dummy_fields ? at.field : 0;
   Address record = at;
   record.field -= field;
   const Operand records = mask ? out_.select(*mask, pointers(record), out_.splat(*dummy_, at.lanes)) : pointers(record);
