@@ -138,9 +138,10 @@ std::vector<Fusion::StepId> RowSweep::worth_keeping(std::span<const Fusion::Step
   const std::span<const Fusion::Step> steps = fusion.steps();
   // Of computing each step from what is at hand.
   std::vector<int> costs(steps.size());
-  std::vector<bool> is_result(steps.size(), true);
+  // Whether this sweep needs each step, and whether a later one does. The last needs those that no step uses.
+  std::vector<bool> now(steps.size()), later(steps.size(), true);
   for (std::size_t i = 0; i < steps.size(); ++i) {
-    for (const Fusion::Use& use : fusion.operands(steps[i])) is_result[use.step] = false;
+    for (const Fusion::Use& use : fusion.operands(steps[i])) later[use.step] = false;
     const bool is_kept = std::ranges::any_of(kept_, [&](const auto& each) { return each.first == i; });
     if (steps[i].form != Form::apply || !varies_[i] || is_kept) continue;
     const Formula& own = steps[i].formula;
@@ -148,12 +149,15 @@ std::vector<Fusion::StepId> RowSweep::worth_keeping(std::span<const Fusion::Step
     for (const Fusion::Use& use : fusion.operands(steps[i])) cost += costs[use.step];
     costs[i] = std::min(cost, least_cost);
   }
-  std::vector<bool> now(steps.size()), later = is_result;
   std::vector<Fusion::StepId> found;
   for (std::size_t i = steps.size(); i-- > 0;) {
     if (steps[i].form == Form::row) {
       const Fusion::StepId source = fusion.operands(steps[i])[0].step;
-      if (&steps[i] >= rows.data()) (&steps[i] <= &rows.back() ? now : later)[source] = true;
+      if (&steps[i] > &rows.back()) {
+        later[source] = true;
+      } else if (&steps[i] >= &rows.front()) {
+        now[source] = true;
+      }
       continue;
     }
     if (costs[i] == 0) continue;
