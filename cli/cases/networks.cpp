@@ -82,6 +82,14 @@ Array through_dense_layers(DType type) {
   return concat(to({layer({}), layer(nn::relu)}, device("reference")), 0);
 }
 
+Array normalised() {
+  const auto f = [](const std::vector<Array>& in) {
+    const Array y = nn::apply(nn::layer_norm(77), in[0], {{"weight", in[1]}, {"bias", in[1]}}, {}).y;
+    return std::vector{nn::softmax(y) + nn::log_softmax(y, 0)};
+  };
+  return with_gradients(f, {{45, 77}, {77}});
+}
+
 Array decoded() {
   return nn::attention(sample({3, 1, 12}), sample({3, 150, 12}, f32, 2), sample({3, 150, 12}, f32, 3));
 }
@@ -108,6 +116,7 @@ void add_networks(Cases& cases) {
   for (const DType type : {f32, bf16})
     cases.push_back(
         {cat("dense layers, ", type), 2 * tolerance_of(type), [type] { return through_dense_layers(type); }});
+  cases.push_back({"layer norm and softmax with gradients", 1e-4, normalised});
   cases.push_back({"norm of several arrays", 2e-5,
                    [] { return nn::global_norm({{"a", sample({70, 90}).T()}, {"b", sample({5}, f16)}}); }});
 }

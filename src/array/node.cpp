@@ -122,6 +122,7 @@ Array defer(DeviceState& device, std::unique_ptr<Node> node, std::span<const Inp
     made.trivial &= under->trivial;
     made.reduces |= under->reduces;
     made.expensive |= under->expensive;
+    if (made.reducer == nullptr) made.row_length = std::max(made.row_length, under->row_length);
   }
 
   if (may_change || (may_be_too_large(made, device) && is_too_large(made, device))) storage.compute();

@@ -143,6 +143,8 @@ struct Node final {
   bool reduces = false;
   /// The same for a large formula.
   bool expensive = false;
+  /// The longest rows that such a reduction folds along the last axis alone, or 0.
+  std::int64_t row_length = 0;
 
   /// It has no formula, but reads its first operand with a turn along one axis. The others are the coordinate on that
   /// axis, the cut, and how many elements of memory away it reads before the cut and from there on.

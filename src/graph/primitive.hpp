@@ -127,6 +127,8 @@ struct Traits {
   bool has_effect = false;
   /// It is a function with derivatives of its own, and `run` does no more than `expand`.
   bool is_call = false;
+  /// Its rules only save work: what it expands to has the same results and derivatives, and `scan` fuses that.
+  bool is_shorthand = false;
 };
 
 struct Rules {

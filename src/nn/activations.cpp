@@ -2,6 +2,7 @@
 // a cotangent of 0, and 0 times an infinite derivative would be NaN.
 #include <cmath>
 #include <numbers>
+#include <weft/detail/networks.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/gradient.hpp>
 #include <weft/nn/activations.hpp>
@@ -28,16 +29,15 @@ Array in_wide_type(const Array& x, Function function) {
 /// `exp(-abs(x))`, with the derivative at 0 of the side that `negative` counts 0 to.
 Array decay(const Array& x, const Array& negative) { return exp(where(negative, x, -x)); }
 
-/// `x` less its largest element, which changes no softmax, so no gradient need go through it. It has 32 bits at
-/// least, since the sum of a long row's weights does not fit in f16.
-Array shifted(std::string_view where, const Array& x, int axis) {
+/// It works in 32 bits at least, since the sum of a long row's weights does not fit in f16.
+Array softmax_along(std::string_view where, const Array& x, int axis, bool logarithm) {
   if (!is_whole(x)) check_real_floating(where, "the input", x);
   if (axis < -x.ndim() || axis >= x.ndim())
     fail<IndexError>(where, ": axis ", axis, " is out of range for an input of shape ", x.shape());
-  if (x.size() == 0) return widened(x);
-  if (is_whole(x)) return 2 * weft::detail::half_difference(x, max(x, axis, true));
-  const Array wide = widened(x);
-  return wide - stop_gradient(max(wide, axis, true));
+  if (x.size() == 0) return x.astype(result_of(x));
+  // Integers are rounded only after the largest has been taken off.
+  const Array scores = is_whole(x) ? 2 * weft::detail::half_difference(x, max(x, axis, true)) : widened(x);
+  return converted(weft::detail::softmax(scores, axis < 0 ? axis + x.ndim() : axis, logarithm), result_of(x));
 }
 
 }  // namespace
@@ -115,17 +115,9 @@ Array softplus(const Array& x) {
 }
 
 Array softmax(const Array& x) { return softmax(x, -1); }
-Array softmax(const Array& x, int axis) {
-  const Array weights = exp(shifted("nn::softmax", x, axis));
-  return converted(weights / sum(weights, axis, true), result_of(x));
-}
+Array softmax(const Array& x, int axis) { return softmax_along("nn::softmax", x, axis, false); }
 
 Array log_softmax(const Array& x) { return log_softmax(x, -1); }
-Array log_softmax(const Array& x, int axis) {
-  // The largest scores' weights of 1 are counted apart, since the others' could be lost beside them.
-  const Array scores = shifted("nn::log_softmax", x, axis), ones = (scores == 0).astype(scores.dtype());
-  const Array rest = sum(exp(scores) - ones, axis, true) + (sum(ones, axis, true) - 1);
-  return converted(scores - log1p(rest), result_of(x));
-}
+Array log_softmax(const Array& x, int axis) { return softmax_along("nn::log_softmax", x, axis, true); }
 
 }  // namespace weft::nn

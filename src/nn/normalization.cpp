@@ -1,11 +1,10 @@
-#include <cmath>
 #include <weft/creation.hpp>
+#include <weft/detail/networks.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/gradient.hpp>
 #include <weft/nn/layers.hpp>
 #include <weft/nn/normalization.hpp>
 #include <weft/reduction.hpp>
-#include <weft/type_info.hpp>
 
 #include "nn/building.hpp"
 #include "nn/checks.hpp"
@@ -13,21 +12,8 @@
 namespace weft::nn {
 namespace {
 
-/// Each row of `2 * half` over the root of its mean square and `epsilon`. `rough` is about as large as `half`.
-Array over_root_mean_square(const Array& half, const Array& rough, double epsilon) {
-  // Any constant factor cancels. This one keeps the squares in range.
-  const double floor = std::sqrt(epsilon) / 2;
-  const Array size = stop_gradient(mean(abs(rough), -1, true));
-  const Array factor = 1 / maximum(size, std::max(floor, finfo(half.dtype()).smallest_normal)), scaled = half * factor;
-  const Array mean_square = sum(square(scaled), -1, true) / static_cast<double>(half.shape().back());
-  return scaled * rsqrt(mean_square + square(floor * factor));
-}
-
-/// Each row less its mean, over the root of its variance and `epsilon`. It takes only sums, so `scan` can fuse it.
-Array standardised(const Array& x, double epsilon) {
-  // A mean is rounded by as much as nearly equal elements differ, so it is taken twice. Halves cannot overflow.
-  const Array half = 0.5 * x, rough = half - stop_gradient(mean(half, -1, true));
-  return over_root_mean_square(rough - mean(rough, -1, true), rough, epsilon);
+Array standardised(const Array& x, double epsilon, bool centres = true) {
+  return x.size() == 0 ? x.copy() : weft::detail::standardised(x, epsilon, centres);
 }
 
 std::vector<Variable> weight_and_bias(std::int64_t size, bool affine) {
@@ -115,8 +101,7 @@ Layer rms_norm(std::int64_t features, double epsilon) {
   check_size("nn::rms_norm", "the number of features", features);
   check_not_negative("nn::rms_norm", "epsilon", epsilon);
   const auto forward = [epsilon](Context& context, const Array& x) {
-    const Array half = 0.5 * widened(x);
-    return converted(over_root_mean_square(half, half, epsilon) * context.parameter("weight"), x.dtype());
+    return converted(standardised(widened(x), epsilon, false) * context.parameter("weight"), x.dtype());
   };
   return Layer({.description = cat("rms_norm(", features, ")"),
                 .features = features,

@@ -31,6 +31,8 @@ bool Epilogue::suits(const Target& target, std::int64_t width) const {
   // A CPU's host has packets of one register, in which long formulas wait for their own results. Their own kernel's
   // wider ones gain more than its pass over memory costs.
   if (target.is_cpu && fusion_.is_costly()) return false;
+  // It also takes a row at a time, and its own kernel takes several that fill so few lanes.
+  if (target.is_cpu && 2 * width <= fusion_lanes(target, fusion_)) return false;
   return first_in_row(width) && !fusion_.has_rows() && fusion_.steps().size() <= most_steps &&
          std::ranges::all_of(fusion_.streams(), is_along_rows) && fusion_.buffer_count() + 2 <= target.max_buffers &&
          fusion_.number_bytes() + host_number_bytes <= target.number_bytes;

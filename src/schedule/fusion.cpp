@@ -79,23 +79,35 @@ Fusion::Layers Fusion::layers_seen(Storage& storage) const {
   return found;
 }
 
-std::vector<Fusion::Layers> Fusion::still_wanted() const {
+/// The same for an array that stands still along the rows.
+Fusion::Layers Fusion::row_totals_seen(const Seen& seen) const {
+  Shape rows = shape_;
+  rows.back() = 1;
+  const bool is_whole = element_count(seen.storage->pending->shape) == element_count(rows) &&
+                        seen.walk.same(Walk::row_major(rows), rank());
+  return is_whole ? Layers{seen.storage, {seen.step}, true} : Layers{seen.storage, {}};
+}
+
+std::vector<Fusion::Layers> Fusion::still_wanted(bool is_dry_run) const {
   const Target& target = root_->device.target;
   const auto stream_bytes = static_cast<std::int64_t>(sizeof(Bits) * (rank() + 1)) * layers_;
   const std::int64_t room = std::min({std::int64_t{4}, target.max_buffers - 1 - buffer_count(),
                                       (target.number_bytes - number_bytes()) / stream_bytes});
   std::vector<Layers> found;
-  std::vector<const Storage*> ending{root_};  // those whose nodes will be gone after the kernel
-  for (std::size_t i = has_rows_ ? 0 : seen_.size(); i-- > 0;) {
+  SmallVector<const Storage*, 32> ending{root_};  // those that no later kernel will compute
+  for (std::size_t i = seen_.size(); i-- > 0;) {
     Storage& storage = *seen_[i].storage;
     if (std::ranges::count(ending, &storage) > 0) continue;
-    bool is_wanted = !array::is_held_by_readers_alone(storage);
+    bool is_wanted = is_dry_run ? !array::is_held_by_readers_alone(storage) : storage.savers != nullptr;
     for (const Operand* reader = storage.readers; reader != nullptr; reader = reader->next)
       is_wanted = is_wanted || std::ranges::count(ending, reader->owner) == 0;
-    Layers layers = layers_seen(storage);
-    const bool is_stored = is_wanted && !storage.pending->trivial && std::ssize(found) < room && !layers.steps.empty();
-    if (is_stored) found.push_back(std::move(layers));
-    if (is_stored || !is_wanted) ending.push_back(&storage);
+    if (!is_wanted) ending.push_back(&storage);
+    if (!is_wanted || storage.pending->trivial || std::ssize(found) >= room) continue;
+    Layers layers =
+        has_rows_ && seen_[i].walk.strides[rank() - 1] == 0 ? row_totals_seen(seen_[i]) : layers_seen(storage);
+    if (layers.steps.empty()) continue;
+    found.push_back(std::move(layers));
+    ending.push_back(&storage);
   }
   return found;
 }
@@ -238,11 +250,16 @@ bool Fusion::may_fuse(const Storage& storage, const Walk& walk) {
   if (node.trivial) return true;
   if (node.is_stack) return !node.fused && node.operands()[0].view().shape() == shape_ && is_layer(storage, walk);
   // What a second kernel needs is stored, unless no third could read it.
-  if (node.is_opaque || (node.fused && !ends_with_root(storage))) return false;
+  // So is costly work on reductions that has other uses, since its own kernel may take the reductions in.
+  const bool has_other_uses =
+      storage.savers != nullptr || (storage.readers != nullptr && storage.readers->next != nullptr);
+  const bool joins_rows = rows_allowed_ && node.row_length == shape_.back();
+  const bool is_better_alone = !joins_rows && node.row_length > 0 && node.expensive && has_other_uses;
+  if (node.is_opaque || ((node.fused || is_better_alone) && !ends_with_root(storage))) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
   if (!node.expensive && !node.reduces && node.weight <= few_operations) return true;
   // Broadcasting would compute it again and again, unless that is along rows, where it is computed once for each.
-  const std::size_t axes = rank() - (node.reduces && rows_allowed_ ? 1 : 0);
+  const std::size_t axes = rank() - (joins_rows ? 1 : 0);
   for (std::size_t axis = 0; axis < axes; ++axis) {
     if (walk.strides[axis] == 0 && shape_[axis] > 1) return false;
   }
@@ -288,7 +305,9 @@ Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
       uses.push_back({add(operand), operand.type});
       continue;
     }
-    const std::optional<Walk> through = compose(shape_, walk, operand.view().layout.broadcast(node.shape));
+    const Layout& layout = operand.view().layout;
+    const bool is_alike = layout.offset == 0 && layout.shape == node.shape && layout.is_dense();
+    const std::optional<Walk> through = is_alike ? walk : compose(shape_, walk, layout.broadcast(node.shape));
     if (!through) return refuse(storage);
     uses.push_back({visit(operand.view(), *through), operand.type});
   }

@@ -89,6 +89,8 @@ class Fusion {
   struct Layers {
     Storage* storage;
     SmallVector<StepId, 4> steps;
+    /// It has one element for each of the kernel's rows.
+    bool is_per_row = false;
   };
 
   explicit Fusion(const Shape& shape) : shape_(shape) {}
@@ -101,8 +103,8 @@ class Fusion {
   Storage* host() const { return host_; }
 
   /// Of the nodes that have been taken in for the root, some that others will read too, and that a kernel can store on
-  /// its way. It must follow `plan` at once.
-  std::vector<Layers> still_wanted() const;
+  /// its way. Pending nodes and tapes will, and in a dry run so will every handle. It must follow `plan` at once.
+  std::vector<Layers> still_wanted(bool is_dry_run) const;
 
   /// What a kernel takes for the streams and numbers so far.
   std::int64_t buffer_count() const;
@@ -181,6 +183,7 @@ class Fusion {
   StepId expand_row(Storage& storage, const Walk& walk);
   bool is_layer(const Storage& storage, const Walk& walk) const;
   Layers layers_seen(Storage& storage) const;
+  Layers row_totals_seen(const Seen& seen) const;
   bool ends_with_root(const Storage& storage);
   bool may_fuse(const Storage& storage, const Walk& walk);
   StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},

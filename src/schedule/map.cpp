@@ -286,9 +286,18 @@ class MapKernel {
       outer.unravel(grid.line(), start.coordinates);
       RowSweep row(target_, code_, start, last_, team, 0, *width);
       if (hint == ir::StoreHint::none) row.will_write(output_);
-      for (const Fusion::Output& other : others_) row.will_write(other.stream);
+      std::vector<Fusion::Output> along, totals;
+      for (const Fusion::Output& other : others_) (stride(other.stream, last_) != 0 ? along : totals).push_back(other);
+      for (const Fusion::Output& other : along) row.will_write(other.stream);
       row.fold_row_steps();
-      if_(grid.has_line(), [&] { row.for_each([&](Point& point) { point.store(output_, compute(point), hint); }); });
+      if_(grid.has_line(), [&] {
+        if (!totals.empty()) if_(row.member() == 0, [&] { row.start().store(totals); });
+        row.for_each([&](Point& point) {
+          const Value first = value_(point);
+          point.store(along);
+          point.store(output_, first, hint);
+        });
+      });
     });
   }
 

@@ -129,8 +129,8 @@ Values RowSweep::fold(const Values& neutral, State state, Combine step, const ar
   return fold_team(target_, team_, reducer, total);
 }
 
-/// The steps that a CPU saves while it sweeps for `rows`, because a later sweep would spend longer on computing them.
-std::vector<Fusion::StepId> RowSweep::worth_keeping(std::span<const Fusion::Step> rows) const {
+/// The steps that a CPU saves during a sweep, because a later one would spend longer on computing them.
+std::vector<Fusion::StepId> RowSweep::worth_keeping(int sweep) const {
   constexpr int least_cost = 3;  // in light operations
   constexpr std::size_t most_kept = 8;
   if (!target_.is_cpu || team_.per_group > 1) return {};
@@ -153,11 +153,8 @@ std::vector<Fusion::StepId> RowSweep::worth_keeping(std::span<const Fusion::Step
   for (std::size_t i = steps.size(); i-- > 0;) {
     if (steps[i].form == Form::row) {
       const Fusion::StepId source = fusion.operands(steps[i])[0].step;
-      if (&steps[i] > &rows.back()) {
-        later[source] = true;
-      } else if (&steps[i] >= &rows.front()) {
-        now[source] = true;
-      }
+      if (sweeps_[i] > sweep) later[source] = true;
+      if (sweeps_[i] == sweep) now[source] = true;
       continue;
     }
     if (costs[i] == 0) continue;
@@ -172,43 +169,58 @@ std::vector<Fusion::StepId> RowSweep::worth_keeping(std::span<const Fusion::Step
   return found;
 }
 
-/// One sweep for the row steps of one reduction, of which there are several if it has parts.
-void RowSweep::fold_together(std::span<const Fusion::Step> rows) {
+/// One sweep folds all the reductions that wait only for earlier ones. Each has a step for each of its parts.
+void RowSweep::fold_together(int sweep) {
   const Fusion& fusion = code_.fusion();
-  const auto first = static_cast<std::size_t>(rows.data() - fusion.steps().data());
+  const std::span<const Fusion::Step> steps = fusion.steps();
+  struct Reduction {
+    std::size_t first;
+    Values totals;
+  };
+  std::vector<Reduction> reductions;
+  for (std::size_t i = 0; i < steps.size(); ++i) {
+    if (steps[i].form != Form::row || sweeps_[i] != sweep) continue;
+    if (steps[i - 1].form != Form::row) reductions.push_back({i, {}});
+    reductions.back().totals.push_back(start_[fusion.operands(steps[i])[1]]);
+  }
   decltype(kept_) keeping;
   // The spare elements put the rows in different sets of the cache.
-  for (const Fusion::StepId step : worth_keeping(rows))
-    keeping.emplace_back(step, trace::Memory::local(longest_fused_row + 64, fusion.steps()[step].type));
-  const auto operands = [&](Point& point, std::size_t which) {
-    Values values;
-    for (const Fusion::Step& row : rows) values.push_back(point[fusion.operands(row)[which]]);
-    return values;
-  };
-  const auto terms = [&](Point& point) {
+  for (const Fusion::StepId step : worth_keeping(sweep))
+    keeping.emplace_back(step, trace::Memory::local(longest_fused_row + 64, steps[step].type));
+  for_each([&](Point& point) {
     for (const auto& [step, memory] : keeping) memory.store(point.coordinates[axis_], point[step]);
-    return operands(point, 0);
-  };
-  const array::Reducer& reducer = *rows[0].reducer;
-  const auto combine = [&](const Values& a, const Values& b) { return reducer.combine(reducer, a, b); };
-  const Values totals = fold(operands(start_, 1), terms, combine, reducer);
+    for (auto& [first, totals] : reductions) {
+      Values terms;
+      for (const Fusion::Step& row : steps.subspan(first, totals.size()))
+        terms.push_back(point[fusion.operands(row)[0]]);
+      totals = steps[first].reducer->combine(*steps[first].reducer, totals, terms);
+    }
+  });
   for (const auto& [step, memory] : keeping) kept_.emplace_back(step, memory);
-  for (std::size_t i = 0; i < totals.size(); ++i) start_.set(static_cast<Fusion::StepId>(first + i), totals[i]);
+  for (const auto& [first, totals] : reductions) {
+    const Values folded = fold_team(target_, team_, *steps[first].reducer, totals);
+    for (std::size_t i = 0; i < folded.size(); ++i) start_.set(static_cast<Fusion::StepId>(first + i), folded[i]);
+  }
 }
 
 void RowSweep::fold_row_steps() {
   const Fusion& fusion = code_.fusion();
   const std::span<const Fusion::Step> steps = fusion.steps();
   for (const Fusion::Step& step : steps) {
-    const bool moves =
-        (step.has_stream() && fusion.moves_along(step.index, axis_)) ||
-        std::ranges::any_of(fusion.operands(step), [&](const Fusion::Use& use) -> bool { return varies_[use.step]; });
+    bool moves = step.has_stream() && fusion.moves_along(step.index, axis_);
+    int before = 0;
+    for (const Fusion::Use& use : fusion.operands(step)) {
+      moves = moves || varies_[use.step];
+      before = std::max(before, sweeps_[use.step]);
+    }
     varies_.push_back(step.form != Form::row && moves);
+    sweeps_.push_back(before + (step.form == Form::row ? 1 : 0));
   }
-  for (std::size_t i = 0; i < steps.size(); ++i) {
-    if (steps[i].form == Form::row && steps[i - 1].form != Form::row)
-      fold_together(steps.subspan(i, std::max<std::size_t>(steps[i].reducer->parts.size(), 1)));
-    if (!varies_[i]) start_[static_cast<Fusion::StepId>(i)];
+  for (int sweep = 0; sweep <= std::ranges::max(sweeps_); ++sweep) {
+    if (sweep > 0) fold_together(sweep);
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (!varies_[i] && sweeps_[i] == sweep) start_[static_cast<Fusion::StepId>(i)];
+    }
   }
 }
 

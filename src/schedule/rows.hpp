@@ -72,6 +72,9 @@ class RowSweep {
   /// Folds `state` over the line, and gives every item the result. Each item takes its own elements with `step`.
   Values fold(const Values& neutral, State state, Combine step, const array::Reducer& reducer);
 
+  /// The line's first point, which knows the row steps.
+  Point start() const { return start_; }
+
   /// The item's place in its team.
   Value member() const;
 
@@ -79,8 +82,8 @@ class RowSweep {
 
  private:
   Point at(const Value& position) const;
-  std::vector<Fusion::StepId> worth_keeping(std::span<const Fusion::Step> rows) const;
-  void fold_together(std::span<const Fusion::Step> rows);
+  std::vector<Fusion::StepId> worth_keeping(int sweep) const;
+  void fold_together(int sweep);
 
   const Target& target_;
   const FusedCode& code_;
@@ -90,6 +93,7 @@ class RowSweep {
   Value begin_, end_;
   std::vector<std::size_t> outputs_;
   std::vector<bool> varies_;  // along the row, for each step
+  std::vector<int> sweeps_;   // how many must be over before each step is known
   std::vector<std::pair<Fusion::StepId, trace::Memory>> kept_;
 };
 

@@ -160,7 +160,8 @@ void ShortRows::fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(P
       }
       for (std::size_t i = 0; i < results.size(); ++i) {
         if (is_packed(fusion, stream(i))) continue;
-        for (std::size_t k = 0; k < columns.size(); ++k) columns[k].store(stream(i), results[i][k]);
+        const std::size_t count = fusion.moves_along(stream(i), last_) ? columns.size() : 1;
+        for (std::size_t k = 0; k < count; ++k) columns[k].store(stream(i), results[i][k]);
       }
     });
     for (std::size_t i = 0; i < results.size(); ++i) {

@@ -36,6 +36,13 @@ struct Member {
 
   bool is_large() const { return size() > most_small_elements; }
 
+  bool reduces() const {
+    return std::ranges::any_of(stores, [](const Store* store) {
+      const Node* const node = view_of(store->source).storage->pending.get();
+      return node != nullptr && node->reduces;
+    });
+  }
+
   bool may_share_launch(const Target& target) const {
     constexpr std::size_t most_steps = 48;  // a large member's code is unrolled
     const bool takes_large = !target.is_cpu && !target.loops_over_items && fusion.steps().size() <= most_steps;
@@ -219,6 +226,12 @@ bool is_pending_elementwise(const Array& array) {
 void store_together(DeviceState& device, std::vector<Store> stores) {
   std::erase_if(stores, [](const Store& each) { return each.source.size() == 0; });
   std::deque<Member> members = grouped(stores, device.target);
+  // Reductions that cannot be fused are computed first, so that any member may load what their kernels store.
+  for (Member& member : members) {
+    if (members.size() == 1 || !member.reduces()) continue;
+    plan(device, member);
+    member.fusion.forget();
+  }
   for (Member& member : members) plan(device, member);
   const std::unordered_set<const Storage*> busy = read_elsewhere(members);
   std::vector<Store> staged;

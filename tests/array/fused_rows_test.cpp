@@ -48,6 +48,27 @@ TEST_P(FusedRows, GiveSeveralResultsTheBitsOfStoredSteps) {
   }
 }
 
+TEST_P(FusedRows, StoreTheTotalsAndStepsThatOtherPendingWorkReads) {
+  const auto results = [](const Array& x, bool stores_each) {
+    const auto kept = [&](const Array& each) { return stores_each ? each.eval() : each; };
+    const Array largest = kept(max(x, -1, true)), weights = kept(exp(kept(x - largest)));
+    const Array total = kept(sum(weights, -1, true)), level = kept(mean(x, -1, true));
+    return Arrays{weights / total + level, log(total) + largest, 2 * weights};
+  };
+  for (const Shape& shape : {Shape{19, 3}, Shape{2, 35, 10}, Shape{5, 1, 70}}) {
+    const Array x = Rng(1).normal(shape).eval();
+    const Arrays expected = results(x, true);
+    for (const ops::Schedule schedule : {ops::Schedule::rows, ops::Schedule::short_rows}) {
+      const ops::ForcedSchedule forced(schedule);
+      const Arrays found = results(x, false);
+      reset_stats();
+      for (const Array& each : found) each.eval();
+      EXPECT_EQ(stats().launches, 3);
+      for (std::size_t i = 0; i < found.size(); ++i) EXPECT_THAT(found[i], IsIdenticalTo(expected[i]));
+    }
+  }
+}
+
 TEST_P(FusedRows, MayOverwriteTheArraysThatTheyFold) {
   const ArrayFunction step = [](const Arrays& in) {
     const Array shared = in[0] * in[1] - sum(in[0], -1, true), next = shared + max(in[1], -1, true);

@@ -69,6 +69,12 @@ Array affine_in_one_call(const Array& x, const Array& weight, const Array& bias,
 /// product is not: a unit near the largest element, and the norm in such units.
 std::vector<Array> joint_norm(const std::vector<Array>& arrays);
 
+/// The softmax, or its logarithm, along an axis that is counted from the front. `x` is f32 or f64, and not empty.
+Array softmax(const Array& x, int axis, bool logarithm);
+
+/// Each row of such an array, less its mean if it `centres`, over the root of its mean square and `epsilon`.
+Array standardised(const Array& x, double epsilon, bool centres);
+
 /// Attention of floats of one type, in the type of its sums. All have the same axes before their last two, and no
 /// extent is 0. The mask may be `Array()`.
 Array attend(const Array& q, const Array& k, const Array& v, const Array& mask, bool causal, double scale);

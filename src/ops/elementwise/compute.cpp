@@ -52,11 +52,14 @@ void compute_elementwise(Storage& storage) {
               [&] { own = fusion.add_layers(storage); });
   storage.buffer = runtime::Buffer(device, node.bytes, node.name);
 
-  // In a dry run every handle stands for a later use, so what has one is worth storing on the way.
-  const std::vector<Fusion::Layers> wanted = is_planned ? fusion.still_wanted() : std::vector<Fusion::Layers>();
+  // What has a later use is stored on the way: in a plan, and wherever it might take reductions to compute again.
+  const std::vector<Fusion::Layers> wanted =
+      is_planned || fusion.has_rows() ? fusion.still_wanted(is_planned) : std::vector<Fusion::Layers>();
   SmallVector<Fusion::Output, 4> outputs;
   const auto add_outputs = [&](const Fusion::Layers& computed, Storage& target) {
-    Walk walk = Walk::row_major(shape);
+    Shape own_shape = shape;
+    if (computed.is_per_row) own_shape.back() = 1;
+    Walk walk = Walk::row_major(own_shape);
     for (const Fusion::StepId step : computed.steps) {
       outputs.push_back({step, fusion.add_stream(walk, &target, computed.storage->pending->type)});
       walk.offset += element_count(shape);

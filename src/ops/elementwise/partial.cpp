@@ -43,13 +43,8 @@ const Derived& derived_of(const void* context) {
   return static_cast<const Derived&>(*static_cast<const array::Definition*>(context));
 }
 
-/// What does not reach the result, such as a branch that is not taken, has no gradient whatever its slope.
-Value guard(const Value& cotangent, const Value& gradient) {
-  return where(cotangent == 0 && isnan(gradient), 0, gradient);
-}
-
 Value gradient_by_result(const void* context, const Values& in, DType /*type*/) {
-  return guard(in[0], passes::derivative(derived_of(context).function, in[1], {in[1]}, {in[0]}));
+  return zero_if_unreached(in[0], passes::derivative(derived_of(context).function, in[1], {in[1]}, {in[0]}));
 }
 
 /// The slope of `tanh`, say, is cheap given its result, which the next operation often keeps anyway. A result of 16
@@ -89,7 +84,7 @@ Value gradient(const void* context, const Values& in, DType /*type*/) {
     return Value(jvp(of_one_operand, {operand(derived.index)}, {direction}).second[0]);
   };
   const Value& g = in[0];
-  const auto guarded = [&](const Value& x) { return derived.may_blow_up ? guard(g, x) : x; };
+  const auto guarded = [&](const Value& x) { return derived.may_blow_up ? zero_if_unreached(g, x) : x; };
   if (!is_complex(type) && !is_complex(derived.result)) return guarded(along(g)).astype(type);
   const auto part = [&](Scalar direction) {
     const Value slope = along(trace::constant(direction, type));
@@ -126,6 +121,10 @@ void find_uses(Derived& derived) {
 }
 
 }  // namespace
+
+Value zero_if_unreached(const Value& cotangent, const Value& gradient) {
+  return where(cotangent == 0 && isnan(gradient), 0, gradient);
+}
 
 std::shared_ptr<const Partial> partial(const Formula& formula, std::span<const DType> types, DType result,
                                        std::size_t index) {

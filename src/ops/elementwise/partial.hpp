@@ -23,4 +23,7 @@ struct Partial {
 std::shared_ptr<const Partial> partial(const array::Formula& formula, std::span<const DType> types, DType result,
                                        std::size_t index);
 
+/// What does not reach the result, such as a branch that is not taken, has no gradient whatever its slope.
+Value zero_if_unreached(const Value& cotangent, const Value& gradient);
+
 }  // namespace weft::ops

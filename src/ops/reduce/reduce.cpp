@@ -11,6 +11,7 @@
 #include "base/own_stack.hpp"
 #include "ops/elementwise/elementwise.hpp"
 #include "runtime/recording.hpp"
+#include "schedule/choice.hpp"
 #include "schedule/rows.hpp"
 #include "schedule/small.hpp"
 #include "schedule/sweep.hpp"
@@ -59,7 +60,7 @@ class ReductionRun {
   void run() {
     array::Storage& source = *source_.view().storage;
     plan();
-    if (source.pending && reads_across()) {
+    if (source.pending && (reads_across() || gathers())) {
       fusion_.forget();
       fusion_ = Fusion(source_.view().shape());  // with its axes in their first order
       source.compute();
@@ -106,6 +107,20 @@ class ReductionRun {
              std::ranges::count(strides, 0) == 0 &&
              std::ranges::count(strides, 1) + std::ranges::count(strides, -1) > 0;
     });
+  }
+
+  /// Whether it would make one line of short rows, and so have a CPU gather an operand, such as a row that is repeated.
+  /// Storing the operand is quicker there too, if the caches hold it.
+  bool gathers() const {
+    constexpr std::int64_t most_elements = 1 << 22;
+    const std::int64_t size = element_count(fusion_.shape());
+    const std::size_t last = fusion_.rank() - 1;
+    if (!rounds_ || !target_.is_cpu || size < least_for_special_kernel || size > most_elements || last == 0 ||
+        fusion_.shape()[last] >= least_row || !is_reduced(last) || !is_reduced(last - 1))
+      return false;
+    return fusion_.runs_on(leader_, last) && std::ranges::any_of(fusion_.steps(), [&](const Fusion::Step& step) {
+             return step.form == Fusion::Step::Form::load && !fusion_.runs_on(step.index, last);
+           });
   }
 
   bool is_reduced(std::size_t axis) const { return fusion_.streams()[result_].walk.strides[axis] == 0; }
@@ -249,6 +264,8 @@ Array pending_reduction(std::string_view name, const array::Reducer& reducer, co
   node->formula = finish;
   node->reducer = &reducer;
   node->reduced = axes;
+  const Shape& operand = view_of(*inputs[0].array).shape();
+  if (!operand.empty() && axes == only_axis(operand.size() - 1)) node->row_length = operand.back();
   return array::defer(view_of(*inputs[0].array).device(), std::move(node), inputs);
 }
 

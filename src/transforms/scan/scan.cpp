@@ -57,6 +57,7 @@ class StepCapture final : public graph::GraphBuilder {
     return outputs;
   }
 
+  bool expands(const graph::Primitive& primitive) const override { return primitive.traits.is_shorthand; }
   void has_effect() override { is_whole_ = false; }
   void read_on_host(const Array& /*array*/) override { has_effect(); }
   void overwritten(std::string_view /*writer*/, const Array& /*target*/) override { has_effect(); }
