@@ -6,6 +6,7 @@
 #include <random>
 #include <weft/weft.hpp>
 
+#include "schedule/choice.hpp"
 #include "support/twin.hpp"
 
 namespace weft::test {
@@ -125,6 +126,20 @@ TEST_P(Sorting, MergesLongRowsOfAnyPatternWithVectorsOfAnyWidth) {
     }));
     for (const std::int64_t length : {8193, 20'000, 40'001}) expect_stable_sorts(4, length, i32);
     expect_stable_sorts(4, 40'001, f64);
+  }
+}
+
+TEST_P(Sorting, MergesManyRunsAtOnceHoweverManyCoresShareThem) {
+  if (GetParam() != "cpu") GTEST_SKIP() << "only a CPU merges";
+  for (const auto& [vector_bytes, cores] : {std::pair(16, 3), {64, 1}, {64, 50}}) {
+    const DeviceScope scope(altered([vector_bytes = vector_bytes, cores = cores](Target& target) {
+      target.cache_bytes[1] = 128 << 10;
+      target.vector_bytes = target.max_subgroup = vector_bytes;
+      target.cores = cores;
+    }));
+    const ops::ForcedSchedule forced(ops::Schedule::merge_sort);
+    expect_stable_sorts(4, 150'001, i32);
+    expect_stable_sorts(1, 300'007, u8);
   }
 }
 

@@ -1,20 +1,22 @@
 // A CPU's sort, by vector minima and maxima. A network sorts as many keys as its registers hold, and runs are then
-// merged in pairs: within a block that fits a core's cache, and from there on by a launch for each doubling. For the
-// division of a merge among cores see Odeh and others, "Merge path: parallel merging made simple" (2012).
+// merged in pairs within a block that fits a core's cache. From there on each launch merges several runs, a chunk at a
+// time, so that the keys pass through memory once for several doublings.
 //
 // A network is not stable. Places are therefore sorted as the low half of their keys, and equal elements that can be
 // told apart, zeros and NaNs, are put back in their order afterwards.
 #include "ops/index/places.hpp"
 #include "ops/sort/sort.hpp"
+#include "ops/sort/sorted_runs.hpp"
 #include "ops/sort/sorting_network.hpp"
 #include "schedule/subgroup.hpp"
 
 namespace weft::ops {
 namespace {
 
-/// Where `present` is false a load may give anything, and a store must leave the row alone.
-using Load = FunctionRef<Value(const Value& i, const Value& present)>;
+using Load = SortedRuns::Load;
+/// Where `present` is false it must leave the row alone.
 using Store = FunctionRef<void(const Value& i, const Value& key, const Value& present)>;
+using Prefetch = FunctionRef<void(const Value& i)>;
 
 /// Signed, since more processors can compare those.
 DType key_type(const SortJob& job) { return job.places || itemsize(job.type) == 8 ? i64 : i32; }
@@ -47,11 +49,6 @@ void masked_unless(const Value& whole, FunctionRef<void(bool masked)> body) {
   if_(whole, [&] { body(false); }, [&] { body(true); });
 }
 
-/// What is left of a sorted run.
-struct Run {
-  Value next, end;
-};
-
 class MergeSort {
  public:
   explicit MergeSort(const SortJob& job)
@@ -79,15 +76,21 @@ class MergeSort {
     // The keys alternate between two buffers, of which the result can be one if it is as wide.
     const bool reuses = itemsize(job_.places.value_or(job_.type)) == itemsize(key_);
     const std::int64_t bytes = job_.rows * job_.length * itemsize(key_);
-    const runtime::Buffer odd(job_.device, bytes, "sort"),
-        even(job_.device, reuses || blocks_ == 2 ? 0 : bytes, "sort");
-    const auto keys = [&](int passes_left) -> Keys {
+    // A lane follows each of the runs of a launch. With more than eight, each would give a chunk too few batches.
+    std::int64_t doublings = std::bit_width(static_cast<std::uint64_t>(blocks_ - 1));
+    std::int64_t left = ceil_div(doublings, std::min(std::countr_zero(static_cast<std::uint64_t>(lanes_)), 3));
+    const runtime::Buffer odd(job_.device, bytes, "sort"), even(job_.device, reuses || left == 1 ? 0 : bytes, "sort");
+    const auto keys = [&](std::int64_t passes_left) -> Keys {
       if (passes_left == 0) return std::nullopt;
       return passes_left % 2 != 0 ? odd.block() : reuses ? job_.result : even.block();
     };
-    auto left = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(blocks_ - 1)));
     sort_blocks(keys(left));
-    for (std::int64_t blocks = 1; left > 0; blocks *= 2, --left) merge_runs(*keys(left), keys(left - 1), blocks);
+    for (std::int64_t blocks = 1; left > 0; --left) {
+      const std::int64_t now = ceil_div(doublings, left);
+      merge_runs(*keys(left), keys(left - 1), blocks, std::int64_t{1} << now);
+      blocks <<= now;
+      doublings -= now;
+    }
     if (!has_distinct_equals()) return;
     Launch launch(job_.device, "sort_equals");
     const Row row(launch, *this, std::nullopt);
@@ -201,31 +204,74 @@ class MergeSort {
     return from;
   }
 
-  /// Each group writes one block of the merger of two runs of so many `blocks`.
-  void merge_runs(const runtime::Block& from, const Keys& to, std::int64_t blocks) const {
+  /// Merges every `ways` runs of so many `blocks`. Each group writes some of the blocks of one such merger.
+  void merge_runs(const runtime::Block& from, const Keys& to, std::int64_t blocks, std::int64_t ways) const {
     Launch launch(job_.device, "merge_runs");
     const Row row(launch, *this, to);
     const BufferSlot keys = launch.buffer(from, key_);
-    const NumberSlot each = launch.integer(blocks, index_);
-    launch.run(extent(blocks_), [&] {
+    // Four groups for each core even out the end, but finding where a group starts costs a good part of a block's time.
+    const std::int64_t for_each_core = std::max<std::int64_t>(job_.rows * blocks_ / target_.cores, 1);
+    const std::int64_t share =
+        std::min(floor_power_of_two(for_each_core / (for_each_core >= 32 ? 4 : 1)), ways * blocks);
+    const NumberSlot run_blocks = launch.integer(blocks, index_), group_blocks = launch.integer(share, index_);
+    launch.depends_on(ways);
+    launch.run(extent(ceil_div(blocks_, share)), [&] {
       const auto load = [&](const Value& i, const Value& present) { return (*keys).load(row.start() + i, present); };
       // Each batch's addresses follow from the last batch, so a load that misses the cache would hold up all the rest.
       const auto prefetch = [&](const Value& i) { (*keys).prefetch(row.start() + i + 2048 / itemsize(key_), 1); };
-      const Value run = *each * *row.block, begin = (group_id(0, index_) & -(2 * *each)) * *row.block;
-      const Value middle = minimum(begin + run, *row.length), end = minimum(middle + run, *row.length);
-      const Value first = row.block_begin(), sum = middle + first;  // of the two places where this block starts
-      const Value left = partition_point(maximum(begin, sum - end), minimum(middle, first),
-                                         [&](const Value& i) { return load(i, true) <= load(sum - 1 - i, true); });
-      merge(
-          load, {left, middle}, {sum - left, end}, first, first + row.block_size(), false,
-          [&](const Value& i, const Value& key, const Value& present) { row.store(i, key, present); }, prefetch);
+      const Value lane = local_id(index_), first_block = group_id(0, index_) * *group_blocks;
+      const Value begin = (first_block & -(ways * *run_blocks)) * *row.block, size = *run_blocks * *row.block;
+      const auto start_of = [&](const Value& run) { return minimum(begin + minimum(run, ways) * size, *row.length); };
+      Value first = first_block * *row.block;
+      const Value end = minimum(first + *group_blocks * *row.block, *row.length);
+      SortedRuns runs(target_, lanes_, key_, load, {start_of(lane), start_of(lane + 1)});
+      runs.skip(first - begin);
+      while_([&] { return first < end; },
+             [&] {
+               const SortedRuns::Chunk chunk = runs.take(capacity_ / ways);
+               const Value last = minimum(first + chunk.size, end);
+               merge_chunk(load, prefetch, chunk.own, ways, row, {first, last});
+               first = last;
+             });
     });
+  }
+
+  /// Merges the first lanes' `parts` in pairs, and those in pairs again in local memory, and at last into `out`.
+  void merge_chunk(Load load, Prefetch prefetch, const Run& parts, std::int64_t ways, const Row& row,
+                   const Run& out) const {
+    const std::int64_t half = capacity_ + 2048 / itemsize(key_);
+    const trace::Memory keys = trace::Memory::local(ways > 2 ? 2 * half : 1, key_);
+    const auto load_local = [&](const Value& i, const Value& /*present*/) { return keys.load(i); };
+    const auto store_local = [&](const Value& i, const Value& key, const Value& /*present*/) { keys.store(i, key); };
+    const auto store = [&](const Value& i, const Value& key, const Value& present) { row.store(i, key, present); };
+    const auto nothing = [](const Value& /*i*/) {};
+    Value starts = parts.next, sizes = parts.end - parts.next;
+    const auto part = [&](const Value& lane) {
+      const Value start = trace::shuffle(starts, lane);
+      return Run{start, start + trace::shuffle(sizes, lane)};
+    };
+    for (std::int64_t width = 1, side = 0; width < ways; width *= 2, side = half - side) {
+      const Load source = width == 1 ? load : Load(load_local);
+      const Prefetch ahead = width == 1 ? prefetch : Prefetch(nothing);
+      if (2 * width == ways) {
+        merge(source, part(0), part(width), out.next, out.end, false, store, ahead);
+      } else {
+        loop(0, ways, 2 * width, [&](const Value& lane) {
+          const Run a = part(lane), b = part(lane + width);
+          const Value start = (side + lane * (capacity_ / ways)).astype(index_);
+          merge(source, a, b, start, start + (a.end - a.next) + (b.end - b.next), true, store_local, ahead);
+        });
+        starts = side + local_id(index_) * (capacity_ / ways);
+        sizes += trace::shuffle(sizes, local_id() ^ width);
+      }
+      trace::group_barrier();
+    }
   }
 
   /// Stores the least keys of two runs at [begin, end). The lesser of a batch of the one and a reversed batch of the
   /// other are the next of all, and rise and then fall; so where to go on is known before they are sorted.
   void merge(Load load, Run a, Run b, const Value& begin, const Value& end, bool whole_batches, Store store,
-             FunctionRef<void(const Value& i)> prefetch) const {
+             Prefetch prefetch) const {
     const Value lane = local_id(index_);
     loop(begin, end, batch_, [&](const Value& first) {
       for (std::int64_t i = 0; i < batch_; i += 64 / itemsize(key_)) {
@@ -295,7 +341,8 @@ Candidate merge_sort_candidate(const SortJob& job) {
   const bool is_quicker =
       job.length <= longest_without_radix || (itemsize(job.type) >= 4 && register_lanes(target, key) >= 4);
   constexpr std::int64_t least_length = 17;
-  return {Schedule::merge_sort, target.is_cpu && has_key, job.length >= least_length && is_quicker};
+  return {Schedule::merge_sort, target.is_cpu && has_key && register_lanes(target, key) > 1,
+          job.length >= least_length && is_quicker};
 }
 
 void merge_sort(const SortJob& job) { MergeSort(job).sort(); }
