@@ -262,6 +262,19 @@ TEST_P(Compiled, ProductsTakeInTheWorkAfterThem) {
               IsIdenticalTo(matmul(x, w).eval() + turned.T()));
 }
 
+TEST_P(Compiled, ProductsOfAFewTermsTakeInTheWorkAfterThem) {
+  for (const auto& [width, type] : {std::pair(17, f32), {32, f32}, {13, f16}, {11, f64}}) {
+    const Array x = (counting({2, 45, 2}) / 99).astype(type).eval(), b = counting({width}, type);
+    const Array w = (counting({2, 2, width}) / 99).astype(type).eval();
+    const Array sums = (x(ellipsis, slice(0, 1)).astype(f32) * w(all(), slice(0, 1)) +
+                        x(ellipsis, slice(1, 2)).astype(f32) * w(all(), slice(1, 2)));
+    EXPECT_LT(max(abs(matmul(x, w) - sums)).item<double>(), type == f16 ? 4e-3 : 1e-5) << width;
+    EXPECT_THAT(call([&](const Array& a) { return nn::relu(3 * matmul(a, w) - b); }, x),
+                IsIdenticalTo(nn::relu(3 * matmul(x, w).eval() - b)))
+        << width;
+  }
+}
+
 TEST_P(Compiled, AResultThatIsWrittenInPartsIsCopiedOnce) {
   const Array x = counting({4}).eval();
   const auto smoothed = [](const Array& a) {

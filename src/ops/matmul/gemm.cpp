@@ -58,12 +58,13 @@ bool is_better_transposed(const Product& product, std::int64_t lanes) {
   return narrow || (!product.c.has_dense_rows() && product.c.has_dense_columns());
 }
 
-/// Its kernel is compiled anew for each k, so it must have much to do.
+/// All of b stays in half of the registers. The kernel is compiled anew for each k, but is a short one.
 Candidate by_rows(const Product& product, std::int64_t lanes, bool transposes) {
-  constexpr std::int64_t least_rows = 256;
+  constexpr std::int64_t least_rows = 32, most_vectors = 4;
   const std::int64_t m = transposes ? product.n() : product.m(), n = transposes ? product.m() : product.n();
+  const std::int64_t vectors = ceil_div(n, lanes), registers = product.c.device().target.vector_registers;
   return {Schedule::product_by_rows,
-          n <= lanes && product.k() <= product.c.device().target.vector_registers / 2 && product.whole_k == 0,
+          vectors <= most_vectors && vectors * product.k() <= registers / 2 && product.whole_k == 0,
           product.c.count() * m >= least_rows};
 }
 

@@ -57,7 +57,7 @@ void gemm_on_gpu(const Product& product);
 void gemm_in_tiles(const Product& product);
 /// On a CPU, for few columns and operands that are dense along k: lanes run along k.
 void gemm_by_dots(const Product& product);
-/// On a CPU, for a b that fits in registers, each row in one.
+/// On a CPU, for a b that fits in registers.
 void gemm_by_rows(const Product& product);
 /// For interleaved matrices: lanes run along the batch.
 void gemm_interleaved(const Product& product);

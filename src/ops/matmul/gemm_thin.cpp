@@ -86,19 +86,37 @@ void gemm_by_rows(const Product& product) {
   const std::int64_t runs = ceil_div(product.m(), run);
   // A few rows are unrolled.
   const std::int64_t fixed_rows = product.m() <= 4 ? product.m() : 0;
-  launch.depends_on(k, fixed_rows);
+  const std::int64_t vectors = ceil_div(product.n(), lanes);
+  launch.depends_on(k, fixed_rows, vectors);
   const ProductCode code(launch, product);
+  const Epilogue* const epilogue = join_epilogue(launch, product);
   const std::array<std::int64_t, 3> groups{product.c.count(), runs, 1};
-  launch.run(Extent::of_groups(groups, lanes, work_of(product, product.n())), [&] {
+  launch.run(Extent::of_groups(groups, lanes, work_of(product, std::min(lanes, product.n()))), [&] {
     const Team team(launch.target(), lanes, code.index);
     const ProductCode::Operands in = code.operands(group_id(0, code.index));
-    const Value present = team.is_among(*code.n), top = group_id(1, code.index) * run;
-    Values b;
-    for (std::int64_t d = 0; d < k; ++d) b.push_back(in.b.load(d, team.lane(), present));
+    const Value top = group_id(1, code.index) * run;
+    struct Vector {
+      Value column, present;
+      Values b;
+    };
+    std::vector<Vector> across;
+    for (std::int64_t v = 0; v < vectors; ++v) {
+      Vector& each = across.emplace_back(
+          Vector{team.lane() + v * lanes, v + 1 < vectors ? Value(true) : team.is_among(*code.n - v * lanes), {}});
+      for (std::int64_t d = 0; d < k; ++d) each.b.push_back(in.b.load(d, each.column, each.present));
+    }
     const auto compute = [&](const Value& row) {
-      Value sum = in.a.load(row, 0) * b[0];
-      for (std::size_t d = 1; d < b.size(); ++d) sum = code.multiply_add(in.a.load(row, d), b[d], sum);
-      code.finish(in.c, in.c.position(row, team.lane()), sum, present);
+      Values a;
+      for (std::int64_t d = 0; d < k; ++d) a.push_back(in.a.load(row, d));
+      for (const auto& [column, present, b] : across) {
+        Value sum = a[0] * b[0];
+        for (std::size_t d = 1; d < b.size(); ++d) sum = code.multiply_add(a[d], b[d], sum);
+        code.finish(in.c, in.c.position(row, column), sum, present);
+        if (epilogue != nullptr)
+          if_(present, [&] {
+            epilogue->finish(group_id(0, code.index) * *code.m + row, column, sum.astype(product.c.view.type));
+          });
+      }
     };
     for (std::int64_t row = 0; row < fixed_rows; ++row) compute(row);
     if (fixed_rows == 0) loop(top, minimum(top + run, *code.m), 1, compute);
