@@ -1,5 +1,6 @@
 // An optimizer's step: taken now, or by a compiled function at each replay.
 #include <algorithm>
+#include <span>
 #include <weft/creation.hpp>
 #include <weft/nn/optimizers.hpp>
 #include <weft/transforms.hpp>
@@ -96,7 +97,7 @@ class Stepper {
   struct Slots {
     struct Slot {
       std::string name;
-      std::vector<std::string> keys;  // of its moments
+      std::size_t first_moment;
       Shape shape;
       std::size_t table;
       std::int64_t row;
@@ -108,7 +109,8 @@ class Stepper {
       std::int64_t rows;
     };
 
-    explicit Slots(const Stepper& stepper) : numbers(stepper.optimizer_.numbers_of_step(1).size()) {
+    explicit Slots(const Stepper& stepper)
+        : kinds(stepper.optimizer_.moment_names_.size()), numbers(stepper.optimizer_.numbers_of_step(1).size()) {
       for (std::size_t i = 0; i < stepper.names_.size(); ++i) {
         const Array& parameter = stepper.parameters_[i];
         const Table wanted{working_type(parameter.dtype()), parameter.device(), 0};
@@ -117,16 +119,19 @@ class Stepper {
         };
         const auto table = static_cast<std::size_t>(std::ranges::find_if(tables, suits) - tables.begin());
         if (table == tables.size()) tables.push_back(wanted);
-        each.push_back({stepper.names_[i], {}, parameter.shape(), table, tables[table].rows++});
-        for (std::size_t k = 0; k < stepper.optimizer_.moment_names_.size(); ++k)
-          each.back().keys.push_back(stepper.key_of(k, i));
+        each.push_back({stepper.names_[i], keys.size(), parameter.shape(), table, tables[table].rows++});
+        for (std::size_t k = 0; k < kinds; ++k) {
+          by_key.push_back(keys.size());
+          keys.push_back(stepper.key_of(k, i));
+        }
       }
+      std::ranges::sort(by_key, {}, [&](std::size_t i) -> const std::string& { return keys[i]; });
     }
 
     /// Arrays like those of `fetch`.
     Arrays like() const {
       Arrays arrays;
-      for (const Slot& slot : each) arrays.insert(arrays.end(), slot.keys.size(), zeros_for(slot));
+      for (const Slot& slot : each) arrays.insert(arrays.end(), kinds, zeros_for(slot));
       for (const Table& table : tables) arrays.push_back(zeros({table.rows, numbers}, table.type, table.device));
       return arrays;
     }
@@ -134,13 +139,12 @@ class Stepper {
     /// The moments, and then the tables.
     Arrays fetch(Optimizer& optimizer) const {
       check_rate(optimizer);
-      Arrays arrays;
-      arrays.reserve(each.size() * optimizer.moment_names_.size() + tables.size());
+      Arrays arrays = found_in(optimizer.moments_);
       std::vector<std::vector<double>> rows(tables.size());
       std::vector<double> row;
       std::int64_t last_step = 0;
       for (const Slot& slot : each) {
-        fetch_moments(optimizer, slot, arrays);
+        make_ready(optimizer, slot, std::span(arrays).subspan(slot.first_moment, kinds));
         const std::int64_t step = unmissed_step(optimizer, slot.name);
         if (std::exchange(last_step, step) != step) row = optimizer.numbers_of_step(step);
         rows[slot.table].insert(rows[slot.table].end(), row.begin(), row.end());
@@ -154,26 +158,42 @@ class Stepper {
       return arrays;
     }
 
-    void fetch_moments(Optimizer& optimizer, const Slot& slot, Arrays& arrays) const {
+    /// The moment under each key, or `Array()`. One walk along the tree costs far less than a search for each.
+    Arrays found_in(const Tree& moments) const {
+      Arrays found;
+      found.reserve(keys.size() + tables.size());
+      found.resize(keys.size());
+      auto entry = moments.begin();
+      for (auto place = by_key.begin(); place != by_key.end() && entry != moments.end();) {
+        const int order = entry->first.compare(keys[*place]);
+        if (order == 0) found[*place] = entry->second;
+        if (order >= 0) ++place;
+        if (order <= 0) ++entry;
+      }
+      return found;
+    }
+
+    void make_ready(Optimizer& optimizer, const Slot& slot, std::span<Array> found) const {
       const Table& table = tables[slot.table];
-      const auto is_ready = [&](const std::string& key) {
-        const Array& moment = arrays.emplace_back(entry_or_none(optimizer.moments_, key));
+      const auto is_ready = [&](const Array& moment) {
         return moment.has_value() && moment.dtype() == table.type && moment.shape() == slot.shape &&
                moment.device() == table.device;
       };
-      const std::size_t before = arrays.size();
-      if (optimizer.steps_ > 0 && std::ranges::all_of(slot.keys, is_ready)) return;
-      arrays.resize(before);
+      if (optimizer.steps_ > 0 && std::ranges::all_of(found, is_ready)) return;
       const Arrays moments = optimizer.moments_of(slot.name, zeros_for(slot));
       if (is_joining(optimizer, slot.name)) optimizer.missed_steps_[slot.name] = optimizer.steps_;
-      for (std::size_t k = 0; k < moments.size(); ++k) arrays.push_back(optimizer.moments_[slot.keys[k]] = moments[k]);
+      for (std::size_t k = 0; k < kinds; ++k)
+        found[k] = optimizer.moments_[keys[slot.first_moment + k]] = moments.at(k);
     }
 
     Array zeros_for(const Slot& slot) const {
       return zeros(slot.shape, tables[slot.table].type, tables[slot.table].device);
     }
 
-    std::size_t numbers;  // of a row
+    std::size_t kinds;                // of moments
+    std::size_t numbers;              // of a row
+    std::vector<std::string> keys;    // of each slot's moments in turn
+    std::vector<std::size_t> by_key;  // their places, in a Tree's order
     std::vector<Slot> each;
     std::vector<Table> tables;
   };
