@@ -150,6 +150,15 @@ struct Call {
     ops::fourier::transform_axes(out, x, middle, job);
   }
 
+  /// The same into a new array. An input that is nobody else's serves as the workspace.
+  Array result(const Array& x) const {
+    Array out = array::allocate(name, output_shape, output_type, view_of(x).device());
+    const bool is_spare =
+        array::is_sole_handle(x) && x.writable() && !view_of(x).storage->exposed && view_of(x).layout.is_dense();
+    run(out, x, is_spare ? x : Array());
+    return out;
+  }
+
   std::string_view name;
   Shape input_shape, output_shape;
   DType input_type, output_type;
@@ -201,14 +210,7 @@ graph::Forms infer(const graph::Call& given) {
 }
 
 array::Arrays run(graph::Call& given) {
-  const Array& x = given.inputs[0];
-  const Call call = Decoded(given.attributes).call_for(x);
-  Array out = array::allocate(call.name, call.output_shape, call.output_type, view_of(x).device());
-  // An input that is nobody else's serves as the workspace.
-  const bool is_spare =
-      array::is_sole_handle(x) && x.writable() && !view_of(x).storage->exposed && view_of(x).layout.is_dense();
-  call.run(out, x, is_spare ? x : Array());
-  return graph::only(std::move(out));
+  return graph::only(Decoded(given.attributes).call_for(given.inputs[0]).result(given.inputs[0]));
 }
 
 /// The transform is linear, so this is its conjugate transpose.
@@ -237,6 +239,8 @@ const graph::Primitive fft_primitive({.name = "fft",
 
 Array transformed(const Request& request, const Array& x, const Shape& sizes, const Axes& axes) {
   const Call call(request, x, sizes, axes);
+  // Where nothing listens, a primitive's call would be a quarter of a short transform's time.
+  if (array::listener() == nullptr && !array::is_tracked(x)) return call.result(call.fitted(x));
   graph::Attributes attributes{.numbers = {static_cast<std::int64_t>(request.family), request.inverse,
                                            static_cast<std::int64_t>(request.norm), request.type},
                                .name = request.name};

@@ -24,7 +24,8 @@ std::optional<FftLayout::Steps> steps_of(const Side& side, bool is_complex, std:
 }
 
 runtime::FftLibrary* library_for(const DeviceState& device, DType real) {
-  return real == f64 && !device.target.f64 ? nullptr : dynamic_cast<runtime::FftLibrary*>(&device.driver());
+  if (device.target.is_cpu || (real == f64 && !device.target.f64)) return nullptr;
+  return dynamic_cast<runtime::FftLibrary*>(&device.driver());
 }
 
 void* address_of(const runtime::Block& block, std::int64_t offset, DType type) {
