@@ -94,11 +94,14 @@ std::int64_t footprint(const Fusion& fusion) {
 
 }  // namespace
 
-FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
+FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index, bool only_adds)
     : fusion_(fusion), index_(index_for(fusion, least_index)), is_cpu_(launch.target().is_cpu) {
   const std::size_t rank = fusion.rank();
-  const bool is_large = launch.target().is_cpu && element_count(fusion.shape()) >= 1 << 16 &&
-                        footprint(fusion) >= usable_cache(launch.target()) / 2;
+  const Target& target = launch.target();
+  // On AMD's, a loop that only adds up whole cache lines reads the last cache faster by itself.
+  const bool keeps_up = only_adds && target.streams_apart && target.vector_bytes >= 64;
+  const bool is_large = target.is_cpu && element_count(fusion.shape()) >= 1 << 16 &&
+                        footprint(fusion) >= usable_cache(target) / (keeps_up ? 1 : 2);
   launch.forbid_contraction();
   launch.describe([&] { return fusion.describe(); });
   launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));

@@ -11,8 +11,9 @@ namespace weft::ops {
 
 class FusedCode {
  public:
-  /// `least_index` is the narrowest type that the caller's own indices allow.
-  FusedCode(Launch& launch, const Fusion& fusion, DType least_index = i32);
+  /// `least_index` is the narrowest type that the caller's own indices allow. `only_adds` says that the kernel does
+  /// nothing with its elements but add them as they are.
+  FusedCode(Launch& launch, const Fusion& fusion, DType least_index = i32, bool only_adds = false);
 
   const Fusion& fusion() const { return fusion_; }
   /// The type of every coordinate.

@@ -146,8 +146,8 @@ Sweep Sweep::choose(const Target& target, const Fusion& fusion, std::size_t axis
   }
 }
 
-SweepCode::SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep)
-    : launch_(launch), code_(launch, fusion), sweep_(sweep) {
+SweepCode::SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep, bool only_adds)
+    : launch_(launch), code_(launch, fusion, i32, only_adds), sweep_(sweep) {
   launch.depends_on(sweep.style, sweep.axis);
 }
 
@@ -207,7 +207,10 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
 
   const Reading reading = Reading::choose(fusion, sweep);
   launch.depends_on(reading);
-  SweepCode kernel(launch, fusion, sweep);
+  const Fusion::Step& term = fusion.steps()[fold.state[0].step];
+  const bool only_adds = sweep.style == Style::along && fold.is_sum && term.form == Fusion::Step::Form::load &&
+                         term.type == fold.state[0].type;
+  SweepCode kernel(launch, fusion, sweep, only_adds);
   NumberSlot ahead{};
   if (sweep.style == Style::strips) ahead = launch.integer(rows_ahead(fusion, sweep), kernel.code().index());
   kernel.run([&](const SweepCode::Share& share) {
