@@ -7,6 +7,7 @@
 #include "base/hash.hpp"
 #include "base/system.hpp"
 #include "base/text.hpp"
+#include "passes/passes.hpp"
 
 namespace weft::backends::cpu {
 namespace {
@@ -59,9 +60,13 @@ std::string LlvmCompiler::source(const ir::Kernel& kernel) const {
 }
 
 std::string LlvmCompiler::run(const ir::Kernel& kernel, const std::string& source, bool assembly) const {
+  // Where most values are spilled in any order, as in a large ODE's step, the order of the source is the quicker one.
+  constexpr int most_live_values = 192;
+  const bool has_loops = ir::any_inst(kernel, [](const ir::Inst& inst) { return inst.op == ir::Op::loop; });
   const WeftLlvmJob job{{processor_.triple.c_str(), processor_.model.c_str(), processor_.features.c_str()},
                         assembly,
-                        ir::any_inst(kernel, [](const ir::Inst& inst) { return inst.op == ir::Op::loop; })};
+                        has_loops,
+                        has_loops && passes::live_values(kernel) <= most_live_values};
   std::string output;
   if (!llvm()->compile(&job, source.data(), source.size(), collect, &output)) throw CompileError(output);
   return output;

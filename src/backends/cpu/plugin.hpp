@@ -20,6 +20,8 @@ struct WeftLlvmJob {
   bool assembly;
   /// Whether a work item loops. If not, the passes that tune loops are left out.
   bool has_loops;
+  /// Whether it is worth reordering instructions to spare registers.
+  bool reorders;
 };
 
 struct WeftLlvmPlugin {

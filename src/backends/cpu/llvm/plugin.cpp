@@ -70,7 +70,7 @@ void initialise_targets(const WeftLlvmMachine& machine) {
 /// The code generator's passes, less some that take time and gain nothing. One that LLVM has renamed merely stays.
 class Pipeline : public llvm::legacy::PassManager {
  public:
-  explicit Pipeline(bool has_loops) : has_loops_(has_loops) {}
+  explicit Pipeline(const WeftLlvmJob& job) : has_loops_(job.has_loops), reorders_(job.reorders) {}
 
   void add(llvm::Pass* pass) override {
     // These tune scalar code, or order instructions that the processor orders anew.
@@ -78,10 +78,11 @@ class Pipeline : public llvm::legacy::PassManager {
                                      "machinelicm",        "post-RA-sched",         "postra-machine-sink",
                                      "x86-avoid-SFB",      "x86-cmov-conversion",   "x86-fixup-LEAs",
                                      "x86-fixup-bw-insts", "x86-optimize-LEAs"};
-    static constexpr std::array for_loops{"canon-freeze", "loop-reduce", "machine-scheduler"};
+    static constexpr std::array for_loops{"canon-freeze", "loop-reduce"};
     const llvm::PassInfo* const info = llvm::Pass::lookupPassInfo(pass->getPassID());
     const std::string_view name = info != nullptr ? info->getPassArgument() : "";
-    if (std::ranges::count(idle, name) > 0 || (!has_loops_ && std::ranges::count(for_loops, name) > 0)) {
+    if (std::ranges::count(idle, name) > 0 || (!has_loops_ && std::ranges::count(for_loops, name) > 0) ||
+        (!reorders_ && name == "machine-scheduler")) {
       delete pass;
     } else {
       PassManager::add(pass);
@@ -89,13 +90,13 @@ class Pipeline : public llvm::legacy::PassManager {
   }
 
  private:
-  bool has_loops_;
+  bool has_loops_, reorders_;
 };
 
 /// The code generator for one kind of job, which one thread uses at a time.
 class Generator {
  public:
-  explicit Generator(const WeftLlvmJob& job) : passes_(job.has_loops) {
+  explicit Generator(const WeftLlvmJob& job) : passes_(job) {
     const WeftLlvmMachine& machine = job.machine;
     initialise_targets(machine);
     LLVMTargetRef kind = nullptr;
@@ -130,7 +131,7 @@ class Lease {
     const WeftLlvmMachine& machine = job.machine;
     const std::lock_guard lock(pool().mutex);
     std::list<Generator>& idle =
-        pool().idle[{machine.triple, machine.cpu, machine.features, job.assembly, job.has_loops}];
+        pool().idle[{machine.triple, machine.cpu, machine.features, job.assembly, job.has_loops, job.reorders}];
     if (idle.empty()) idle.emplace_back(job);
     own_.splice(own_.begin(), idle, idle.begin());
     home_ = &idle;
@@ -147,7 +148,7 @@ class Lease {
  private:
   struct Pool {
     std::mutex mutex;
-    std::map<std::tuple<std::string, std::string, std::string, bool, bool>, std::list<Generator>> idle;
+    std::map<std::tuple<std::string, std::string, std::string, bool, bool, bool>, std::list<Generator>> idle;
   };
   static Pool& pool() {
     static auto* const once = new Pool();
