@@ -163,6 +163,19 @@ TEST_F(OdeDerivatives, OfALongTrajectoryComeFromCheckpoints) {
   EXPECT_LT(stats().peak_bytes, 600 * 1000 * 8 * 4);
 }
 
+TEST_F(OdeDerivatives, OfMoreTrajectoriesThanThereAreTapes) {
+  const std::int64_t count = 200 * default_device().capabilities().cores + 7;
+  const Array rates = linspace(0.1, 9, count, f64).reshape({count, 1});
+  const Rhs decay = [](In u, In p, At) { return Values{-p[0] * u[0]}; };
+  const Reduction product{{1}, [](In so_far, In u, In, At) { return Values{so_far[0] * u[0]}; }};
+  // The product of exp(-p t) at these times is exp(-0.4 p).
+  const auto loss = [&](const Array& p) {
+    return sum(
+        solve({decay, wide({1}), p, 0, 0.3}, Method::tsit5, tight({.saveat = {0.1, 0.3}, .reduce = product})).reduced);
+  };
+  EXPECT_LT(max(abs(value_and_grad(loss, rates).second + 0.4 * exp(-0.4 * rates))).item<double>(), 1e-6);
+}
+
 TEST_F(OdeDerivatives, OfAComplexStiffSystemWithAPreconditioner) {
   const ArrayFunction f = [](const Arrays& x) {
     const std::complex<double> i(0, 1);

@@ -158,8 +158,7 @@ std::pair<Vector, Value> Adjoint::undo_save(const Value& passed, const Vector& u
     return {std::move(cotangent), equations_.number(0)};
   }
   Values so_far;
-  for (std::size_t i = 0; i < folded_.size(); ++i)
-    so_far.push_back((*arguments_[Slot::folds])(passed, i, equations_.row));
+  for (std::size_t i = 0; i < folded_.size(); ++i) so_far.push_back((*arguments_[Slot::folds])(passed, i, global_id()));
   const Instant<Value> time = saves_.time(passed);
   const auto [gradient, of_time] = pull(equations_.function(*program_.reduce), joined(so_far, u.values()),
                                         {equations_.direction * time.high, equations_.direction * time.low}, folded_);

@@ -14,13 +14,13 @@ constexpr std::size_t most_unrolled_instructions = 600;
 
 }  // namespace
 
-Equations::Equations(const Program& solved, const Arguments& given)
+Equations::Equations(const Program& solved, const Arguments& given, const Value& its_row)
     : program(solved),
       arguments(given),
       tableau(*solved.tableau),
       unrolled(program.states <= (tableau.is_implicit() ? most_unrolled_stiff : most_unrolled)),
       unrolls_stages(unrolled && program.f->instructions() <= most_unrolled_instructions),
-      row(global_id()),
+      row(its_row),
       direction(number(1)),
       bounds{{direction, direction},
              {direction, direction},

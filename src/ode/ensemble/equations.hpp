@@ -23,7 +23,7 @@ struct Linearization {
 
 class Equations {
  public:
-  Equations(const Program& solved, const Arguments& given);
+  Equations(const Program& solved, const Arguments& given, const Value& its_row);
 
   /// Makes them those of another trajectory.
   void move_to(const Value& next_row);

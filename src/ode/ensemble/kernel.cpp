@@ -33,8 +33,7 @@ void run_forward(Equations& equations) {
 void run_in_turns(Equations& equations) {
   Trajectory trajectory(equations);
   Solver solver(trajectory);
-  const Value count = equations.arguments[Slot::status]->extent(0),
-              share = group_size() * ((count - 1) / global_size() + 1);
+  const Value count = equations.arguments.count, share = group_size() * ((count - 1) / global_size() + 1);
   const Value end = minimum((group_id() + 1) * share, count);
   const Ref next = local_array({}, i32);
   if_(local_id() == 0, [&] { next() = group_id() * share; });
@@ -58,13 +57,13 @@ void run_in_turns(Equations& equations) {
          });
 }
 
-/// Writes or reads the fields of one entry of an array [entries, trajectories, fields], in turn.
+/// Writes or reads the fields of one entry of an array [entries, work items, fields], in turn.
 class Cursor {
  public:
   enum class Way : std::uint8_t { write, read };
 
   Cursor(const Equations& equations, Slot slot, const Value& entry, Way way)
-      : array_(*equations.arguments[slot]), row_(equations.row), entry_(entry), way_(way) {}
+      : array_(*equations.arguments[slot]), entry_(entry), way_(way) {}
 
   int field() const { return field_; }
 
@@ -72,24 +71,24 @@ class Cursor {
     const DType own = x.dtype(), held = array_.dtype();
     const bool is_packed = own == i32 && held == f32;
     if (way_ == Way::write) {
-      array_(entry_, row_, field_++) = is_packed ? x.reinterpret(f32) : x.astype(held);
+      array_(entry_, item_, field_++) = is_packed ? x.reinterpret(f32) : x.astype(held);
     } else {
-      const Value found = array_(entry_, row_, field_++);
+      const Value found = array_(entry_, item_, field_++);
       x = is_packed ? found.reinterpret(i32) : found.astype(own);
     }
   }
 
   void operator()(Vector& x) {
     each(x.unrolled(), 0, x.size(), [&](const Index& i) {
-      if (way_ == Way::write) array_(entry_, row_, (i + field_).value()) = x[i];
-      if (way_ == Way::read) x.set(i, array_(entry_, row_, (i + field_).value()));
+      if (way_ == Way::write) array_(entry_, item_, (i + field_).value()) = x[i];
+      if (way_ == Way::read) x.set(i, array_(entry_, item_, (i + field_).value()));
     });
     field_ += x.size();
   }
 
  private:
   const Ref& array_;
-  Value row_, entry_;
+  Value item_ = global_id(), entry_;
   Way way_;
   int field_ = 0;
 };
@@ -210,8 +209,14 @@ int checkpoint_width(const Program& program) {
 }
 
 void trace_solver(const Program& program, const Arguments& arguments) {
-  Equations equations(program, arguments);
-  if (arguments.mode == Mode::reverse) return Reversal(equations).run();
+  if (arguments.mode == Mode::reverse) {
+    // A work item may take several trajectories, so that its tape is still in the cache for the next.
+    return for_(global_id(), arguments.count, global_size(), [&](const Value& row) {
+      Equations equations(program, arguments, row);
+      Reversal(equations).run();
+    });
+  }
+  Equations equations(program, arguments, global_id());
   arguments.mode == Mode::in_turns ? run_in_turns(equations) : run_forward(equations);
 }
 

@@ -40,7 +40,7 @@ std::shared_ptr<const Kernel> kernel_for(const Job& job, Mode mode, const Slots&
     return std::make_shared<const Kernel>(
         "ode", [program = job.program, mode, present](const std::vector<Ref>& refs, const std::vector<Ref>& tables,
                                                       const Values& x) {
-          Arguments arguments{{}, mode, tables, x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9]};
+          Arguments arguments{{}, mode, tables, x[0], x[1], x[2], x[3], x[4], x[5], x[6], x[7], x[8], x[9], x[10]};
           for (std::size_t i = 0, next = 0; i < arguments.all.size(); ++i) {
             if ((present >> i & 1) != 0) arguments.all[i].emplace(refs[next++]);
           }
@@ -56,7 +56,7 @@ Arrays listed(const Slots& arrays) {
   return list;
 }
 
-std::vector<Scalar> numbers_of(const Job& job, const Rows& rows, std::int64_t first) {
+std::vector<Scalar> numbers_of(const Job& job, const Rows& rows, std::int64_t first, std::int64_t count) {
   // As i32, whatever their size, so that none changes the kernel's signature.
   const auto word = [](std::uint64_t bits, int shift) { return static_cast<std::int32_t>(bits >> shift); };
   const auto row = static_cast<std::uint64_t>(first);
@@ -69,7 +69,8 @@ std::vector<Scalar> numbers_of(const Job& job, const Rows& rows, std::int64_t fi
           word(row, 32),
           word(static_cast<std::uint64_t>(rows.period), 0),
           job.has_low_parts,
-          job.is_shuffled};
+          job.is_shuffled,
+          static_cast<std::int32_t>(count)};
 }
 
 /// Adaptive trajectories differ in length, and a CPU's lanes would all wait for the longest.
@@ -144,6 +145,20 @@ class Launcher {
     return std::min(has.cores << 23, has.memory_bytes / 16);
   }
 
+  /// How many work items may have a tape. A CPU's cores need only a few groups, which then take many trajectories each.
+  std::int64_t most_tapes(const Device& device) const {
+    const Program& program = job_.program;
+    const auto bytes_for = [&](std::int64_t count) {
+      const auto [entries, checkpoints] = tape_for(device, count);
+      return (entries * tape_width(program) + checkpoints * checkpoint_width(program) + job_.saves * program.folded) *
+             itemsize(program.type);
+    };
+    const std::int64_t wanted =
+        is_cpu(device.spec()) ? wave(device) / 4 : std::max(tape_bytes(device) / bytes_for(1), wave(device));
+    return std::max<std::int64_t>(std::min(wanted, device.capabilities().memory_bytes / 4 / bytes_for(wave(device))),
+                                  1);
+  }
+
   double run_batch(const Device& device, std::int64_t first, std::int64_t count) const {
     const bool is_timed = count < rows_.count || reports_;
     const auto start = is_timed ? std::chrono::steady_clock::now() : std::chrono::steady_clock::time_point();
@@ -162,29 +177,31 @@ class Launcher {
                                              : part.to(device);
       if (part.device() != device && is_written(mode_, i)) results.emplace_back(part, given.all[i]);
     }
+    const std::int64_t items = mode_ == Mode::reverse ? std::min(count, most_tapes(device)) : count;
     if (mode_ == Mode::reverse) {
-      const auto [entries, checkpoints] = tape_for(device, count);
+      const auto [entries, checkpoints] = tape_for(device, items);
       // A GPU's neighbouring items want neighbouring addresses. A CPU's lanes are at different steps, and each goes
       // through its own entry.
       const auto scratch = [&](std::int64_t length, std::int64_t width) {
-        return is_cpu(device.spec()) ? empty({count, length, width}, program.type, device).permute({1, 0, 2})
-                                     : empty({length, width, count}, program.type, device).permute({0, 2, 1});
+        return is_cpu(device.spec()) ? empty({items, length, width}, program.type, device).permute({1, 0, 2})
+                                     : empty({length, width, items}, program.type, device).permute({0, 2, 1});
       };
       given[Slot::tape] = scratch(entries, tape_width(program));
       given[Slot::checkpoints] = scratch(checkpoints, checkpoint_width(program));
-      if (program.reduce) given[Slot::folds] = empty({job_.saves, program.folded, count}, program.type, device);
+      if (program.reduce) given[Slot::folds] = empty({job_.saves, program.folded, items}, program.type, device);
     }
     const std::string spec = device.spec();
     // A lone trajectory would pay for all of a CPU's lanes.
     const bool is_alone = rows_.count == 1 && is_cpu(spec);
     const Mode mode = is_alone ? mode_ : mode_on(spec, job_, mode_);
-    Grid grid{{count}, is_alone ? Shape{1} : Shape{}};
+    Grid grid{{items}, is_alone ? Shape{1} : Shape{}};
     if (mode == Mode::in_turns) {
       // As many turns as leave every core several groups. Beyond a few dozen, lanes are seldom idle anyway.
       const std::int64_t turns = std::clamp<std::int64_t>(count / wave(device), 1, 32);
       grid.global[0] = (count + turns - 1) / turns;
     }
-    (*kernel_for(job_, mode, given))(grid, listed(given), to(job_.tables, device), numbers_of(job_, rows_, first));
+    (*kernel_for(job_, mode, given))(grid, listed(given), to(job_.tables, device),
+                                     numbers_of(job_, rows_, first, count));
     for (const auto& [target, result] : results) target.assign(result.to(target.device()));
     if (!is_timed) return 0;
     device.synchronize();
@@ -193,23 +210,13 @@ class Launcher {
 
   /// One whose rows take at most half of the device's memory, if they are not all there anyway, and a 32-bit index.
   std::int64_t largest_batch(const Device& device) const {
-    const Program& program = job_.program;
     std::int64_t most = largest_batch_of_all, row_bytes = 0;
     for (std::size_t i = 0; i < arrays_.all.size(); ++i) {
       const Array& each = arrays_.all[i];
       if (has_rows(i, each) && each.device() != device) row_bytes += each.size() / rows_.count * itemsize(each.dtype());
     }
     if (row_bytes > 0) most = device.capabilities().memory_bytes / 2 / row_bytes;
-    if (mode_ == Mode::reverse) {
-      const auto bytes_for = [&](std::int64_t count) {
-        const auto [entries, checkpoints] = tape_for(device, count);
-        return (entries * tape_width(program) + checkpoints * checkpoint_width(program) + job_.saves * program.folded) *
-               itemsize(program.type);
-      };
-      const std::int64_t least = wave(device) / (is_cpu(device.spec()) ? 8 : 1);  // its cores need only a few groups
-      most = std::min({most, std::max(tape_bytes(device) / bytes_for(1), least),
-                       device.capabilities().memory_bytes / 4 / bytes_for(wave(device))});
-    }
+    if (mode_ == Mode::reverse && !is_cpu(device.spec())) most = std::min(most, most_tapes(device));
     if (reports_) most = std::min(most, rows_.count / 16);
     return std::clamp<std::int64_t>(most, 1, largest_batch_of_all);
   }
@@ -339,7 +346,7 @@ KernelReport inspect_solver(std::string_view target, const Request& request) {
   add_outputs(arrays, outputs_like(job, rows.count));
   arrays[Slot::settings] = job.settings;
   return kernel_for(job, mode_on(target, job, Mode::values), arrays)
-      ->inspect(target, {{rows.count}}, listed(arrays), job.tables, numbers_of(job, rows, 0));
+      ->inspect(target, {{rows.count}}, listed(arrays), job.tables, numbers_of(job, rows, 0, rows.count));
 }
 
 }  // namespace weft::ode

@@ -54,7 +54,7 @@ enum class Slot : std::uint8_t {
   // abstol and reltol for each state, a reduction's initial values, the mass matrix, and the projection on its
   // constraints.
   settings,
-  // Of reverse mode. Their first axis is not that of the trajectories.
+  // Of reverse mode. They have an axis for the work items, and none for the trajectories.
   tape,
   checkpoints,
   folds,
@@ -102,6 +102,8 @@ struct Arguments : BySlot<std::optional<Ref>> {
   Value period;
   /// As in Times. They save a gather each, and are numbers so that new times compile nothing.
   Value has_low_parts, is_shuffled;
+  /// The batch's trajectories, which may be more than its work items.
+  Value count;
 };
 
 /// The kernel's body.

@@ -48,7 +48,7 @@ void Recorder::store(const std::function<Value(const Index&)>& state) {
 void Recorder::record(const Vector& u) {
   if (const std::optional<RecordedFunction>& reduce = equations_.program.reduce) {
     const std::optional<Ref>& kept = equations_.arguments[Slot::folds];
-    for (std::size_t i = 0; kept && i < folded.size(); ++i) (*kept)(passed(), i, equations_.row) = folded[i];
+    for (std::size_t i = 0; kept && i < folded.size(); ++i) (*kept)(passed(), i, global_id()) = folded[i];
     Values given = folded;
     for (const Value& each : u.values()) given.push_back(each);
     const Moment at{equations_.with_tangent(equations_.direction * due().high, drift()),
