@@ -146,6 +146,7 @@ Arrays find_largest(graph::Call& call) {
   boxes.run(windows.shape({}, &WindowAxis::size), [&](Point& point, const Values& window, auto for_each) {
     const DType type = accumulator_type(source.type);
     Value best = trace::constant(is_float(type) ? -HUGE_VAL : 0, type), place = trace::constant(-1, index);
+    Value has_any(false, boolean);
     const Value first = point.offset(corner);
     const auto take_in = [&](const Values& step, bool checks) {
       Value position = first, here = trace::constant(0, index), present = true;
@@ -156,7 +157,8 @@ Arrays find_largest(graph::Call& call) {
         position += step[i] * *steps[i];
       }
       const Value element = (*from).load(position, present).astype(type);
-      const Value wins = present && (element > best || element != element || place < 0);
+      const Value wins = present && (element > best || element != element || !has_any);
+      has_any = has_any || present;
       best = where(wins, element, best);
       place = where(wins, here, place);
     };
