@@ -49,7 +49,7 @@ std::optional<std::string> DiskCache::find(const Hash& key) const {
   return binary;
 }
 
-void DiskCache::store(const Hash& key, std::string_view binary) {
+void DiskCache::store(const Hash& key, std::string_view binary) const {
   if (!usable_) return;
   static std::atomic<int> count{0};
   const std::string temporary = cat(path(key), '.', os::process_id(), '.', ++count);
@@ -60,10 +60,10 @@ void DiskCache::store(const Hash& key, std::string_view binary) {
   if (file) fs::rename(temporary, path(key), error);
   if (!file || error) fs::remove(temporary, error);
 
-  const Lock lock(mutex_);
-  const bool first = stored_since_eviction_ < 0;
-  stored_since_eviction_ += static_cast<std::int64_t>(binary.size() + checksum_bytes);
-  if (first || stored_since_eviction_ > capacity_ / 4) evict();
+  // Measuring a large folder takes a second, and no process knows what the others have stored. So the key draws a lot,
+  // which comes up ten times on average while the quarter that an eviction frees is filled again.
+  const auto period = static_cast<std::uint64_t>(capacity_ / 40 + 1);
+  if (key.high % period < binary.size() + checksum_bytes) evict();
 }
 
 std::vector<DiskCache::Entry> DiskCache::entries() const {
@@ -79,7 +79,7 @@ std::vector<DiskCache::Entry> DiskCache::entries() const {
   return found;
 }
 
-void DiskCache::evict() {
+void DiskCache::evict() const {
   std::vector<Entry> all = entries();
   std::ranges::sort(all, std::greater(), &Entry::used);
   std::int64_t kept = 0;
@@ -88,7 +88,6 @@ void DiskCache::evict() {
     kept += entry.bytes;
     if (kept > capacity_ - capacity_ / 4) fs::remove(entry.path, ignored);
   }
-  stored_since_eviction_ = 0;
 }
 
 }  // namespace weft::runtime

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "base/hash.hpp"
-#include "base/mutex.hpp"
 
 namespace weft::runtime {
 
@@ -21,7 +20,7 @@ class DiskCache {
   static DiskCache& instance();
 
   std::optional<std::string> find(const Hash& key) const;
-  void store(const Hash& key, std::string_view binary);
+  void store(const Hash& key, std::string_view binary) const;
 
   /// A name for a lock on `key` among the processes that share the folder. It is empty if the cache is not usable.
   std::string lock_file(const Hash& key) const { return usable_ ? path(key) + ".lock" : ""; }
@@ -38,13 +37,11 @@ class DiskCache {
 
  private:
   std::string path(const Hash& key) const { return folder_ + '/' + key.hex() + ".kernel"; }
-  void evict();
+  void evict() const;
 
   std::string folder_;
   std::int64_t capacity_;
   bool usable_;
-  Mutex mutex_;
-  std::int64_t stored_since_eviction_ = -1;  // -1 until the folder has been measured
 };
 
 }  // namespace weft::runtime
