@@ -4,7 +4,6 @@
 #include <numbers>
 #include <weft/detail/networks.hpp>
 #include <weft/elementwise.hpp>
-#include <weft/gradient.hpp>
 #include <weft/nn/activations.hpp>
 #include <weft/reduction.hpp>
 #include <weft/type_info.hpp>
