@@ -46,7 +46,7 @@ struct Formula {
 /// Gives its one operand, and so converts or copies it.
 extern const Formula identity;
 
-/// The context with which `identity`'s expression has no derivative.
+/// The context with which a formula has no derivative.
 extern const char constant_marker;
 
 /// How a reduction folds elements.

@@ -53,6 +53,10 @@ Values fold_group(const Target& target, std::int64_t size, Values state, Combine
   return load(0);
 }
 
+Value sum_group(const Target& target, std::int64_t size, const Value& x) {
+  return fold_group(target, size, {x}, [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; })[0];
+}
+
 Values fold_segments(const Target& target, std::int64_t size, std::int64_t group, Values state, Combine combine) {
   const std::int64_t lanes = std::min(group, target.max_subgroup);
   fold_lanes(size, lanes, state, combine);

@@ -10,6 +10,9 @@ using Combine = FunctionRef<Values(const Values&, const Values&)>;
 /// Folds the items' states in a fixed order, and gives every item the result.
 Values fold_group(const Target& target, std::int64_t size, Values state, Combine combine);
 
+/// The same for a sum.
+Value sum_group(const Target& target, std::int64_t size, const Value& x);
+
 /// The same for each run of `size` items in a larger group, where a run is no longer than a subgroup.
 Values fold_segments(const Target& target, std::int64_t size, std::int64_t group, Values state, Combine combine);
 

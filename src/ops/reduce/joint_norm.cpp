@@ -53,9 +53,7 @@ struct Folds {
     return fold_group(target, items, {own},
                       [](const Values& a, const Values& b) { return Values{maximum(a[0], b[0])}; })[0];
   }
-  Value sum(const Value& own) const {
-    return fold_group(target, items, {own}, [](const Values& a, const Values& b) { return Values{a[0] + b[0]}; })[0];
-  }
+  Value sum(const Value& own) const { return sum_group(target, items, own); }
 
   const Target& target;
   std::int64_t items;

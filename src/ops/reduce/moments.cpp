@@ -9,19 +9,15 @@
 #include <weft/type_info.hpp>
 
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "ops/reduce/reduce.hpp"
 #include "trace/trace.hpp"
 
 namespace weft::ops {
 namespace {
 
-using array::Formula;
 using array::Input;
 using array::view_of;
-
-template <Value (*expression)(const Values& in)>
-constexpr Formula formula{[](const void*, const Values& in, DType) { return expression(in); }, nullptr,
-                          Formula::Cost::small};
 
 Value itself(const Values& in) { return in[0]; }
 

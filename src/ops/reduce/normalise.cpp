@@ -8,6 +8,7 @@
 #include <weft/type_info.hpp>
 
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/elementwise/formula.hpp"
 #include "ops/elementwise/partial.hpp"
 #include "ops/reduce/reduce.hpp"
 #include "schedule/indexing.hpp"
@@ -20,9 +21,6 @@ using array::Formula;
 using array::Input;
 using array::view_of;
 using Cost = Formula::Cost;
-
-template <Value (*expression)(const Values& in), Cost cost = Cost::small, const char* context = nullptr>
-constexpr Formula formula{[](const void*, const Values& in, DType) { return expression(in); }, context, cost};
 
 /// The formula of operands that have the first one's type, and broadcast to its shape.
 Array computed(std::string_view name, const Formula& how, const Array& first, std::initializer_list<Input> others) {

@@ -291,9 +291,7 @@ class MergeSort {
           taken += (y < x).astype(key_);
         }
       });
-      const Value from_b =
-          fold_group(target_, lanes_, {taken}, [](const Values& x, const Values& y) { return Values{x[0] + y[0]}; })[0]
-              .astype(index_);
+      const Value from_b = sum_group(target_, lanes_, taken).astype(index_);
       a.next = minimum(a.next + batch_ - from_b, a.end);
       b.next += from_b;
       sort_bitonic_vectors(batch, lanes_);

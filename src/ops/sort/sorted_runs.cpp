@@ -11,8 +11,6 @@ constexpr auto lesser = [](const Values& a, const Values& b) { return Values{min
 
 }  // namespace
 
-Value SortedRuns::total(const Value& x) const { return fold_group(target_, lanes_, {x}, added)[0]; }
-
 Value SortedRuns::end_of(const Run& run, const Value& limit) const {
   return partition_point(run.next, run.end, [&](const Value& i) { return load_(i, true) <= limit; });
 }
@@ -24,7 +22,7 @@ void SortedRuns::skip(Value count) {
   while_([&] { return count > 0 && least < most; },
          [&] {
            const Value middle = (least & most) + ((least ^ most) >> 1), cut = end_of(doubtful, middle);
-           const Value below = total(cut - doubtful.next), are_passed = below <= count;
+           const Value below = sum_group(target_, lanes_, cut - doubtful.next), are_passed = below <= count;
            doubtful.next = where(are_passed, cut, doubtful.next);
            doubtful.end = where(are_passed, doubtful.end, cut);
            least = where(are_passed, middle + 1, least);
@@ -40,7 +38,7 @@ SortedRuns::Chunk SortedRuns::take(std::int64_t most) {
   const Value next = own_.next, end = minimum(next + most, own_.end), goes_on = end < own_.end;
   const Value last = where(goes_on, load_(end - 1, goes_on), highest_integer(key_));
   own_.next = end_of({next, end}, fold_group(target_, lanes_, {last}, lesser)[0]);
-  return {{next, own_.next}, total(own_.next - next)};
+  return {{next, own_.next}, sum_group(target_, lanes_, own_.next - next)};
 }
 
 }  // namespace weft::ops

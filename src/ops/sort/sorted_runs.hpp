@@ -31,7 +31,6 @@ class SortedRuns {
   Chunk take(std::int64_t most);
 
  private:
-  Value total(const Value& x) const;
   /// The place after the last key of a run that is at most `limit`.
   Value end_of(const Run& run, const Value& limit) const;
 
