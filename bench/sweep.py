@@ -1,6 +1,7 @@
 """Times Weft beside NumPy and PyTorch on many shapes, layouts and types, to find where it falls off a cliff."""
 
 import argparse
+import contextlib
 import math
 import os
 import re
@@ -10,7 +11,7 @@ import sys
 import time
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ import torch
 from harness import CORES, uniform
 from sweep_cases import CASES, Case
 
-LEAST_RATIO, LEAST_MEAN = 0.8, 3.0
+LEAST_RATIO, LEAST_MEAN, ROUNDS = 0.8, 3.0, 5
 ON_GPU = os.environ.get("WEFT_DEVICE", "cpu").startswith("cuda")
 TYPES = dict(zip("u8 i16 i32 i64 f16 f32 f64 c64 c128".split(), "u1 i2 i4 i8 f2 f4 f8 c8 c16".split()))
 
@@ -132,25 +133,35 @@ def operand(seed: int, text: str, type: str, index_bound: int, place: Callable[[
     return dense[..., ::-1] if layout == "reversed" else dense
 
 
-def median(call: Callable[[], Any], wait: Callable[[], None]) -> float:
-    """Seconds per call: the median of batches of 2 ms or more, at least three and for 30 ms, after warm-up."""
+def turn(call: Callable[[], Any]) -> float:
+    """Seconds per call: the median of batches of 2 ms or more, for 10 ms after warm-up."""
 
     def timed(calls: int) -> float:
         before = time.perf_counter()
         for _ in range(calls):
             call()
-        wait()
+        if ON_GPU:
+            torch.cuda.synchronize()
         return time.perf_counter() - before
 
-    timed(2)
     batch = 1
     while timed(batch) < 0.002:
         batch *= 2
     times: list[float] = []
     start = time.perf_counter()
-    while len(times) < 3 or time.perf_counter() - start < 0.03:
+    while time.perf_counter() - start < 0.01:
         times.append(timed(batch) / batch)
+    wait_until_idle()
     return statistics.median_high(times)
+
+
+def wait_until_idle() -> None:
+    """A library's threads go on spinning after a call, and would take cores from the next library."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.002:
+            return
 
 
 def prepared(case: Case, peer: str) -> Callable[[], Any]:
@@ -165,16 +176,44 @@ def prepared(case: Case, peer: str) -> Callable[[], Any]:
     return lambda: operation(a, b, axes)
 
 
-def peer_seconds(case: Case, peer: str) -> float:
-    """Infinite where it cannot be done: PyTorch has no reversed views, and no integer products on a GPU."""
-    if peer == "numpy" and OPERATIONS[case.operation][0] is None:
-        return math.inf
-    try:
-        return median(prepared(case, peer), torch.cuda.synchronize if ON_GPU else lambda: None)
-    except (ValueError, RuntimeError):
-        if peer == "numpy":
-            raise
-        return math.inf
+def peers_of(case: Case) -> dict[str, Callable[[], Any]]:
+    """Those that can do it, each after a first call."""
+    calls = {}
+    if not ON_GPU and OPERATIONS[case.operation][0] is not None:
+        calls["numpy"] = prepared(case, "numpy")
+        calls["numpy"]()
+    # PyTorch has no reversed views, and no integer products on a GPU.
+    with contextlib.suppress(ValueError, RuntimeError):
+        call = prepared(case, "torch")
+        call()
+        calls["torch"] = call
+    return calls
+
+
+class Round(NamedTuple):
+    ratio: float
+    seconds: float
+    peer: str
+    peer_seconds: float
+
+
+def measure(case: Case, weft: subprocess.Popen[str]) -> tuple[Round, list[float]]:
+    """The median round against the faster peer, and a sample of Weft's result.
+
+    The libraries take turns, so that a machine whose speed drifts slows them alike.
+    """
+    assert weft.stdin is not None and weft.stdout is not None
+    peers = peers_of(case)
+    rounds: dict[str, list[Round]] = {peer: [] for peer in peers}
+    wait_until_idle()
+    for _ in range(ROUNDS):
+        print(*case, file=weft.stdin, flush=True)
+        seconds, *sample = map(float, weft.stdout.readline().split())
+        for peer, call in peers.items():
+            theirs = turn(call)
+            rounds[peer].append(Round(theirs / seconds, seconds, peer, theirs))
+    medians = (sorted(each)[ROUNDS // 2] for each in rounds.values())
+    return min(medians, default=Round(math.inf, seconds, "none", math.inf)), sample
 
 
 def agrees(case: Case, sample: list[float]) -> bool:
@@ -196,19 +235,15 @@ def main() -> int:
     if not cases:
         parser.error("no case matches")
     torch.set_num_threads(CORES)
-    # One library after the other, since each one's threads go on spinning after a call.
-    answers = subprocess.check_output([arguments.program], input="\n".join(map(" ".join, cases)), text=True)
-    peers = ("torch",) if ON_GPU else ("numpy", "torch")
-    times = [[(peer_seconds(case, peer), peer) for case in cases] for peer in peers]
     ratios, faults = [], []
     print(f"{'case':48}{'weft, s':>10}  {'peer':6}{'peer, s':>10}{'ratio':>8}")
-    for case, answer, *others in zip(cases, answers.splitlines(), *times, strict=True):
-        seconds, *sample = map(float, answer.split())
-        best, peer = min(others)
-        print(f"{case!s:48}{seconds:10.3g}  {peer:6}{best:10.3g}{best / seconds:8.2f}")
-        ratios += [best / seconds] * math.isfinite(best)
-        faults += [f"short: {case} {best / seconds:.2f}"] * (best / seconds < LEAST_RATIO)
-        faults += [f"WRONG: {case}"] * (not agrees(case, sample))
+    with subprocess.Popen([arguments.program], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as weft:
+        for case in cases:
+            (ratio, seconds, peer, theirs), sample = measure(case, weft)
+            print(f"{case!s:48}{seconds:10.3g}  {peer:6}{theirs:10.3g}{ratio:8.2f}", flush=True)
+            ratios += [ratio] * math.isfinite(ratio)
+            faults += [f"short: {case} {ratio:.2f}"] * (ratio < LEAST_RATIO)
+            faults += [f"WRONG: {case}"] * (not agrees(case, sample))
     mean = statistics.geometric_mean(ratios)
     print(*faults, f"{len(ratios)} cases: geometric mean {mean:.2f}, least {min(ratios):.2f}", sep="\n")
     return 1 if faults or mean < LEAST_MEAN else 0

@@ -137,38 +137,51 @@ Array operand(std::uint32_t seed, const std::string& text, DType type, std::int6
   return elements(seed, shape, type).reshape({-1, 2})(all(), 0).reshape(numbers<Shape>(text));
 }
 
-/// The rule of `median` in sweep.py.
-double median(const std::function<void()>& call) {
+/// The rule of `turn` in sweep.py.
+double turn(const std::function<void()>& call) {
   const auto time = [&](long calls) {
     const double before = now();
     for (long i = 0; i < calls; ++i) call();
     default_device().synchronize();
     return now() - before;
   };
-  time(2);
   long batch = 1;
   while (time(batch) < 0.002) batch *= 2;
   std::vector<double> times;
-  for (const double start = now(); times.size() < 3 || now() - start < 0.03;) times.push_back(time(batch) / batch);
+  for (const double start = now(); now() - start < 0.01;) times.push_back(time(batch) / batch);
   std::ranges::sort(times);
   return times[times.size() / 2];
+}
+
+/// A case that is ready to be timed.
+struct Prepared {
+  std::function<void()> call;
+  std::vector<double> sample;
+};
+
+Prepared prepare(const std::string& line) {
+  const std::map<std::string, DType> types{{"u8", u8},   {"i16", i16}, {"i32", i32}, {"i64", i64},  {"f16", f16},
+                                           {"f32", f32}, {"f64", f64}, {"c64", c64}, {"c128", c128}};
+  std::string name, type, first, second, along;
+  std::istringstream(line) >> name >> type >> first >> second >> along;
+  const Operation& operation = operations().at(name);
+  const auto axes = numbers<Axes>(along);
+  const Array a = operand(1, first, types.at(type), 0);
+  const Array b = second == "-" ? a : operand(2, second, a.dtype(), axes.empty() ? 0 : a.shape()[axes[0]]);
+  const Array result = operation(a, b, axes).eval();
+  const std::int64_t taken = std::min<std::int64_t>(result.size(), 64);
+  const Array sample = take(result.reshape({-1}), floor_divide(arange(taken) * result.size(), taken), 0);
+  return {[=] { operation(a, b, axes).eval(); }, real(sample).to_vector<double>()};
 }
 
 }  // namespace
 
 int main() try {
-  const std::map<std::string, DType> types{{"u8", u8},   {"i16", i16}, {"i32", i32}, {"i64", i64},  {"f16", f16},
-                                           {"f32", f32}, {"f64", f64}, {"c64", c64}, {"c128", c128}};
-  for (std::string name, type, first, second, along; std::cin >> name >> type >> first >> second >> along;) {
-    const Operation& operation = operations().at(name);
-    const auto axes = numbers<Axes>(along);
-    const Array a = operand(1, first, types.at(type), 0);
-    const Array b = second == "-" ? a : operand(2, second, a.dtype(), axes.empty() ? 0 : a.shape()[axes[0]]);
-    std::cout << median([&] { operation(a, b, axes).eval(); });
-    const Array result = operation(a, b, axes).eval();
-    const std::int64_t taken = std::min<std::int64_t>(result.size(), 64);
-    const Array sample = take(result.reshape({-1}), floor_divide(arange(taken) * result.size(), taken), 0);
-    for (const double value : real(sample).to_vector<double>()) std::cout << ' ' << value;
+  Prepared prepared;
+  for (std::string line, last; std::getline(std::cin, line); last = line) {
+    if (line != last) prepared = prepare(line);
+    std::cout << turn(prepared.call);
+    for (const double value : prepared.sample) std::cout << ' ' << value;
     std::cout << '\n' << std::flush;
   }
 } catch (const std::exception& error) {
