@@ -81,7 +81,7 @@ class FusedCode {
   bool is_cpu_;
   SmallVector<StreamSlots, 6> streams_;
   SmallVector<NumberSlot, 16> strides_;  // of each stream in turn
-  SmallVector<NumberSlot, 4> numbers_;
+  SmallVector<NumberSlot, 12> numbers_;
   SmallVector<CarrySlots, 2> carries_;
 };
 

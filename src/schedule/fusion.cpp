@@ -38,6 +38,7 @@ void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void(
     streams_.clear();
     numbers_.clear();
     seen_.clear();
+    walks_.clear();
     ending_.clear();
     names_.clear();
     has_rows_ = false;
@@ -71,7 +72,7 @@ Fusion::Layers Fusion::layers_seen(Storage& storage) const {
   if (whole % size != 0) return found;
   for (std::int64_t start = 0; start < whole; start += size) {
     const Seen* const layer = std::ranges::find_if(seen_, [&](const Seen& each) {
-      return each.storage == &storage && each.walk.offset == start && each.walk.over(shape_).is_dense();
+      return each.storage == &storage && walks_[each.walk].offset == start && walks_[each.walk].over(shape_).is_dense();
     });
     if (layer == seen_.end()) return {&storage, {}};
     found.steps.push_back(layer->step);
@@ -84,7 +85,7 @@ Fusion::Layers Fusion::row_totals_seen(const Seen& seen) const {
   Shape rows = shape_;
   rows.back() = 1;
   const bool is_whole = element_count(seen.storage->pending->shape) == element_count(rows) &&
-                        seen.walk.same(Walk::row_major(rows), rank());
+                        walks_[seen.walk].same(Walk::row_major(rows), rank());
   return is_whole ? Layers{seen.storage, {seen.step}, true} : Layers{seen.storage, {}};
 }
 
@@ -104,7 +105,7 @@ std::vector<Fusion::Layers> Fusion::still_wanted(bool is_dry_run) const {
     if (!is_wanted) ending.push_back(&storage);
     if (!is_wanted || storage.pending->trivial || std::ssize(found) >= room) continue;
     Layers layers =
-        has_rows_ && seen_[i].walk.strides[rank() - 1] == 0 ? row_totals_seen(seen_[i]) : layers_seen(storage);
+        has_rows_ && walks_[seen_[i].walk].strides[rank() - 1] == 0 ? row_totals_seen(seen_[i]) : layers_seen(storage);
     if (layers.steps.empty()) continue;
     found.push_back(std::move(layers));
     ending.push_back(&storage);
@@ -276,8 +277,9 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
   int views = 0;
   for (const Seen& each : seen_) {
     if (each.storage != &storage) continue;
-    if (each.walk.same(walk, rank())) return each.step;
-    if (is_layer(storage, walk) && is_layer(storage, each.walk) && walk.offset != each.walk.offset) continue;
+    const Walk& earlier = walks_[each.walk];
+    if (earlier.same(walk, rank())) return each.step;
+    if (is_layer(storage, walk) && is_layer(storage, earlier) && walk.offset != earlier.offset) continue;
     // Through a second view it would be computed twice, and a repeated stencil exponentially often.
     if (++views > (node.trivial ? 16 : 0)) return refuse(storage);
   }
@@ -285,12 +287,16 @@ Fusion::StepId Fusion::visit(const View& view, const Walk& walk) {
   const auto descend = [&] { step = node.reducer != nullptr ? expand_row(storage, walk) : expand(storage, walk); };
   constexpr std::int64_t shallow = 4;
   node.weight > shallow ? recurse(descend) : descend();
-  Seen& seen = seen_.extend();
-  seen.walk.assign(walk, rank());
   if (runtime::is_profiling()) names_.push_back(node.name);
-  seen.storage = &storage;
-  seen.step = step;
+  note_seen(storage, step, walk);
   return step;
+}
+
+void Fusion::note_seen(Storage& storage, StepId step, const Walk& walk) {
+  std::uint16_t index = 0;
+  while (index < walks_.size() && !walks_[index].same(walk, rank())) ++index;
+  if (index == walks_.size()) walks_.extend().assign(walk, rank());
+  seen_.push_back({&storage, step, index});
 }
 
 Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
@@ -307,11 +313,15 @@ Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
     }
     const Layout& layout = operand.view().layout;
     const bool is_alike = layout.offset == 0 && layout.shape == node.shape && layout.is_dense();
-    const std::optional<Walk> through = is_alike ? walk : compose(shape_, walk, layout.broadcast(node.shape));
-    if (!through) return refuse(storage);
-    uses.push_back({visit(operand.view(), *through), operand.type});
+    uses.push_back({is_alike ? visit(operand.view(), walk) : visit_through(storage, walk, operand.view()), operand.type});
   }
   return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
+}
+
+/// An operand of the storage's node, where the walk is over that node.
+Fusion::StepId Fusion::visit_through(Storage& storage, const Walk& walk, const View& operand) {
+  const std::optional<Walk> through = compose(shape_, walk, operand.layout.broadcast(storage.pending->shape));
+  return through ? visit(operand, *through) : refuse(storage);
 }
 
 Fusion::StepId Fusion::expand_wrapped(Storage& storage, const Walk& walk) {

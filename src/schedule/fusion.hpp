@@ -171,13 +171,17 @@ class Fusion {
   bool is_costly() const;
 
  private:
+  /// A pending array that has been taken in.
   struct Seen {
-    Walk walk;
     Storage* storage;
     StepId step;
+    std::uint16_t walk;  // in `walks_`
   };
 
+  void note_seen(Storage& storage, StepId step, const Walk& walk);
+
   StepId visit(const View& view, const Walk& walk);
+  StepId visit_through(Storage& storage, const Walk& walk, const View& operand);
   StepId expand(Storage& storage, const Walk& walk);
   StepId expand_wrapped(Storage& storage, const Walk& walk);
   StepId expand_row(Storage& storage, const Walk& walk);
@@ -195,11 +199,12 @@ class Fusion {
   Storage* cheapest_cut() const;
 
   Shape shape_;
-  SmallVector<Step, 12> steps_;
-  SmallVector<Use, 16> uses_;
+  SmallVector<Step, 28> steps_;
+  SmallVector<Use, 48> uses_;
   SmallVector<Stream, 6> streams_;
-  SmallVector<std::array<Bits, 2>, 4> numbers_;
-  SmallVector<Seen, 6> seen_;
+  SmallVector<std::array<Bits, 2>, 12> numbers_;
+  SmallVector<Seen, 16> seen_;
+  SmallVector<Walk, 2> walks_;  // few, since most nodes are read alike
   std::vector<const Storage*> ending_;  // which are known to end with the root
   SmallVector<Carry, 2> carries_;
   Holds holds_;

@@ -1,8 +1,8 @@
 #include "schedule/map.hpp"
 
 #include "runtime/recording.hpp"
+#include "schedule/fused_rows.hpp"
 #include "schedule/narrow_lines.hpp"
-#include "schedule/rows.hpp"
 #include "schedule/short_rows.hpp"
 #include "schedule/tiles.hpp"
 
@@ -275,22 +275,15 @@ class MapKernel {
 
   /// A team takes a row, folds its reductions, and then computes it while it is still in the cache.
   void rows() {
-    const FlatAxes outer(launch_, fusion_.shape(), first_axes(last_), code_.index());
-    const NumberSlot width = launch_.integer(width_, code_.index());
-    const RowTeam team = RowTeam::choose(target_, fusion_, width_);
-    const RowTeamGrid grid(launch_, team, outer.count(), code_.index());
     const ir::StoreHint hint = store_hint_by_lines(target_, fusion_, output_);
     launch_.depends_on(Schedule::rows, hint);
-    launch_.run(grid.extent(work()), [&] {
-      Point start(code_);
-      outer.unravel(grid.line(), start.coordinates);
-      RowSweep row(target_, code_, start, last_, team, 0, *width);
-      if (hint == ir::StoreHint::none) row.will_write(output_);
-      std::vector<Fusion::Output> along, totals;
-      for (const Fusion::Output& other : others_) (stride(other.stream, last_) != 0 ? along : totals).push_back(other);
-      for (const Fusion::Output& other : along) row.will_write(other.stream);
-      row.fold_row_steps();
-      if_(grid.has_line(), [&] {
+    SmallVector<Fusion::Output, 4> along, totals;
+    SmallVector<std::size_t, 4> written;
+    if (hint == ir::StoreHint::none) written.push_back(output_);
+    for (const Fusion::Output& other : others_) (stride(other.stream, last_) != 0 ? along : totals).push_back(other);
+    for (const Fusion::Output& other : along) written.push_back(other.stream);
+    const auto finish = [&](RowSweep& row, const Value& is_own) {
+      if_(is_own, [&] {
         if (!totals.empty()) if_(row.member() == 0, [&] { row.start().store(totals); });
         row.for_each([&](Point& point) {
           const Value first = value_(point);
@@ -298,7 +291,8 @@ class MapKernel {
           point.store(output_, first, hint);
         });
       });
-    });
+    };
+    FusedRows(launch_, code_, RowTeam::choose(target_, fusion_, width_)).run(finish, written);
   }
 
   std::int64_t work() const { return fusion_work(fusion_); }

@@ -9,6 +9,9 @@ namespace weft::ops {
 /// The most elements that one item adds up in a row. With this bound, sums are as accurate as pairwise ones.
 inline constexpr std::int64_t longest_run = 128;
 
+/// Rows longer than this would leave a CPU's caches between sweeps, and leave a GPU with too few groups.
+inline constexpr std::int64_t longest_fused_row = 8192;
+
 /// The items that share a line, and how many such teams make a group. Both are powers of two.
 struct RowTeam {
   std::int64_t items;
@@ -63,16 +66,18 @@ class RowSweep {
   RowSweep(const Target& target, const FusedCode& code, const Point& start, std::size_t axis, const RowTeam& team,
            const Value& begin, const Value& end);
 
-  /// Has each sweep prefetch a stream that only the last one writes, so that memory is busy during all of them.
+  /// Has the sweep prefetch a stream that it or a later one writes.
   void will_write(std::size_t stream) { outputs_.push_back(stream); }
 
-  /// Computes the fusion's row steps, for all later sweeps to use.
-  void fold_row_steps();
+  /// Has the points read a step from `memory`, where an earlier sweep has left the line's values from `offset` on.
+  void recall(Fusion::StepId step, const trace::Memory& memory, const Value& offset) {
+    recalled_.push_back({step, memory, offset});
+  }
 
   /// Folds `state` over the line, and gives every item the result. Each item takes its own elements with `step`.
   Values fold(const Values& neutral, State state, Combine step, const array::Reducer& reducer);
 
-  /// The line's first point, which knows the row steps.
+  /// The line's first point.
   Point start() const { return start_; }
 
   /// The item's place in its team.
@@ -81,9 +86,13 @@ class RowSweep {
   void for_each(FunctionRef<void(Point&)> body);
 
  private:
+  struct Recalled {
+    Fusion::StepId step;
+    trace::Memory memory;
+    Value offset;
+  };
+
   Point at(const Value& position) const;
-  std::vector<Fusion::StepId> worth_keeping(int sweep) const;
-  void fold_together(int sweep);
 
   const Target& target_;
   const FusedCode& code_;
@@ -92,9 +101,7 @@ class RowSweep {
   RowTeam team_;
   Value begin_, end_;
   std::vector<std::size_t> outputs_;
-  std::vector<bool> varies_;  // along the row, for each step
-  std::vector<int> sweeps_;   // how many must be over before each step is known
-  std::vector<std::pair<Fusion::StepId, trace::Memory>> kept_;
+  std::vector<Recalled> recalled_;
 };
 
 }  // namespace weft::ops

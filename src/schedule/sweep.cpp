@@ -1,5 +1,6 @@
 #include "schedule/sweep.hpp"
 
+#include "schedule/fused_rows.hpp"
 #include "schedule/short_rows.hpp"
 
 namespace weft::ops {
@@ -23,6 +24,16 @@ void fold_short_rows(Launch& launch, const Fusion& fusion, const Fold& fold, Com
   rows.for_each([&](std::span<Point> columns) {
     const auto state = [&](Point& column) { return read(column, fold.state); };
     fold.store(columns[0], rows.fold(columns, read(columns[0], fold.neutral), state, follow, fold.reducer));
+  });
+}
+
+void fold_fused_rows(Launch& launch, const Fusion& fusion, const RowTeam& team, const Fold& fold, Combine follow) {
+  const FusedCode code(launch, fusion);
+  FusedRows(launch, code, team).run([&](RowSweep& row, const Value& is_own) {
+    Point start = row.start();
+    const auto state = [&](Point& point) { return read(point, fold.state); };
+    const Values total = row.fold(read(start, fold.neutral), state, follow, fold.reducer);
+    if_(row.member() == 0 && is_own, [&] { fold.store(start, total); });
   });
 }
 
@@ -204,6 +215,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.device(), fusion, &fold.reducer));
   launch.depends_on(short_rows);
   if (short_rows) return fold_short_rows(launch, fusion, fold, follow);
+  if (fusion.has_rows()) return fold_fused_rows(launch, fusion, sweep.team, fold, follow);
 
   const Reading reading = Reading::choose(fusion, sweep);
   launch.depends_on(reading);
@@ -224,7 +236,6 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
 
     if (sweep.style == Style::along) {
       RowSweep row(launch.target(), kernel.code(), share.start, sweep.axis, sweep.team, share.begin, share.end);
-      row.fold_row_steps();
       const Values total =
           row.fold(neutral, [&](Point& point) { return read(point, fold.state); }, follow, fold.reducer);
       if_(row.member() == 0 && share.is_own, [&] { finish(share.start, total); });

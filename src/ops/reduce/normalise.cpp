@@ -38,18 +38,27 @@ Arrays run(graph::Call& call) {
   return expand(call);
 }
 
+Array constant(const Array& x) { return array::is_watched(x) ? stop_gradient(x) : x; }
+
 /// `x` less its largest element, which changes no softmax, so no gradient need go through it.
-Array shifted(const Array& x, int axis) { return x - stop_gradient(max(x, axis, true)); }
+Array shifted(const Array& x, int axis) { return x - constant(max(x, axis, true)); }
 
 Array softmax(const Array& x, int axis) {
   const Array weights = exp(shifted(x, axis));
   return weights / sum(weights, axis, true);
 }
 
+// The largest scores' weights of 1 are counted apart, since the others' could be lost beside them.
+Value whole_weight(const Values& in) { return (in[0] == 0).astype(in[0].dtype()); }
+Value other_weight(const Values& in) { return exp(in[0]) - whole_weight(in); }
+Value log_total(const Values& in) { return log1p(in[0] + (in[1] - 1)); }
+
 Array log_softmax(const Array& x, int axis) {
-  // The largest scores' weights of 1 are counted apart, since the others' could be lost beside them.
-  const Array scores = shifted(x, axis), ones = (scores == 0).astype(scores.dtype());
-  return scores - log1p(sum(exp(scores) - ones, axis, true) + (sum(ones, axis, true) - 1));
+  constexpr std::string_view name = "log_softmax";
+  const Array scores = shifted(x, axis);
+  const Array others = sum(computed(name, formula<other_weight, Cost::large>, scores, {}), axis, true);
+  const Array wholes = sum(computed(name, formula<whole_weight>, scores, {}), axis, true);
+  return scores - computed(name, formula<log_total, Cost::large>, others, {Input::of(wholes)});
 }
 
 template <Array (*function)(const Array& x, int axis)>
@@ -100,7 +109,7 @@ class Standardised {
     const double smallest = finfo(type).smallest_normal, floor = std::sqrt(epsilon) / 2;
     const Input count = Input::of(x.shape().back(), type);
     // A mean is rounded by as much as nearly equal elements differ, so it is taken twice. Halves cannot overflow.
-    const Array half = centres ? detail::half_difference(x, stop_gradient(mean(x, -1, true))) : 0.5 * x;
+    const Array half = centres ? detail::half_difference(x, constant(mean(x, -1, true))) : 0.5 * x;
     // Any constant factor cancels. This one keeps the squares in range.
     factor_ = computed(name, formula<inverse_size, Cost::small, &array::constant_marker>, sum(abs(half), -1, true),
                        {count, Input::of(std::max(floor, smallest), type), Input::of(1 / smallest, type)});
