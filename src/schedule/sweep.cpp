@@ -157,6 +157,12 @@ Sweep Sweep::choose(const Target& target, const Fusion& fusion, std::size_t axis
   }
 }
 
+Sweep Sweep::of_last_two_axes(const Target& target, const Fusion& fusion, bool rounds) {
+  const std::int64_t width = fusion.shape().back();
+  const RowTeam team = RowTeam::choose(target, fusion, width, rounds);
+  return {Style::bands, fusion.rank() - 2, team, std::max<std::int64_t>(longest_run / ceil_div(width, team.items), 1)};
+}
+
 SweepCode::SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep, bool only_adds)
     : launch_(launch), code_(launch, fusion, i32, only_adds), sweep_(sweep) {
   launch.depends_on(sweep.style, sweep.axis);
@@ -220,8 +226,8 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
   const Reading reading = Reading::choose(fusion, sweep);
   launch.depends_on(reading);
   const Fusion::Step& term = fusion.steps()[fold.state[0].step];
-  const bool only_adds = sweep.style == Style::along && fold.is_sum && term.form == Fusion::Step::Form::load &&
-                         term.type == fold.state[0].type;
+  const bool only_adds = (sweep.style == Style::along || sweep.style == Style::bands) && fold.is_sum &&
+                         term.form == Fusion::Step::Form::load && term.type == fold.state[0].type;
   SweepCode kernel(launch, fusion, sweep, only_adds);
   NumberSlot ahead{};
   if (sweep.style == Style::strips) ahead = launch.integer(rows_ahead(fusion, sweep), kernel.code().index());
@@ -239,6 +245,15 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
       const Values total =
           row.fold(neutral, [&](Point& point) { return read(point, fold.state); }, follow, fold.reducer);
       if_(row.member() == 0 && share.is_own, [&] { finish(share.start, total); });
+    } else if (sweep.style == Style::bands) {
+      Values own = neutral;
+      loop(share.begin, share.end, 1, [&](const Value& row) {
+        RowSweep(launch.target(), kernel.code(), share.start.moved(sweep.axis, row), fusion.rank() - 1, sweep.team, 0,
+                 share.lines_left)
+            .for_each([&](Point& point) { own = combine(own, read(point, fold.state)); });
+      });
+      const Values total = fold_team(launch.target(), sweep.team, fold.reducer, own);
+      if_(local_id() == 0, [&] { finish(share.start, total); });
     } else if (sweep.style == Style::flat) {
       Values total = neutral;
       runs.for_each([&](const Value& /*first*/, Run run) { total = run(share.start, total); });

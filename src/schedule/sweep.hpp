@@ -12,7 +12,8 @@ struct Sweep {
   enum class Style : std::uint8_t {
     along,   // a team takes one line, with its items side by side along it
     strips,  // a CPU's group takes many neighbouring lines at once, and keeps their totals in local memory
-    flat     // each item takes a line of its own
+    flat,    // each item takes a line of its own
+    bands    // a CPU's team takes a chunk of whole rows, and so folds the last axis as well as the one before it
   };
 
   Style style;
@@ -28,6 +29,9 @@ struct Sweep {
   /// with it. `state` is the type of the running totals, and `rounds` whether their order matters.
   static Sweep choose(const Target& target, const Fusion& fusion, std::size_t axis, std::int64_t width, DType state,
                       bool rounds);
+
+  /// In the bands style.
+  static Sweep of_last_two_axes(const Target& target, const Fusion& fusion, bool rounds);
 };
 
 /// The arguments and the grid of a sweep's kernel.
@@ -47,7 +51,7 @@ class SweepCode {
     Point start;       // on its line, or on the first of its strip
     Value chunk;       // the number of its chunk
     Value begin, end;  // along the axis
-    Value lines_left;  // in the strips style: from the strip's first line to the last of all
+    Value lines_left;  // from the start to the end of the last axis
     Value is_own;      // false where the team repeats another's share, and must store nothing
   };
 
@@ -81,6 +85,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
 inline Shape chunked_shape(const Fusion& fusion, const Sweep& sweep) {
   Shape shape = fusion.shape();
   shape[sweep.axis] = ceil_div(shape[sweep.axis], sweep.chunk);
+  if (sweep.style == Sweep::Style::bands) shape.back() = 1;
   return shape;
 }
 

@@ -43,7 +43,7 @@ bool is_wanted_again(const array::Storage& storage) {
 
 /// A CPU reads rows of this many elements well enough one by one. Shorter ones are merged, if they are all reduced.
 constexpr std::int64_t least_row = 32;
-/// From this many on, folding each row's lanes costs little. Below it, many rows are first added to each other.
+/// From this many on, folding each row's lanes costs little. Below it, many rows share one such fold.
 constexpr std::int64_t long_row = 512;
 
 class ReductionRun {
@@ -147,11 +147,7 @@ class ReductionRun {
   std::size_t next_axis() {
     const Shape& shape = fusion_.shape();
     const std::size_t last = shape.size() - 1;
-    if (is_reduced(last) && shape[last] >= least_row) {
-      const bool down =
-          target_.is_cpu && last > 0 && is_reduced(last - 1) && shape[last] < long_row && shape[last - 1] >= 16;
-      return down ? last - 1 : last;
-    }
+    if (is_reduced(last) && shape[last] >= least_row) return last;
     std::optional<std::size_t> best;
     for (std::size_t axis = 0; axis <= last; ++axis) {
       if (is_reduced(axis) && (!best || shape[axis] >= shape[*best])) best = axis;
@@ -160,10 +156,19 @@ class ReductionRun {
     return best.value_or(last + 1);
   }
 
+  Sweep next_sweep() {
+    const std::int64_t width = merge_axes();
+    const std::size_t axis = next_axis();
+    const std::int64_t length = fusion_.shape()[axis];
+    const bool takes_bands = target_.is_cpu && axis > 0 && axis + 1 == fusion_.rank() && is_reduced(axis - 1) &&
+                             length >= least_row && length < long_row;
+    return takes_bands ? Sweep::of_last_two_axes(target_, fusion_, rounds_)
+                       : Sweep::choose(target_, fusion_, axis, width, state_type_, rounds_);
+  }
+
   /// Returns whether that gave the result.
   bool fold_an_axis() {
-    const std::int64_t width = merge_axes();
-    const Sweep sweep = Sweep::choose(target_, fusion_, next_axis(), width, state_type_, rounds_);
+    const Sweep sweep = next_sweep();
     const Shape shape = chunked_shape(fusion_, sweep);
     const Walk result = fusion_.streams()[result_].walk;
 
