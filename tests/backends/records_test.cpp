@@ -1,4 +1,4 @@
-// Kernels on `cpu` in which each work item gathers several fields of a record of its own.
+// Kernels on `cpu` in which each work item gathers or scatters several fields of a record of its own.
 #include <algorithm>
 #include <numeric>
 #include <random>
@@ -35,6 +35,35 @@ TEST(Records, GiveEachItemItsFieldsInAnyOrderAndUnderAnyMask) {
         for (const int field : fields) expected[i * width + field] = chosen[i] < 0 ? 0 : chosen[i] * width + field;
       }
       EXPECT_THAT(found, HasElements(expected)) << type << ", " << width << " fields";
+    }
+  }
+}
+
+TEST(Records, TakeEachItemsFieldsUnderAnyMaskAndLeaveTheirNeighboursAlone) {
+  const DeviceScope scope(cpu());
+  constexpr int items = 77, width = 23;
+  std::vector<int> shuffled(items), own(items);
+  std::iota(own.begin(), own.end(), 0);
+  for (int i = 0; i < items; ++i) shuffled[i] = i % 5 == 3 ? -50'000'000 : i * 10 % items;
+  for (const DType type : {u8, f32, f64}) {
+    for (const int count : {3, 4, 7, 21}) {
+      for (const bool is_shuffled : {false, true}) {
+        const Kernel write("write", [&](Ref table, Ref indices) {
+          const Value i = global_id(), record = is_shuffled ? Value(indices(i)) : i;
+          if_(record >= 0, [&] {
+            for (int field = 1; field <= count; ++field) table(record, field) = 2 * i + field;
+          });
+        });
+        const std::vector<int>& records = is_shuffled ? shuffled : own;
+        const Array table = zeros({items, width}, type);
+        write({{items}}, table, asarray(records));
+        std::vector<double> expected(std::size_t{items} * width);
+        for (int i = 0; i < items; ++i) {
+          for (int field = 1; field <= count && records[i] >= 0; ++field)
+            expected[records[i] * width + field] = 2 * i + field;
+        }
+        EXPECT_THAT(table, HasElements(expected)) << type << ", " << count << " fields, shuffled " << is_shuffled;
+      }
     }
   }
 }

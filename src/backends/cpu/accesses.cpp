@@ -45,9 +45,10 @@ std::int64_t Accesses::begin() {
 }
 
 void Accesses::merge_records() {
-  constexpr std::int64_t most_lanes = 32;  // each has a load of its own
-  records_ = find_record_stores(kernel_, divergence_);
-  if (lanes_ > 1 && lanes_ <= most_lanes) record_loads_ = find_record_loads(kernel_, divergence_);
+  constexpr std::int64_t most_lanes = 32;  // each has an access of its own
+  const bool transposes = lanes_ > 1 && lanes_ <= most_lanes;
+  records_ = find_record_stores(kernel_, divergence_, transposes);
+  if (transposes) record_loads_ = find_record_loads(kernel_, divergence_);
 }
 
 /// Constant terms of the index go into the address apart, where the instruction can add them for nothing.

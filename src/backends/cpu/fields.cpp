@@ -17,6 +17,9 @@ std::pair<Id, std::int64_t> without_constants(const ir::Function& function, Id v
   return {base, term + more};
 }
 
+/// The values of so many must all be at hand when the last is stored.
+constexpr std::size_t most_stored_fields = 16;
+
 /// Whether it keeps its place among accesses.
 bool is_ordered(Op op) {
   const ir::OpClass kind = ir::class_of(op);
@@ -35,7 +38,7 @@ void add_groups(const std::map<std::int64_t, Id>& by_field, RecordLoads& found) 
     std::vector<Id> run;
     for (std::int64_t next = field->first; field != by_field.end() && field->first == next++; ++field)
       run.push_back(field->second);
-    const std::int64_t length = std::ssize(run), size = length >= most_loaded_fields ? most_loaded_fields : 2;
+    const std::int64_t length = std::ssize(run), size = length >= most_joined_fields ? most_joined_fields : 2;
     for (std::int64_t first = 0; length >= 3 && first < length; first += size) {
       const auto start = run.begin() + std::min(first, length - size);
       for (auto load = run.begin() + first; load != start + size; ++load) found[*load].assign(start, start + size);
@@ -52,25 +55,32 @@ std::pair<Id, std::int64_t> constant_term(const ir::Function& function, Id value
   return term > -(1 << 20) && term < 1 << 20 ? std::pair(inst.args[0], term) : std::pair(value, std::int64_t{0});
 }
 
-RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& lanes) {
+RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& lanes, bool scatters) {
   const ir::Function& function = kernel.main;
   RecordStores found;
   std::vector<Id> run;
+  const auto stride = [&] { return lanes.stride(function[run[0]].args[0]); };
+  const auto is_packed = [&] {
+    return stride() == std::ssize(run) && run.size() >= 2 && *stride() <= Target::max_interleave;
+  };
+  const auto settle = [&] {
+    const bool is_scattered =
+        scatters && run.size() >= 3 && (!stride() || std::abs(*stride()) > Target::max_interleave);
+    for (const Id store : run) {
+      if (is_scattered || is_packed()) found[store] = run;
+    }
+    run.clear();
+  };
   for (Id id = 0; id < function.size(); ++id) {
     const ir::Inst& inst = function[id];
     if (!is_ordered(inst.op)) continue;
     const bool stores = inst.op == Op::store && kernel.memories[inst.memory].space != ir::Space::private_;
-    const std::int64_t fields = stores ? lanes.stride(inst.args[0]).value_or(0) : 0;
-    if (fields < 2 || fields > Target::max_interleave) {
-      run.clear();
-      continue;
-    }
-    if (!run.empty() && !stores_next_field(function, function[run.back()], inst)) run.clear();
+    if (!run.empty() && !(stores && stores_next_field(function, function[run.back()], inst))) settle();
+    if (!stores) continue;
     run.push_back(id);
-    if (std::ssize(run) < fields) continue;
-    for (const Id store : run) found[store] = run;
-    run.clear();
+    if (is_packed() || run.size() == most_stored_fields) settle();
   }
+  settle();
   return found;
 }
 

@@ -58,7 +58,7 @@ Operand MemoryWriter::pointers(const Address& at) {
 // The field is added last, so that LLVM finds the same pointers for all the fields of a record.
 std::vector<Operand> MemoryWriter::diverted(const Address& at, const Mask& mask) {
   if (!dummy_) dummy_ = out_.stack_slot({join('[', dummy_fields, " x i64]")});
-  const std::int64_t field = at.field >= 0 && at.field + most_loaded_fields <= dummy_fields ? at.field : 0;
+  const std::int64_t field = at.field >= 0 && at.field + most_joined_fields <= dummy_fields ? at.field : 0;
   Address record = at;
   record.field -= field;
   const Operand records = mask ? out_.select(*mask, pointers(record), out_.splat(*dummy_, at.lanes)) : pointers(record);
@@ -257,9 +257,39 @@ void MemoryWriter::store(const Address& at, const Operand& value, const Mask& ma
   }
 }
 
+// The reverse of `load_fields`, but in a loop, since often few lanes store. The last group of fields may overlap the
+// one before.
+void MemoryWriter::scatter_fields(const Address& at, std::span<const Operand> values, const Mask& mask) {
+  const std::int64_t length = std::ssize(values), count = length >= most_joined_fields ? most_joined_fields : 2;
+  std::vector<std::pair<std::int64_t, Operand>> groups;  // the first field, and each lane's fields in turn
+  for (std::int64_t next = 0; next < length; next += count) {
+    const std::int64_t first = std::min(next, length - count);
+    std::vector<Operand> parts(values.begin() + first, values.begin() + first + count);
+    for (std::size_t half = parts.size() / 2; half > 0; half /= 2) {
+      for (std::size_t i = 0; i < half; ++i) {
+        const std::int64_t lanes = parts[i].type.lanes;
+        parts[i] = out_.permute(out_.concatenate(std::array{parts[i], parts[i + half]}), 2 * lanes,
+                                [&](std::int64_t k) { return k % 2 * lanes + k / 2; });
+      }
+    }
+    groups.emplace_back(first, spill(parts[0]));
+  }
+  const Type element = Type::of(at.type);
+  lane_by_lane(at, mask, false, [&](const Operand& record, const Operand& lane) {
+    const Operand place = out_.binary("mul", lane, integer(count));
+    for (const auto& [first, spilled] : groups) {
+      const Operand fields = out_.load(Type::of(at.type, count), out_.element_pointer(element, spilled, place),
+                                       aligned(itemsize(at.type)));
+      out_.store(fields, out_.element_pointer(element, record, integer(first)), aligned(itemsize(at.type)));
+    }
+    return Operand{};
+  });
+}
+
 void MemoryWriter::store_fields(const Address& at, std::span<const Operand> values, const Mask& mask,
                                 ir::StoreHint hint) {
-  const std::int64_t step = *at.stride;
+  const std::int64_t step = std::ssize(values);
+  if (at.stride != step || step > Target::max_interleave) return scatter_fields(at, values, mask);
   const Address run{at.type, at.lanes * step, at.pointer, 1};
   const Operand merged =
       out_.permute(out_.concatenate(values), run.lanes, [&](std::int64_t i) { return i % step * at.lanes + i / step; });

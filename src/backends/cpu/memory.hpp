@@ -39,7 +39,7 @@ class MemoryWriter {
   /// Loads two or four neighbouring elements from each lane's index, and gives a vector of each.
   std::vector<Operand> load_fields(const Address& at, std::int64_t count, const Mask& mask);
   void store(const Address& at, const Operand& value, const Mask& mask, ir::StoreHint hint);
-  /// Stores as many values as the stride is long, each one element after the one before, which leaves no gaps.
+  /// Stores each value one element after the one before. A short stride is as long as they are, which leaves no gaps.
   void store_fields(const Address& at, std::span<const Operand> values, const Mask& mask, ir::StoreHint hint);
   Operand atomic(const Address& at, ir::Atomic operation, const Operand& value, const Operand& expected,
                  const Mask& mask);
@@ -53,6 +53,7 @@ class MemoryWriter {
   Operand pointers(const Address& at);
   /// The same as scalars, but the lanes outside the mask point to a dummy on the stack.
   std::vector<Operand> diverted(const Address& at, const Mask& mask);
+  void scatter_fields(const Address& at, std::span<const Operand> values, const Mask& mask);
   Operand spill(const Operand& vector);
   Operand spilled_lane(const Type& type, const Operand& spilled, const Operand& lane);
   Address reversed(const Address& at);
