@@ -157,23 +157,25 @@ class MergeSort {
       const trace::Memory keys = trace::Memory::local(merges ? 2 * half : batch_, key_);
       const Value lane = local_id(index_), begin = row.block_begin(), size = row.block_size();
       const Value padded = (size + (batch_ - 1)) & -batch_;
-      const Value whole = size & -lanes_;
-      loop(0, whole, lanes_, [&](const Value& first) {
-        row.prefetch(begin + first);
-        keys.store(first + lane, row.key(begin + first + lane, true));
-      });
-      loop(whole, padded, lanes_, [&](const Value& first) {
-        const Value present = is_below(first, size);
-        keys.store(first + lane, where(present, row.key(begin + first + lane, present), highest()));
-      });
+      // Each batch is sorted as soon as it is read, while the next ones are on their way.
       loop(0, padded, batch_, [&](const Value& first) {
+        const Value whole = minimum(size & -lanes_, first + batch_);
+        loop(first, whole, lanes_, [&](const Value& i) {
+          row.prefetch(begin + i);
+          keys.store(i + lane, row.key(begin + i + lane, true));
+        });
+        loop(whole, first + batch_, lanes_, [&](const Value& i) {
+          const Value present = is_below(i, size);
+          keys.store(i + lane, where(present, row.key(begin + i + lane, present), highest()));
+        });
         std::vector<Value> batch;
         for (std::int64_t k = 0; k < batch_; k += lanes_) batch.push_back(keys.load(first + lane + k));
         sort_vectors(batch, lanes_);
         for (std::size_t k = 0; k < batch.size(); ++k) keys.store(first + lane + k * lanes_, batch[k]);
       });
       trace::group_barrier();
-      const Value sorted = merges ? merge_block(keys, half, padded) : Value(0);
+      const auto prefetch_output = [&](const Value& i) { (*row.out).prefetch(row.start() + begin + i, 2); };
+      const Value sorted = merges ? merge_block(keys, half, padded, prefetch_output) : Value(0);
       loop(0, size, lanes_, [&](const Value& first) {
         row.store(begin + first + lane, keys.load(sorted + first + lane), is_below(first, size));
       });
@@ -181,20 +183,21 @@ class MergeSort {
     });
   }
 
-  /// Merges sorted batches from one half of `keys` to the other and back, and returns where they end up.
-  Value merge_block(const trace::Memory& keys, std::int64_t half, const Value& size) const {
+  /// Merges sorted batches from one half of `keys` to the other and back, and returns where they end up. The last
+  /// round asks for the memory to which they will be copied.
+  Value merge_block(const trace::Memory& keys, std::int64_t half, const Value& size, Prefetch prefetch_output) const {
     Value from = trace::constant(0, index_), run = trace::constant(batch_, index_);
     while_([&] { return run < size; },
            [&] {
              const Value to = half - from;
+             const auto prefetch = [&](const Value& i) { if_(2 * run >= size, [&] { prefetch_output(i - from); }); };
              Value begin = trace::constant(0, index_);
              while_([&] { return begin < size; },
                     [&] {
                       const Value middle = minimum(begin + run, size), end = minimum(middle + run, size);
                       merge([&](const Value& i, const Value&) { return keys.load(i); }, {from + begin, from + middle},
                             {from + middle, from + end}, to + begin, to + end, true,
-                            [&](const Value& i, const Value& key, const Value&) { keys.store(i, key); },
-                            [](const Value& /*i*/) {});
+                            [&](const Value& i, const Value& key, const Value&) { keys.store(i, key); }, prefetch);
                       begin = end;
                     });
              trace::group_barrier();
