@@ -141,8 +141,9 @@ void Writer::store(const Operand& value, const Operand& pointer, std::string_vie
   line(join(is_volatile ? "store volatile " : "store ", value.typed(), ", ", pointer.typed(), suffix));
 }
 
-void Writer::branch(const Operand& condition, const std::string& then, const std::string& otherwise) {
-  line(join("br ", condition.typed(), ", label %", then, ", label %", otherwise));
+void Writer::branch(const Operand& condition, const std::string& then, const std::string& otherwise,
+                    std::string_view suffix) {
+  line(join("br ", condition.typed(), ", label %", then, ", label %", otherwise, suffix));
 }
 
 void Writer::if_else(const Operand& condition, FunctionRef<void()> then, FunctionRef<void()> otherwise) {

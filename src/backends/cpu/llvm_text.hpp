@@ -89,7 +89,8 @@ class Writer {
   std::string new_label() { return join('b', ++names_); }
   void place(const std::string& label) { body_ += label + ":\n"; }
   void jump(const std::string& label) { line("br label %" + label); }
-  void branch(const Operand& condition, const std::string& then, const std::string& otherwise);
+  void branch(const Operand& condition, const std::string& then, const std::string& otherwise,
+              std::string_view suffix = "");
   void if_else(const Operand& condition, FunctionRef<void()> then, FunctionRef<void()> otherwise);
   /// The value of whichever of the two is run.
   Operand choose(const Type& type, const Operand& condition, FunctionRef<Operand()> then,

@@ -234,10 +234,10 @@ class Widener {
   }
 
   /// Goes on if any lane for which the condition holds is left, and else to `otherwise`.
-  void proceed(const Operand& condition, const std::string& otherwise) {
+  void proceed(const Operand& condition, const std::string& otherwise, std::string_view suffix = "") {
     const std::string inside = out_.new_label();
     if (condition.type.lanes > 1) mask_ = narrowed(out_, mask_, condition);
-    out_.branch(condition.type.lanes > 1 ? out_.any(*mask_) : condition, inside, otherwise);
+    out_.branch(condition.type.lanes > 1 ? out_.any(*mask_) : condition, inside, otherwise, suffix);
     out_.place(inside);
   }
 
@@ -262,7 +262,10 @@ class Widener {
       out_.place(block.other);
       if (diverges) mask_ = out_.load(mask_type, block.state);
     } else if (inst.op == Op::test) {
-      proceed(values_[inst.args[0]].value, block.after);
+      // LLVM would guess 32 rounds for each loop. In a schedule's deep nest it then keeps other loops' constants in
+      // registers, and spills the sums of the innermost. Divergent loops, such as a solver's, do better with its guess.
+      proceed(values_[inst.args[0]].value, block.after,
+              diverges ? "" : R"(, !prof !{!"branch_weights", i32 7, i32 1})");
     } else {
       const bool repeats = function_[opener].op == Op::loop;
       if (repeats && diverges) out_.store(*mask_, block.state);
