@@ -92,19 +92,25 @@ std::int64_t footprint(const Fusion& fusion) {
   return total;
 }
 
+/// AMD's processors read their last cache faster by themselves, in a loop that does little with each cache line.
+bool keeps_up(const Target& target, const Fusion& fusion) {
+  constexpr std::size_t most_steps = 12;
+  return target.streams_apart && target.vector_bytes >= 64 && footprint(fusion) < usable_cache(target) &&
+         fusion.steps().size() <= most_steps && !fusion.is_costly() && !fusion.has_rows();
+}
+
 }  // namespace
 
-FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index, bool only_adds)
+FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
     : fusion_(fusion), index_(index_for(fusion, least_index)), is_cpu_(launch.target().is_cpu) {
   const std::size_t rank = fusion.rank();
   const Target& target = launch.target();
-  // On AMD's, a loop that only adds up whole cache lines reads the last cache faster by itself.
-  const bool keeps_up = only_adds && target.streams_apart && target.vector_bytes >= 64;
-  const bool is_large = target.is_cpu && element_count(fusion.shape()) >= 1 << 16 &&
-                        footprint(fusion) >= usable_cache(target) / (keeps_up ? 1 : 2);
+  const bool is_large =
+      target.is_cpu && element_count(fusion.shape()) >= 1 << 16 && footprint(fusion) >= usable_cache(target) / 2;
+  keeps_up_ = is_large && keeps_up(target, fusion);
   launch.forbid_contraction();
   launch.describe([&] { return fusion.describe(); });
-  launch.depends_on(static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
+  launch.depends_on(keeps_up_, static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));
   const bool fixes = fixes_layouts(launch, fusion, index_);
   for (const Fusion::Stream& stream : fusion.streams()) {
     StreamSlots& slots = streams_.extend();
@@ -212,6 +218,10 @@ void FusedCode::Point::prefetch(std::int64_t lanes, std::int64_t ahead_bytes) co
   for (const Fusion::Step& step : code_->fusion_.steps()) {
     if (step.form == Form::load) prefetch_packet(step.index, lanes, ahead_bytes);
   }
+}
+
+void FusedCode::Point::prefetch_in_order(std::int64_t lanes) const {
+  if (!code_->keeps_up_) prefetch(lanes);
 }
 
 void FusedCode::Point::prefetch_packet(std::size_t stream, std::int64_t lanes, std::int64_t ahead_bytes) const {

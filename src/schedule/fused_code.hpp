@@ -11,9 +11,8 @@ namespace weft::ops {
 
 class FusedCode {
  public:
-  /// `least_index` is the narrowest type that the caller's own indices allow. `only_adds` says that the kernel does
-  /// nothing with its elements but add them as they are.
-  FusedCode(Launch& launch, const Fusion& fusion, DType least_index = i32, bool only_adds = false);
+  /// `least_index` is the narrowest type that the caller's own indices allow.
+  FusedCode(Launch& launch, const Fusion& fusion, DType least_index = i32);
 
   const Fusion& fusion() const { return fusion_; }
   /// The type of every coordinate.
@@ -44,6 +43,8 @@ class FusedCode {
     void store(std::span<const Fusion::Output> outputs);
     /// On a CPU, asks for what lies ahead along the last axis of each large operand, for a packet of `lanes`.
     void prefetch(std::int64_t lanes, std::int64_t ahead_bytes = page_ahead) const;
+    /// The same in a loop that reads each stream in order and without masks, where the processor may need no help.
+    void prefetch_in_order(std::int64_t lanes) const;
     /// The same for one stream, if it is large.
     void prefetch_packet(std::size_t stream, std::int64_t lanes, std::int64_t ahead_bytes = page_ahead) const;
     void prefetch_stream(std::size_t stream, std::int64_t ahead_bytes = 0) const;
@@ -78,7 +79,7 @@ class FusedCode {
 
   const Fusion& fusion_;
   DType index_;
-  bool is_cpu_;
+  bool is_cpu_, keeps_up_;
   SmallVector<StreamSlots, 6> streams_;
   SmallVector<NumberSlot, 16> strides_;  // of each stream in turn
   SmallVector<NumberSlot, 12> numbers_;

@@ -78,7 +78,8 @@ class FusedRows::Body {
   /// `visit` is given each row, which knows the results of so many sweeps, and its number in the block.
   void for_each_row(int known, FunctionRef<void(RowSweep& row, const Value& number)> visit) {
     const auto sweep = [&](const Point& start, const Value& number) {
-      RowSweep row(kernel_.launch_.target(), kernel_.code_, start, fusion_.rank() - 1, kernel_.team_, 0, *kernel_.width_);
+      RowSweep row(kernel_.launch_.target(), kernel_.code_, start, fusion_.rank() - 1, kernel_.team_, 0,
+                   *kernel_.width_);
       for (const std::size_t stream : written_) row.will_write(stream);
       for (const auto& [step, memory] : kept_) row.recall(step, memory, kept_offset(number));
       visit(row, number);
@@ -137,49 +138,49 @@ class FusedRows::Body {
 
   /// The steps that a CPU saves during a sweep, because a later one would spend longer on computing them.
   std::vector<Fusion::StepId> worth_keeping(int sweep) const {
-  constexpr int least_cost = 3;  // in light operations
-  constexpr std::size_t most_kept = 8;
-  if (!is_packet(kernel_.launch_.target(), kernel_.team_)) return {};
-  // Of computing each step from what is at hand.
-  std::vector<int> costs(steps_.size());
-  // Whether this sweep needs each step, and whether a later one does. The last needs those that no step uses.
-  std::vector<bool> now(steps_.size()), later(steps_.size(), true);
-  for (std::size_t i = 0; i < steps_.size(); ++i) {
-    for (const Fusion::Use& use : fusion_.operands(steps_[i])) later[use.step] = false;
-    const bool is_kept = std::ranges::any_of(kept_, [&](const auto& each) { return each.first == i; });
-    if (steps_[i].form != Form::apply || !varies_[i] || is_kept) continue;
-    const Formula& own = steps_[i].formula;
-    int cost = own.cost == Formula::Cost::large ? least_cost : own.expression == array::identity.expression ? 0 : 1;
-    for (const Fusion::Use& use : fusion_.operands(steps_[i])) cost += costs[use.step];
-    costs[i] = std::min(cost, least_cost);
-  }
-  std::vector<Fusion::StepId> found;
-  for (std::size_t i = steps_.size(); i-- > 0;) {
-    if (steps_[i].form == Form::row) {
-      const Fusion::StepId source = fusion_.operands(steps_[i])[0].step;
-      if (sweeps_[i] > sweep) later[source] = true;
-      if (sweeps_[i] == sweep) now[source] = true;
-      continue;
+    constexpr int least_cost = 3;  // in light operations
+    constexpr std::size_t most_kept = 8;
+    if (!is_packet(kernel_.launch_.target(), kernel_.team_)) return {};
+    // Of computing each step from what is at hand.
+    std::vector<int> costs(steps_.size());
+    // Whether this sweep needs each step, and whether a later one does. The last needs those that no step uses.
+    std::vector<bool> now(steps_.size()), later(steps_.size(), true);
+    for (std::size_t i = 0; i < steps_.size(); ++i) {
+      for (const Fusion::Use& use : fusion_.operands(steps_[i])) later[use.step] = false;
+      const bool is_kept = std::ranges::any_of(kept_, [&](const auto& each) { return each.first == i; });
+      if (steps_[i].form != Form::apply || !varies_[i] || is_kept) continue;
+      const Formula& own = steps_[i].formula;
+      int cost = own.cost == Formula::Cost::large ? least_cost : own.expression == array::identity.expression ? 0 : 1;
+      for (const Fusion::Use& use : fusion_.operands(steps_[i])) cost += costs[use.step];
+      costs[i] = std::min(cost, least_cost);
     }
-    if (costs[i] == 0) continue;
-    const bool keeps = now[i] && later[i] && costs[i] == least_cost && steps_[i].type != boolean &&
-                       kept_.size() + found.size() < most_kept;
-    if (keeps) found.push_back(static_cast<Fusion::StepId>(i));
-    for (const Fusion::Use& use : fusion_.operands(steps_[i])) {
-      now[use.step] = now[use.step] || now[i];
-      later[use.step] = later[use.step] || (later[i] && !keeps);
+    std::vector<Fusion::StepId> found;
+    for (std::size_t i = steps_.size(); i-- > 0;) {
+      if (steps_[i].form == Form::row) {
+        const Fusion::StepId source = fusion_.operands(steps_[i])[0].step;
+        if (sweeps_[i] > sweep) later[source] = true;
+        if (sweeps_[i] == sweep) now[source] = true;
+        continue;
+      }
+      if (costs[i] == 0) continue;
+      const bool keeps = now[i] && later[i] && costs[i] == least_cost && steps_[i].type != boolean &&
+                         kept_.size() + found.size() < most_kept;
+      if (keeps) found.push_back(static_cast<Fusion::StepId>(i));
+      for (const Fusion::Use& use : fusion_.operands(steps_[i])) {
+        now[use.step] = now[use.step] || now[i];
+        later[use.step] = later[use.step] || (later[i] && !keeps);
+      }
     }
+    return found;
   }
-  return found;
-}
 
   const FusedRows& kernel_;
   const Fusion& fusion_;
   std::span<const Fusion::Step> steps_;
   std::span<const std::size_t> written_;
-  Value first_, count_;  // of the team's rows
-  Point own_;            // the start of the item's row
-  int done_ = 0;         // sweeps
+  Value first_, count_;       // of the team's rows
+  Point own_;                 // the start of the item's row
+  int done_ = 0;              // sweeps
   std::vector<bool> varies_;  // along the row, for each step
   std::vector<int> sweeps_;   // how many must be over before each step is known
   std::vector<std::pair<Fusion::StepId, trace::Memory>> kept_;

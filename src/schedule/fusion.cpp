@@ -313,7 +313,8 @@ Fusion::StepId Fusion::expand(Storage& storage, const Walk& walk) {
     }
     const Layout& layout = operand.view().layout;
     const bool is_alike = layout.offset == 0 && layout.shape == node.shape && layout.is_dense();
-    uses.push_back({is_alike ? visit(operand.view(), walk) : visit_through(storage, walk, operand.view()), operand.type});
+    uses.push_back(
+        {is_alike ? visit(operand.view(), walk) : visit_through(storage, walk, operand.view()), operand.type});
   }
   return add_step(Form::apply, node.type, 0, {uses.data(), uses.size()}, node.formula);
 }

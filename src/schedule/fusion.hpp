@@ -204,7 +204,7 @@ class Fusion {
   SmallVector<Stream, 6> streams_;
   SmallVector<std::array<Bits, 2>, 12> numbers_;
   SmallVector<Seen, 16> seen_;
-  SmallVector<Walk, 2> walks_;  // few, since most nodes are read alike
+  SmallVector<Walk, 2> walks_;          // few, since most nodes are read alike
   std::vector<const Storage*> ending_;  // which are known to end with the root
   SmallVector<Carry, 2> carries_;
   Holds holds_;

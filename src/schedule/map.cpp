@@ -154,7 +154,9 @@ class MapKernel {
     if (fusion_.is_costly() || fusion_.steps().size() > most_light_steps) return false;
     if (fusion_.shape()[last_ - 1] < least_many_lines) return true;
     const auto is_plain = [&](const Fusion::Stream& stream) { return std::abs(stream.walk.strides[last_]) <= 1; };
-    return std::ranges::all_of(fusion_.streams(), is_plain) && (width_ >= 4 || stride(output_, last_ - 1) != width_);
+    const std::int64_t least_width = std::max<std::int64_t>(target_.vector_bytes / 8, 4);
+    return std::ranges::all_of(fusion_.streams(), is_plain) &&
+           (width_ >= least_width || stride(output_, last_ - 1) != width_);
   }
 
   /// Whether every stream is one element, or a dense run that starts on a multiple of `count`.
@@ -260,7 +262,7 @@ class MapKernel {
       const auto packet = [&](const Value& from) {
         Point point = start.moved(last_, from + local_id(index));
         point.packet_ends = {from, from + (lanes - 1)};
-        point.prefetch(lanes);
+        point.prefetch_in_order(lanes);
         point.store(output_, compute(point), shifts ? hint_ : ir::StoreHint::none);
       };
       const auto anywhere = [&] {

@@ -108,7 +108,7 @@ void RowSweep::for_each(FunctionRef<void(Point&)> body) {
   }
   loop(begin_, whole_end, team_.items, [&](const Value& first) {
     const Point packet = start_.moved(axis_, first);
-    packet.prefetch(team_.items);
+    packet.prefetch_in_order(team_.items);
     for (const std::size_t output : outputs_) packet.prefetch_packet(output, team_.items);
     visit(first + lane);
   });

@@ -163,8 +163,8 @@ Sweep Sweep::of_last_two_axes(const Target& target, const Fusion& fusion, bool r
   return {Style::bands, fusion.rank() - 2, team, std::max<std::int64_t>(longest_run / ceil_div(width, team.items), 1)};
 }
 
-SweepCode::SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep, bool only_adds)
-    : launch_(launch), code_(launch, fusion, i32, only_adds), sweep_(sweep) {
+SweepCode::SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep)
+    : launch_(launch), code_(launch, fusion), sweep_(sweep) {
   launch.depends_on(sweep.style, sweep.axis);
 }
 
@@ -225,10 +225,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
 
   const Reading reading = Reading::choose(fusion, sweep);
   launch.depends_on(reading);
-  const Fusion::Step& term = fusion.steps()[fold.state[0].step];
-  const bool only_adds = (sweep.style == Style::along || sweep.style == Style::bands) && fold.is_sum &&
-                         term.form == Fusion::Step::Form::load && term.type == fold.state[0].type;
-  SweepCode kernel(launch, fusion, sweep, only_adds);
+  SweepCode kernel(launch, fusion, sweep);
   NumberSlot ahead{};
   if (sweep.style == Style::strips) ahead = launch.integer(rows_ahead(fusion, sweep), kernel.code().index());
   kernel.run([&](const SweepCode::Share& share) {

@@ -42,7 +42,7 @@ class SweepCode {
   /// The lines that a group takes in the strips style.
   static constexpr std::int64_t strip_width = 2048;
 
-  SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep, bool only_adds = false);
+  SweepCode(Launch& launch, const Fusion& fusion, const Sweep& sweep);
 
   const FusedCode& code() const { return code_; }
 
@@ -75,7 +75,6 @@ struct Fold {
   SmallVector<Fusion::Use, 3> neutral;
   /// The point's coordinate on the swept axis is the chunk's number.
   FunctionRef<void(FusedCode::Point&, const Values& total)> store;
-  bool is_sum = false;
 };
 
 /// Launches the kernel that folds each chunk. Whatever `fold.store` depends on is already in the launch's key.

@@ -190,7 +190,7 @@ class ReductionRun {
         for (const Fusion::Use& use : extra) operands.push_back(point[use]);
         point.store(output, node_.formula(operands, node_.type));
       };
-      fold_chunks(launch, fusion_, sweep, {*node_.reducer, state_, neutral, store, node_.reducer == &sum_reducer});
+      fold_chunks(launch, fusion_, sweep, {*node_.reducer, state_, neutral, store});
       return true;
     }
 
@@ -210,7 +210,7 @@ class ReductionRun {
     const auto store = [&](Point& point, const Values& total) {
       for (std::size_t i = 0; i < total.size(); ++i) point.store(first_output + i, total[i]);
     };
-    fold_chunks(launch, fusion_, sweep, {*node_.reducer, state_, neutral, store, node_.reducer == &sum_reducer});
+    fold_chunks(launch, fusion_, sweep, {*node_.reducer, state_, neutral, store});
 
     totals_ = std::move(totals);
     fusion_ = Fusion(shape);
