@@ -11,6 +11,11 @@ int parameter_count(const Equations& equations) {
   return is_wanted ? equations.program.parameters : 0;
 }
 
+bool can_times_move(const Equations& equations) {
+  const auto is_wanted = [&](Slot slot) { return equations.arguments.derivative(slot).has_value(); };
+  return equations.program.has_crossings() || is_wanted(Slot::span) || is_wanted(Slot::saves) || is_wanted(Slot::stops);
+}
+
 }  // namespace
 
 Adjoint::Adjoint(Equations& equations, const Recorder& saves)
@@ -69,7 +74,9 @@ Value Adjoint::cotangent_of_event_time(const Value& number) const {
 /// A step that has none is passed over, so that what is not finite in it spoils nothing.
 Value Adjoint::has_cotangent(const Passage& passage, const SavesPassed& saves) const {
   const auto is_set = [](const Vector& x) { return x.any([&](const Index& i) { return x[i] != 0; }); };
-  Value found = is_set(u_) || time_ != 0, number = events_;
+  Value found = is_set(u_), number = events_;
+  // Otherwise nothing reads the time's cotangent, and the compiler drops all the work on it.
+  if (can_times_move(equations_)) found = found || time_ != 0;
   if (program_.changes_parameters()) found = found || is_set(p_);
   for (const Value& fired : passage.fired) {
     if_(fired, [&] {
