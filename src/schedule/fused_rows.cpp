@@ -13,7 +13,7 @@ bool is_packet(const Target& target, const RowTeam& team) { return target.is_cpu
 std::int64_t rows_in_block(const Target& target, const RowTeam& team, std::int64_t width) {
   constexpr std::int64_t most_elements = 1024, least_rows = 4;
   const std::int64_t rows = std::min(most_elements / round_up(width, team.items), team.items);
-  return is_packet(target, team) && rows >= least_rows ? rows : 0;
+  return is_packet(target, team) && target.shuffles && rows >= least_rows ? rows : 0;
 }
 
 }  // namespace
