@@ -5,15 +5,24 @@ namespace {
 
 using Form = Fusion::Step::Form;
 
+constexpr std::int64_t most_block_elements = 1024;
+
 /// Whether a CPU's lanes run along the rows.
 bool is_packet(const Target& target, const RowTeam& team) { return target.is_cpu && team.per_group == 1; }
 
 /// As many as stay in the first cache, with their other operands, from one sweep to the next. Long rows have enough to
 /// do by themselves, and get 0.
 std::int64_t rows_in_block(const Target& target, const RowTeam& team, std::int64_t width) {
-  constexpr std::int64_t most_elements = 1024, least_rows = 4;
-  const std::int64_t rows = std::min(most_elements / round_up(width, team.items), team.items);
+  constexpr std::int64_t least_rows = 4;
+  const std::int64_t rows = std::min(most_block_elements / round_up(width, team.items), team.items);
   return is_packet(target, team) && target.shuffles && rows >= least_rows ? rows : 0;
+}
+
+RowTeam for_whole_row(const Target& target, RowTeam team, std::int64_t width) {
+  if (width <= longest_row(target)) return team;
+  const std::int64_t chunks = ceil_div(width, team.items * longest_run);
+  team.items_for_chunks = std::min(RowTeam::for_rounding(target, chunks).items, team.items);
+  return team;
 }
 
 }  // namespace
@@ -47,12 +56,6 @@ class FusedRows::Body {
   }
 
  private:
-  /// It has a step for each of its parts.
-  struct Reduction {
-    std::size_t first;
-    Values totals;
-  };
-
   bool takes_blocks() const { return kernel_.block_rows_ > 0; }
   Value item() const { return local_id(kernel_.code_.index()); }
 
@@ -97,43 +100,47 @@ class FusedRows::Body {
   }
 
   void fold_together(int sweep) {
-    std::vector<Reduction> reductions;
+    std::vector<Fusion::StepId> parts;  // of all the reductions, each of which has a step for each
+    Values neutral;
     for (std::size_t i = 0; i < steps_.size(); ++i) {
       if (steps_[i].form != Form::row || sweeps_[i] != sweep) continue;
-      if (steps_[i - 1].form != Form::row) reductions.push_back({i, {}});
-      reductions.back().totals.push_back(own_[fusion_.operands(steps_[i])[1]]);
+      parts.push_back(static_cast<Fusion::StepId>(i));
+      neutral.push_back(own_[fusion_.operands(steps_[i])[1]]);
     }
     decltype(kept_) keeping;
     // The spare elements put the steps in different sets of the cache.
+    const std::int64_t room =
+        (kernel_.team_.items_for_chunks > 0 ? longest_fused_row
+                                            : std::max(longest_row(kernel_.launch_.target()), most_block_elements)) +
+        64;
     for (const Fusion::StepId step : worth_keeping(sweep))
-      keeping.emplace_back(step, trace::Memory::local(longest_fused_row + 64, steps_[step].type));
-    std::vector<Reduction> results = reductions;
+      keeping.emplace_back(step, trace::Memory::local(room, steps_[step].type));
+    Values totals = neutral;
     for_each_row(sweep - 1, [&](RowSweep& row, const Value& number) {
-      std::vector<Reduction> running = reductions;
-      row.for_each([&](Point& point) {
+      const auto terms_at = [&](Point& point) {
         for (const auto& [step, memory] : keeping)
           memory.store(kept_offset(number) + point.coordinates.back(), point[step]);
-        for (Reduction& each : running) add_point(each, point);
-      });
-      for (std::size_t k = 0; k < results.size(); ++k) {
-        const Values folded =
-            fold_team(kernel_.launch_.target(), kernel_.team_, *steps_[running[k].first].reducer, running[k].totals);
-        for (std::size_t i = 0; i < folded.size(); ++i)
-          results[k].totals[i] = takes_blocks() ? where(item() >= number, folded[i], results[k].totals[i]) : folded[i];
-      }
+        Values terms;
+        for (const Fusion::StepId part : parts) terms.push_back(point[fusion_.operands(steps_[part])[0]]);
+        return terms;
+      };
+      const Values folded =
+          row.fold(neutral, terms_at, [&](const Values& a, const Values& b) { return combined(parts, a, b); });
+      for (std::size_t i = 0; i < totals.size(); ++i)
+        totals[i] = takes_blocks() ? where(item() >= number, folded[i], totals[i]) : folded[i];
     });
     for (const auto& [step, memory] : keeping) kept_.emplace_back(step, memory);
-    for (const auto& [first, totals] : results) {
-      for (std::size_t i = 0; i < totals.size(); ++i) own_.set(static_cast<Fusion::StepId>(first + i), totals[i]);
-    }
+    for (std::size_t i = 0; i < parts.size(); ++i) own_.set(parts[i], totals[i]);
   }
 
-  void add_point(Reduction& reduction, Point& point) const {
-    Values terms;
-    for (const Fusion::Step& part : steps_.subspan(reduction.first, reduction.totals.size()))
-      terms.push_back(point[fusion_.operands(part)[0]]);
-    const Reducer& reducer = *steps_[reduction.first].reducer;
-    reduction.totals = reducer.combine(reducer, reduction.totals, terms);
+  /// A reducer with several parts treats each by itself.
+  Values combined(std::span<const Fusion::StepId> parts, const Values& a, const Values& b) const {
+    Values both;
+    for (std::size_t i = 0; i < parts.size(); ++i) {
+      const Reducer& reducer = *steps_[parts[i]].reducer;
+      both.push_back(reducer.combine(reducer, {a[i]}, {b[i]})[0]);
+    }
+    return both;
   }
 
   /// The steps that a CPU saves during a sweep, because a later one would spend longer on computing them.
@@ -189,12 +196,12 @@ class FusedRows::Body {
 FusedRows::FusedRows(Launch& launch, const FusedCode& code, const RowTeam& team)
     : launch_(launch),
       code_(code),
-      team_(team),
+      team_(for_whole_row(launch.target(), team, code.fusion().shape().back())),
       outer_(launch, code.fusion().shape(), first_axes(code.fusion().rank() - 1), code.index()),
       block_rows_(rows_in_block(launch.target(), team, code.fusion().shape().back())),
       grid_(launch, team, ceil_div(outer_.count(), std::max<std::int64_t>(block_rows_, 1)), code.index()),
       width_(launch.integer(code.fusion().shape().back(), code.index())) {
-  launch.depends_on(block_rows_ > 0);
+  launch.depends_on(block_rows_ > 0, static_cast<std::uint8_t>(team_.items_for_chunks));
   if (block_rows_ == 0) return;
   block_ = launch.integer(block_rows_, code.index());
   rows_ = launch.integer(outer_.count(), code.index());

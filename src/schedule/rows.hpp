@@ -9,13 +9,16 @@ namespace weft::ops {
 /// The most elements that one item adds up in a row. With this bound, sums are as accurate as pairwise ones.
 inline constexpr std::int64_t longest_run = 128;
 
-/// Rows longer than this would leave a CPU's caches between sweeps, and leave a GPU with too few groups.
-inline constexpr std::int64_t longest_fused_row = 8192;
+/// Rows longer than this would leave a CPU's second cache between sweeps.
+inline constexpr std::int64_t longest_fused_row = 1 << 16;
 
 /// The items that share a line, and how many such teams make a group. Both are powers of two.
 struct RowTeam {
   std::int64_t items;
   std::int64_t per_group = 1;
+  /// If not 0, the team folds its line a chunk at a time, and then their totals as a team of so many would. That gives
+  /// the bits of a reduction that takes a second kernel for the totals.
+  std::int64_t items_for_chunks = 0;
 
   /// For a fold whose bits depend on its order. The team fixes that order, so it goes by the line's length alone.
   static RowTeam for_rounding(const Target& target, std::int64_t length);
@@ -51,7 +54,7 @@ class RowTeamGrid {
   NumberSlot last_line_{};
 };
 
-/// The longest row that one team folds whole.
+/// The longest row that a reduction folds whole, and not in chunks.
 std::int64_t longest_row(const Target& target);
 
 /// Whether reductions along the last axis of this shape may join the kernel that uses them.
@@ -76,6 +79,8 @@ class RowSweep {
 
   /// Folds `state` over the line, and gives every item the result. Each item takes its own elements with `step`.
   Values fold(const Values& neutral, State state, Combine step, const array::Reducer& reducer);
+  /// The same for a state that has no positions.
+  Values fold(const Values& neutral, State state, Combine combine);
 
   /// The line's first point.
   Point start() const { return start_; }
@@ -93,6 +98,9 @@ class RowSweep {
   };
 
   Point at(const Value& position) const;
+  void for_each(const Value& begin, const Value& end, FunctionRef<void(Point&)> body);
+  Values fold(const Values& neutral, State state, Combine step, Combine combine,
+              FunctionRef<Values(const Values&)> fold_items);
 
   const Target& target_;
   const FusedCode& code_;

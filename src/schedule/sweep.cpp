@@ -142,7 +142,8 @@ Sweep Sweep::choose(const Target& target, const Fusion& fusion, std::size_t axis
   const std::int64_t least_for_team = target.is_cpu ? lanes : 32, side_by_side = fusion.shape().back();
   const bool follows_lines = is_last || (width < narrow && length >= least_for_team);
   const RowTeam team = RowTeam::choose(target, fusion, length, rounds);
-  const std::int64_t chunk = is_last && length <= longest_row(target) ? length : team.items * run;
+  const std::int64_t chunk =
+      is_last && (length <= longest_row(target) || fusion.has_rows()) ? length : team.items * run;
   const bool needs_team = follows_lines && fusion.has_rows();
   // Across lines, the last two fold in the same order.
   switch (ops::choose({{Schedule::sweep_along, true, needs_team || (follows_lines && team.items > 1)},
