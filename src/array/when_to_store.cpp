@@ -114,6 +114,33 @@ bool is_held_by_readers_alone(const Storage& storage, std::int64_t shares) {
   return handles == readers && std::ssize(views) + shares == storage.weak_from_this().use_count();
 }
 
+bool is_cheap_to_repeat(const Node& root) {
+  constexpr std::int64_t least_bytes = 1 << 19;  // a smaller array is stored in a cache, which costs little
+  constexpr std::size_t most_nodes = 4;
+  if (root.bytes < least_bytes) return false;
+  SmallVector<const Node*, most_nodes + 1> nodes{&root};
+  const View* large = nullptr;
+  for (std::size_t i = 0; i < nodes.size(); ++i) {
+    const Node& node = *nodes[i];
+    if (node.is_opaque || node.wraps || node.reducer != nullptr || node.formula.cost == Formula::Cost::large)
+      return false;
+    for (const Operand& operand : node.operands()) {
+      if (!operand.array.has_value() || operand.view().storage->bytes() <= root.bytes / 16) continue;
+      const View& view = operand.view();
+      if (!view.layout.is_dense() || view.layout.size() * itemsize(view.type) > root.bytes) return false;
+      if (view.storage->pending) {
+        if (nodes.size() == most_nodes) return false;
+        nodes.push_back(view.storage->pending.get());
+      } else if (large != nullptr && (view.storage != large->storage || view.layout.offset != large->layout.offset)) {
+        return false;
+      } else {
+        large = &view;
+      }
+    }
+  }
+  return true;
+}
+
 std::int64_t weigh(Node& node) { return node.weight = std::ssize(Under(node, true).pending) + 1; }
 
 bool is_too_large(Node& node, const DeviceState& device) {

@@ -54,6 +54,10 @@ inline constexpr std::int32_t deepest_at_first_sight = 24;
 /// repay its compilation.
 void split_unless_repaid(Node& node);
 
+/// Whether the node is a few light operations on one large array in memory, such as `x - mean`. Each kernel that needs
+/// it can then compute it again, and reads no more than if it were stored.
+bool is_cheap_to_repeat(const Node& node);
+
 /// Whether nothing holds the storage, or a view of it, but the operands of pending nodes and so many `shares` of it.
 bool is_held_by_readers_alone(const Storage& storage, std::int64_t shares = 0);
 

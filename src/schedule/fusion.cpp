@@ -13,6 +13,23 @@ using array::identity;
 using array::Layout;
 using Form = Fusion::Step::Form;
 
+namespace {
+
+/// Whether the elementwise work under the node has a step of its shape that a pending reduction of its rows reads too.
+/// That step would have to be stored, unless the node has a kernel of its own.
+bool shares_a_step(const Node& node) {
+  return std::ranges::any_of(node.operands(), [&](const Operand& operand) {
+    const Storage* const source = operand.array.has_value() ? operand.view().storage.get() : nullptr;
+    const Node* const under = source != nullptr ? source->pending.get() : nullptr;
+    if (under == nullptr || under->row_length == 0 || under->reducer != nullptr || under->shape != node.shape ||
+        node.shape.empty() || node.shape.back() != under->row_length)
+      return false;
+    return source->readers->next != nullptr || shares_a_step(*under);
+  });
+}
+
+}  // namespace
+
 void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void()> add_roots) {
   rows_allowed_ = options.rows;
   host_allowed_ = options.may_be_epilogue;
@@ -255,8 +272,10 @@ bool Fusion::may_fuse(const Storage& storage, const Walk& walk) {
   const bool has_other_uses =
       storage.savers != nullptr || (storage.readers != nullptr && storage.readers->next != nullptr);
   const bool joins_rows = rows_allowed_ && node.row_length == shape_.back();
-  const bool is_better_alone = !joins_rows && node.row_length > 0 && node.expensive && has_other_uses;
-  if (node.is_opaque || ((node.fused || is_better_alone) && !ends_with_root(storage))) return false;
+  const bool has_own_rows = !joins_rows && node.row_length > 0 && node.expensive;
+  if (node.is_opaque || (has_own_rows && shares_a_step(node))) return false;
+  const bool is_repeated = (node.fused || (has_own_rows && has_other_uses)) && !array::is_cheap_to_repeat(node);
+  if (is_repeated && !ends_with_root(storage)) return false;
   constexpr std::int64_t few_operations = 8;  // they hide behind the memory's time, however often they are repeated
   if (!node.expensive && !node.reduces && node.weight <= few_operations) return true;
   // Broadcasting would compute it again and again, unless that is along rows, where it is computed once for each.

@@ -12,6 +12,12 @@ using Arrays = std::vector<Array>;
 
 WEFT_QUICK_SUITE(FusedRows);
 
+std::int64_t launches_to_compute(const Array& pending) {
+  reset_stats();
+  pending.eval();
+  return stats().launches;
+}
+
 /// Three results of a random graph in which each row's reductions feed later work.
 Arrays random_results(std::uint32_t seed, const Array& x, const Array& y, bool stores_each) {
   std::mt19937 random(seed);
@@ -93,6 +99,70 @@ TEST_P(FusedRows, TakeOneKernelForTheGradientOfACrossEntropy) {
   gradient.eval();
   EXPECT_EQ(stats().launches, 1);
   EXPECT_LT(max(abs(gradient - (nn::softmax(scores) - targets) / 6)).item<double>(), 1e-6);
+}
+
+// A CPU sweeps a block of these rows at a time, up to a width of 256. The last block is short.
+TEST(FusedRowsOnCpu, GiveTheBitsOfUnfusedReductionsInEachRowOfABlock) {
+  const DeviceScope scope(cpu());
+  for (const auto& [width, type] : {std::pair(9, f32), {33, f32}, {130, f32}, {256, f32}, {257, f32}, {20, f64}}) {
+    SCOPED_TRACE(width);
+    const Array x = (sin(arange(3 * 13 * width, type)) * 9).reshape({3, 13, width}).eval();
+    const Array of_row = arange(13, type).reshape({13, 1}).eval();
+    const auto results = [&](const auto& settle) {
+      const auto weights = [&] { return settle(exp(x - settle(settle(max(x, -1, true)) + of_row))); };
+      const auto shares = [&] {
+        const Array each = weights();
+        return settle(each / settle(sqrt(settle(sum(each, -1, true)))));
+      };
+      const Array is_positive = settle(settle(sum(x, -1, true)) > 0);
+      return std::array{shares(), sum(shares(), -1), where(is_positive, x, -x)};
+    };
+    const auto fused = results([](Array each) { return each; });
+    const auto apart = results([](const Array& each) { return each.eval(); });
+    for (std::size_t i = 0; i < fused.size(); ++i) EXPECT_THAT(fused[i], IsIdenticalTo(apart[i])) << i;
+  }
+}
+
+// Nothing may come of the spare items of a short block, whose totals would otherwise be 0.
+TEST(FusedRowsOnCpu, GiveAFunctionOnlyTotalsThatSomeRowHas) {
+  const DeviceScope scope(cpu());
+  const auto doublings = [](Value total) {
+    Value count = total * 0;
+    while_([&] { return total < 1000; }, [&] { total *= 2, count += 1; });
+    return count;
+  };
+  const Array x = ones({3, 40}).eval();
+  EXPECT_THAT(x * map(doublings, sum(x, 1, true)), HasElements(std::vector<double>(120, 5)));
+}
+
+TEST(FusedRowsOnCpu, KeepAKernelOfTheirOwnUnderWorkOfAnotherShape) {
+  const DeviceScope scope(cpu());
+  const Array x = Rng(1).normal({6, 40}).eval(), factors = counting({2, 1}).eval();
+  const auto scaled = [&](const auto& settle) {
+    const Array each = exp(x - max(x, 1, true));
+    return settle(each / sum(each, 1, true)).reshape({6, 2, 20}) * factors;
+  };
+  const Array fused = scaled([](Array each) { return each; });
+  EXPECT_EQ(launches_to_compute(fused), 2);
+  EXPECT_THAT(fused, IsIdenticalTo(scaled([](const Array& each) { return each.eval(); })));
+}
+
+// Apart, each of these reductions takes a kernel for its chunks, and another for their totals.
+TEST(FusedRowsOnCpu, FoldLongRowsInTheOrderOfTwoKernels) {
+  const DeviceScope scope(cpu());
+  const std::int64_t rows = 4 * cpu().capabilities().cores;
+  for (const auto& [width, type] : {std::pair(8193, f32), {28'000, f32}, {50'257, f32}, {65'536, f32}, {33'333, f64}}) {
+    SCOPED_TRACE(width);
+    const Array x = Rng(1).normal({rows, width}, type).eval();
+    const Array weights = exp(x - max(x, 1, true).eval()).eval();
+    const Array shares = (weights / sum(weights, 1, true).eval()).eval();
+    const Array centred = (x - mean(x, 1, true).eval()).eval();
+    const Array each = exp(x - max(x, 1, true)), fused = each / sum(each, 1, true);
+    EXPECT_EQ(launches_to_compute(fused), 1);
+    EXPECT_THAT(fused, IsIdenticalTo(shares));
+    EXPECT_THAT(sum(x - mean(x, 1, true), 1), IsIdenticalTo(sum(centred, 1)));
+    EXPECT_THAT(argmax(x - mean(x, 1, true), 1), IsIdenticalTo(argmax(centred, 1)));
+  }
 }
 
 }  // namespace

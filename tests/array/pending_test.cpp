@@ -43,6 +43,23 @@ TEST_P(Pending, WorkThatIsNeededASecondTimeIsStoredOnlyIfAThirdMayFollow) {
   EXPECT_EQ(launches(true), 4);
 }
 
+TEST(PendingOnCpu, LightWorkOnOneLargeArrayIsComputedAgainAndNotStored) {
+  const DeviceScope scope(cpu());
+  const Array x = ones({512, 512}).eval(), y = ones({512, 512}).eval(), row = counting({512}).eval();
+  const auto launches_of_second_use = [&](const Array& shared) {
+    const Array first = (shared * 2).eval(), second = shared + shared;
+    reset_stats();
+    second.eval();
+    const std::int64_t count = stats().launches;
+    EXPECT_THAT(second, IsIdenticalTo(first));
+    return count;
+  };
+  EXPECT_EQ(launches_of_second_use(square(x - row)), 1);
+  EXPECT_EQ(launches_of_second_use(x - y), 2);
+  EXPECT_EQ(launches_of_second_use(x.T() - row), 2);
+  EXPECT_EQ(launches_of_second_use(exp(x)), 2);
+}
+
 TEST_P(Pending, ALoopThatReadsEachStateDoesNotRepeatItsEarlierSteps) {
   Array x = zeros({2, 2}).eval();
   const auto step = [&] {

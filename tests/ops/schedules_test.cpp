@@ -171,40 +171,6 @@ TEST(ShortRows, FindPositionsAndSumNarrowTypesAsATeamDoes) {
   }
 }
 
-// A CPU sweeps a block of these rows at a time, up to a width of 256. The last block is short.
-TEST(FusedRows, GiveTheBitsOfUnfusedReductionsInEachRowOfABlock) {
-  const DeviceScope scope(cpu());
-  for (const auto& [width, type] : {std::pair(9, f32), {33, f32}, {130, f32}, {256, f32}, {257, f32}, {20, f64}}) {
-    SCOPED_TRACE(width);
-    const Array x = (sin(arange(3 * 13 * width, type)) * 9).reshape({3, 13, width}).eval();
-    const Array of_row = arange(13, type).reshape({13, 1}).eval();
-    const auto results = [&](const auto& settle) {
-      const auto weights = [&] { return settle(exp(x - settle(settle(max(x, -1, true)) + of_row))); };
-      const auto shares = [&] {
-        const Array each = weights();
-        return settle(each / settle(sqrt(settle(sum(each, -1, true)))));
-      };
-      const Array is_positive = settle(settle(sum(x, -1, true)) > 0);
-      return std::array{shares(), sum(shares(), -1), where(is_positive, x, -x)};
-    };
-    const auto fused = results([](Array each) { return each; });
-    const auto apart = results([](const Array& each) { return each.eval(); });
-    for (std::size_t i = 0; i < fused.size(); ++i) EXPECT_THAT(fused[i], IsIdenticalTo(apart[i])) << i;
-  }
-}
-
-// Nothing may come of the spare items of a short block, whose totals would otherwise be 0.
-TEST(FusedRows, GiveAFunctionOnlyTotalsThatSomeRowHas) {
-  const DeviceScope scope(cpu());
-  const auto doublings = [](Value total) {
-    Value count = total * 0;
-    while_([&] { return total < 1000; }, [&] { total *= 2, count += 1; });
-    return count;
-  };
-  const Array x = ones({3, 40}).eval();
-  EXPECT_THAT(x * map(doublings, sum(x, 1, true)), HasElements(Numbers(120, 5)));
-}
-
 // A CPU's team folds a band of rows together. The last band is short, and the rows end within a vector.
 TEST(Bands, FoldTwoAxesInOneOrderWhateverIsFused) {
   const DeviceScope scope(cpu());

@@ -35,7 +35,7 @@ Layout counting(const Shape& shape, AxisSet chosen) {
 /// Whether it would have to be computed again: it is expensive and has a second pending reader, or a plan has further
 /// uses.
 bool is_wanted_again(const array::Storage& storage) {
-  if (!storage.pending || storage.pending->trivial) return false;
+  if (!storage.pending || storage.pending->trivial || array::is_cheap_to_repeat(*storage.pending)) return false;
   const bool has_others = storage.readers->next != nullptr;
   if (runtime::Recording::on(storage.device) == nullptr) return storage.pending->expensive && has_others;
   return has_others || !array::is_held_by_readers_alone(storage);
