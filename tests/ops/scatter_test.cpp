@@ -50,6 +50,20 @@ TEST_P(ScatterAdd, GivesTheSameBitsOnEveryDevice) {
   EXPECT_THAT(scattered(device("reference,max-buffers=4")), IsIdenticalTo(scattered(cpu())));
 }
 
+// So few updates of so long an axis are added to a copy of the places that they name.
+TEST_P(ScatterAdd, AFewUpdatesOfALongAxisHaveTheBitsOfAShortOne) {
+  if (gets_a_sample(GetParam())) GTEST_SKIP() << left_to_reference;
+  constexpr std::int64_t extent = 5000, apart = extent / 5;
+  Rng rng(2);
+  const Array x = rng.normal({2, extent}), updates = rng.normal({2, 200});
+  const Array indices = (square(rng.uniform({200})) * 5).astype(i32);
+  const Array expected = x.copy(), named = expected(all(), slice(apart - 1, extent, apart));
+  named.assign(scatter_add(named, indices, updates, 1));
+  EXPECT_THAT(scatter_add(x, (indices + 1) * apart - 1, updates, 1), IsIdenticalTo(expected));
+  EXPECT_THAT([&] { scatter_add(x, array_of({1, extent}, i32), ones({}), 1).to_vector<float>(); },
+              ThrowsWith<IndexError>("scatter_add", "5000"));
+}
+
 TEST_P(ScatterAdd, AccumulatesHalvesInSingles) {
   if (gets_a_sample(GetParam())) GTEST_SKIP() << left_to_reference;
   EXPECT_THAT(scatter_add(zeros({2}, f16), ones({4096}, u8), ones({}, f16), 0), HasElements(0, 4096));

@@ -5,11 +5,13 @@
 #include <weft/elementwise.hpp>
 #include <weft/indexing.hpp>
 #include <weft/manipulation.hpp>
+#include <weft/searching.hpp>
 #include <weft/sorting.hpp>
 
 #include "base/text.hpp"
 #include "graph/primitive.hpp"
 #include "ops/index/places.hpp"
+#include "ops/index/put.hpp"
 #include "schedule/map.hpp"
 
 namespace weft {
@@ -49,6 +51,7 @@ class Scatter {
         type_(type),
         count_(keys.size()),
         index_(std::max({array::index_type(view_of(updates)), array::index_type(element_count(shape), type),
+                         array::index_type(2 * shape[1] + 2),
                          array::index_type(view_of(updates).layout.size(), accumulator_type(type))})),
         updates_(updates),
         keys_(keys),
@@ -62,14 +65,14 @@ class Scatter {
   }
 
   Array onto(const Array& x) const {
-    const Array starts = find_runs();
+    const Array bounds = find_runs();
     std::int64_t below = 0, first = 0;
     for (int bits = chunk_bits; count_ >> bits > 0; bits += chunk_bits) {
       sum_chunks(bits, below, first);
       below = std::exchange(first, first + (count_ >> bits));
     }
-    if (order_.has_value()) return sum_runs(x, starts, type_);
-    return (x + sum_runs({}, starts, sums_.dtype())).astype(type_);
+    if (order_.has_value()) return sum_runs(x, bounds, type_);
+    return (x + sum_runs({}, bounds, sums_.dtype())).astype(type_);
   }
 
  private:
@@ -130,22 +133,22 @@ class Scatter {
     return fusion.add_stream(Walk::of(view.layout, view.layout.rank()), view.storage.get(), view.type);
   }
 
-  /// Where each place's run starts among the sorted updates, and last where the good ones end.
+  /// Where each place's run begins and ends among the sorted updates. The last run is that of the bad ones.
   Array find_runs() const {
-    Array starts = array::allocate("scatter_add", {shape_[1] + 1}, index_, device_);
-    Fusion fusion(starts.shape());
-    const std::size_t output = add_output(fusion, starts);
+    Array bounds = zeros({shape_[1] + 1, 2}, index_, keys_.device()).eval();
     Launch launch(device_, "scatter_runs");
-    const BufferSlot keys = slot(launch, keys_);
+    const BufferSlot keys = slot(launch, keys_), out = slot(launch, bounds);
     const Order order(*this, launch);
     const NumberSlot count = launch.integer(count_, index_);
-    const auto search = [&](Point& point) {
-      return ops::partition_point(trace::constant(0, index_), *count, [&](const Value& i) {
-        return (*keys).load(order(i)).astype(index_) < point.offset(output);
-      });
-    };
-    ops::run_map(launch, fusion, output, search, index_);
-    return starts;
+    const Target& target = launch.target();
+    const std::int64_t group = target.is_cpu ? ops::register_lanes(target, index_) : ops::group_size(target, 256);
+    launch.run({{count_, 1, 1}, {group, 1, 1}, false, 4 * count_}, [&] {
+      const auto key = [&](const Value& i) { return (*keys).load(order(i)).astype(index_); };
+      const Value i = global_id(0, index_), own = key(i), last = *count - 1;
+      (*out).store(2 * own, i, i == 0 || key(maximum(i - 1, 0)) != own);
+      (*out).store(2 * own + 1, i + 1, i == last || key(minimum(i + 1, last)) != own);
+    });
+    return bounds;
   }
 
   /// The level whose entries each cover 2^bits updates. It starts at `first` among the sums, and the last at `below`.
@@ -173,7 +176,7 @@ class Scatter {
   }
 
   /// Added to `x`, if there is one.
-  Array sum_runs(const Array& x, const Array& starts, DType type) const {
+  Array sum_runs(const Array& x, const Array& bounds, DType type) const {
     Array result = array::allocate("scatter_add", shape_, type, device_);
     Fusion fusion(shape_);
     Fusion::Use old{0, sums_.dtype()};
@@ -183,11 +186,11 @@ class Scatter {
     Launch launch(device_, "scatter_add");
     launch.depends_on(old.step, x.has_value());
     const Column column(*this, launch, fusion);
-    const BufferSlot runs = slot(launch, starts);
+    const BufferSlot runs = slot(launch, bounds);
     const NumberSlot count = launch.integer(count_, index_);
     const auto add_up = [&](Point& point) {
       Value total = trace::constant(std::complex(-0.0, -0.0), old.type);
-      Value begin = (*runs).load(column.row(point)), end = (*runs).load(column.row(point) + 1);
+      Value begin = (*runs).load(2 * column.row(point)), end = (*runs).load(2 * column.row(point) + 1);
       // Adds the entries that fill no whole chunk, and leaves the whole chunks as the range on the next level.
       const auto add_ends = [&](FunctionRef<Value(const Value&)> entry) {
         const Value head = minimum((begin + (chunk - 1)) & -chunk, end), tail = maximum(end & -chunk, head);
@@ -239,6 +242,21 @@ graph::Forms infer(const graph::Call& call) {
   return {{target.shape(), type, &target.device()}};
 }
 
+/// Looking at every place's run would cost far more than these few updates do. So they are added to a copy of the
+/// places that they name, which is then written back. Their sorted order is the same, and so are the sums' bits.
+Array scatter_few(const Array& x, const Array& updates, const Array& keys, DType type) {
+  const Shape shape = x.shape();
+  const std::int64_t extent = shape[1], count = keys.size();
+  const DType index = array::index_type(extent);
+  const Array sorted = sort(keys), named = sorted.astype(index);
+  const auto first_among_sorted = [&](const Array& each) { return searchsorted(sorted, each, Side::left, {}, index); };
+  const Array sums = Scatter(updates, first_among_sorted(keys), {shape[0], count, shape[2]}, type)
+                         .onto(take(x, minimum(named, extent - 1), 1));
+  const Array is_first = first_among_sorted(sorted) == arange(count, index, x.device()), result = x.astype(type);
+  ops::put(result, 1, 1, where(is_first, named, extent), sums, ops::Places::distinct);
+  return result;
+}
+
 Array add_at(const graph::Call& call) {
   const Array &x = call.inputs[0], &indices = call.inputs[1], &updates = call.inputs[2];
   const auto& [whole, type, device] = call.results[0];
@@ -254,6 +272,9 @@ Array add_at(const graph::Call& call) {
   if (extent == 0) return x.astype(type);
   const Shape shape{before, extent, after};
   const Array rows = broadcast_to(updates, taken).reshape({before, keys.size(), after}).eval();
+  constexpr std::int64_t least_places_per_update = 8, least_extent = 1 << 12, most_per_place = 16;
+  if (extent >= std::max(least_places_per_update * keys.size(), least_extent) && before * after <= most_per_place)
+    return scatter_few(x.reshape(shape), rows, keys.reshape({-1}), type).reshape(whole);
   return Scatter(rows, keys.reshape({-1}), shape, type).onto(x.reshape(shape)).reshape(whole);
 }
 
