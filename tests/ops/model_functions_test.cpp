@@ -76,6 +76,23 @@ TEST_P(ModelFunctions, SumProductsInEinsteinsNotation) {
     EXPECT_THAT([&] { einsum(bad, {a}); }, ThrowsWith<ValueError>("einsum")) << bad;
 }
 
+// Long lines are searched by blocks. These have many ties, a rest after the last block, and blocks of NaN alone.
+TEST(TopK, OfLongLinesAreTheFirstOfTheirSortedOrder) {
+  const DeviceScope scope(cpu());
+  const Array few = Rng(1).integers(-30, 30, {24, 3001}, i32), noise = Rng(2).normal({24, 3001});
+  const Array place = arange(3001), is_late = place >= 2990 && place < 2996;
+  const Array odd = where(is_late, HUGE_VAL, where(place < 2999, std::nan(""), noise));
+  for (const Array& x : {few, noise + place, odd, where(few > 28, odd, few * 0.0), few > 28}) {
+    for (const bool largest : {true, false}) {
+      for (const std::int64_t k : {1, 7, 40}) {
+        const Array expected = argsort(x, 1, largest)(all(), slice(0, k));
+        EXPECT_THAT(top_k(x, k, 1, largest).indices, IsIdenticalTo(expected)) << x.dtype() << largest << k;
+        EXPECT_THAT(top_k(x.T(), k, 0, largest).indices, IsIdenticalTo(expected.T())) << x.dtype() << largest << k;
+      }
+    }
+  }
+}
+
 TEST_P(ModelFunctions, FindTheLargestAndMarkClasses) {
   const Array x = array_of({1, 5, std::nan(""), 5, -2});
   EXPECT_THAT(top_k(x, 3).indices, HasElements(2, 1, 3));
