@@ -25,8 +25,40 @@ Array in_wide_type(const Array& x, Function function) {
   return converted(function(is_narrow ? x.astype(f32) : x), result_of(x));
 }
 
-/// `exp(-abs(x))`, with the derivative at 0 of the side that `negative` counts 0 to.
-Array decay(const Array& x, const Array& negative) { return exp(where(negative, x, -x)); }
+/// `exp(-abs(x))`, with the derivative at 0 of the positive side.
+Value decay(const Value& x) { return exp(where(x < 0, x, -x)); }
+
+Value sigmoid_of(const Value& x) {
+  const Value small = decay(x);
+  return where(x < 0, small, 1) / (1 + small);
+}
+
+Value silu_of(const Value& x) {
+  // Far out the sigmoid is subnormal before the result is. There it is `exp`, and so can be taken nearer in.
+  constexpr double shift = 40;
+  const Value is_far = x < -2 * shift;
+  return where(is_far, x * std::exp(-shift), x) * sigmoid_of(where(is_far, x + shift, x));
+}
+
+Value gelu_of(const Value& x) { return 0.5 * x * erfc(x * (-1 / std::numbers::sqrt2)); }
+
+Value gelu_tanh_of(const Value& x) {
+  // (1 + tanh(u)) / 2 is sigmoid(2 u), which loses nothing far below 0. Past the limit it is 0 or 1 in any type.
+  constexpr double limit = 30, slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
+  const Value is_far = x < -limit || x > limit, near = where(is_far, 0, x);
+  return where(is_far, where(x < 0, x * 0, x), near * sigmoid_of(slope * near * (1 + 0.044715 * square(near))));
+}
+
+Value softplus_of(const Value& x) { return where(x < 0, 0, x) + log1p(decay(x)); }
+
+// Each is one operation, so that its gradient keeps only its input, and takes one kernel.
+constexpr weft::detail::Pointwise sigmoid_function{"nn::sigmoid", sigmoid_of}, silu_function{"nn::silu", silu_of},
+    gelu_function{"nn::gelu", gelu_of}, gelu_tanh_function{"nn::gelu_tanh", gelu_tanh_of},
+    softplus_function{"nn::softplus", softplus_of};
+
+Array activate(const weft::detail::Pointwise& function, const Array& x) {
+  return in_wide_type(x, [&](const Array& wide) { return weft::detail::pointwise(function, wide); });
+}
 
 /// It works in 32 bits at least, since the sum of a long row's weights does not fit in f16.
 Array softmax_along(std::string_view where, const Array& x, int axis, bool logarithm) {
@@ -77,41 +109,14 @@ Array elu(const Array& x) {
   return where(positive, x, expm1(where(positive, 0, x)));
 }
 
-Array sigmoid(const Array& x) {
-  return in_wide_type(x, [](const Array& wide) {
-    const Array negative = wide < 0, small = decay(wide, negative);
-    return where(negative, small, 1) / (1 + small);
-  });
-}
-
-Array silu(const Array& x) {
-  return in_wide_type(x, [](const Array& wide) {
-    // Far out the sigmoid is subnormal before the result is. There it is `exp`, and so can be taken nearer in.
-    constexpr double shift = 40;
-    const Array is_far = wide < -2 * shift;
-    return where(is_far, wide * std::exp(-shift), wide) * sigmoid(where(is_far, wide + shift, wide));
-  });
-}
-
+Array sigmoid(const Array& x) { return activate(sigmoid_function, x); }
+Array silu(const Array& x) { return activate(silu_function, x); }
 Array gelu(const Array& x) {
-  return in_wide_type(x, [](const Array& wide) { return 0.5 * wide * erfc(wide * (-1 / std::numbers::sqrt2)); });
+  if (!is_whole(x)) check_real_floating(gelu_function.name, "the input", x);
+  return activate(gelu_function, x);
 }
-
-Array gelu_tanh(const Array& x) {
-  return in_wide_type(x, [](const Array& wide) {
-    // (1 + tanh(u)) / 2 is sigmoid(2 u), which loses nothing far below 0. Past the limit it is 0 or 1 in any type.
-    constexpr double limit = 30, slope = 2 * std::numbers::sqrt2 * std::numbers::inv_sqrtpi;
-    const Array near = clip(wide, -limit, limit);
-    return wide * sigmoid(slope * near * (1 + 0.044715 * square(near)));
-  });
-}
-
-Array softplus(const Array& x) {
-  return in_wide_type(x, [](const Array& wide) {
-    const Array negative = wide < 0;
-    return where(negative, 0, wide) + log1p(decay(wide, negative));
-  });
-}
+Array gelu_tanh(const Array& x) { return activate(gelu_tanh_function, x); }
+Array softplus(const Array& x) { return activate(softplus_function, x); }
 
 Array softmax(const Array& x) { return softmax(x, -1); }
 Array softmax(const Array& x, int axis) { return softmax_along("nn::softmax", x, axis, false); }

@@ -34,6 +34,18 @@ TEST_P(Layers, ActivationsTakeUnsignedIntegersAndLongRowsOf16Bits) {
   EXPECT_THAT(nn::softmax(zeros({1 << 16}, f16))(0), IsIdenticalTo(array_of({0x1p-16}, {}, f16)));
 }
 
+TEST_P(Layers, ActivationsHaveTheirLimitsSlopesAtInfinityAndTakeComplexNumbers) {
+  const auto slopes = [](const nn::Activation& function) {
+    return value_and_grad([&](const Array& x) { return sum(function(x)); }, array_of({-HUGE_VAL, HUGE_VAL})).second;
+  };
+  EXPECT_THAT(abs(slopes(nn::sigmoid)), HasElements(0, 0));
+  EXPECT_THAT(abs(slopes(nn::softplus)), HasElements(0, 1));
+  EXPECT_THAT(abs(slopes(nn::gelu_tanh)), HasElements(0, 1));
+  const Array z = array_of({-3, 0.5}) * std::complex(1.0, 0.3);
+  EXPECT_LT(max(abs(nn::sigmoid(z) - 1 / (1 + exp(-z)))).item<double>(), 1e-6);
+  EXPECT_THAT([&] { nn::gelu(z); }, ThrowsWith<TypeError>("nn::gelu", "c64"));
+}
+
 TEST_P(Layers, SoftmaxRefusesAnAxisThatIsNotThere) {
   EXPECT_THAT([] { nn::softmax(zeros({})); }, ThrowsWith<IndexError>("nn::softmax", "axis -1", "[]"));
   EXPECT_THAT([] { nn::log_softmax(zeros({0, 2}), 2); }, ThrowsWith<IndexError>("nn::log_softmax", "axis 2"));

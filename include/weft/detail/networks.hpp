@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 #include <weft/array.hpp>
+#include <weft/value.hpp>
 
 namespace weft::detail {
 
@@ -71,6 +72,15 @@ std::vector<Array> joint_norm(const std::vector<Array>& arrays);
 
 /// The softmax, or its logarithm, along an axis that is counted from the front. `x` is f32 or f64, and not empty.
 Array softmax(const Array& x, int axis, bool logarithm);
+
+/// A costly function of one float, which lives for ever.
+struct Pointwise {
+  std::string_view name;
+  Value (*function)(const Value& x);
+};
+
+/// One operation, whose derivative is another. Unlike `map` it traces nothing until a kernel is compiled.
+Array pointwise(const Pointwise& what, const Array& x);
 
 /// Each row of such an array, less its mean if it `centres`, over the root of its mean square and `epsilon`.
 Array standardised(const Array& x, double epsilon, bool centres);
