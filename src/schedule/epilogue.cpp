@@ -44,10 +44,24 @@ void Epilogue::join(Launch& launch, std::int64_t width) {
   for (const Fusion::Output& each : outputs_) launch.depends_on(each.step, static_cast<std::uint16_t>(each.stream));
 }
 
-void Epilogue::finish(const Value& row, const Value& column, const Value& element) const {
+FusedCode::Point Epilogue::point_at(const Value& row, const Value& column) const {
   FusedCode::Point point(*code_);
   rows_->unravel(row.astype(code_->index()), point.coordinates);
   point.coordinates.back() = column.astype(code_->index());
+  return point;
+}
+
+void Epilogue::prefetch(const Value& row, const Value& column) const {
+  const FusedCode::Point point = point_at(row, column);
+  for (const Fusion::Step& step : fusion_.steps()) {
+    if (step.form != Fusion::Step::Form::load || fusion_.streams()[step.index].storage == fusion_.host()) continue;
+    const std::span<const std::int64_t> strides(fusion_.streams()[step.index].walk.strides.data(), fusion_.rank());
+    if (std::ranges::count(strides, 0) == 0) point.prefetch_stream(step.index);
+  }
+}
+
+void Epilogue::finish(const Value& row, const Value& column, const Value& element) const {
+  FusedCode::Point point = point_at(row, column);
   for (const Fusion::Step& step : fusion_.steps()) {
     if (step.form == Fusion::Step::Form::load && fusion_.streams()[step.index].storage == fusion_.host())
       point.set(static_cast<Fusion::StepId>(&step - fusion_.steps().data()), element);

@@ -23,8 +23,11 @@ class Epilogue {
 
   /// In the body, given the host's element.
   void finish(const Value& row, const Value& column, const Value& element) const;
+  /// Asks a CPU for what `finish` will read there. Between a product's loads, its own prefetcher does not follow them.
+  void prefetch(const Value& row, const Value& column) const;
 
  private:
+  FusedCode::Point point_at(const Value& row, const Value& column) const;
   /// The first of the axes that make a row, if all the streams run on along them.
   std::optional<std::size_t> first_in_row(std::int64_t width) const;
 

@@ -223,7 +223,10 @@ class Block {
       const auto at = [&](const Value& column) {
         epilogue_->finish(first_row + row, left_ + column, strip.c.load(row, column));
       };
-      loop(0, whole, blocking_.lanes, [&](const Value& column) { at(column + team_.lane()); });
+      loop(0, whole, blocking_.lanes, [&](const Value& column) {
+        epilogue_->prefetch(first_row + row + blocking_.rows, left_ + column);
+        at(column + team_.lane());
+      });
       if_(whole + team_.lane() < width_, [&] { at(whole + team_.lane()); });
     });
   }

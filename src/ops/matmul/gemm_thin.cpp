@@ -81,6 +81,7 @@ void gemm_by_dots(const Product& product) {
 
 void gemm_by_rows(const Product& product) {
   constexpr std::int64_t run = 256;  // rows of a group
+  constexpr std::int64_t vectors_ahead = 48;
   Launch launch(product.c.device(), "matmul_rows");
   const std::int64_t lanes = lanes_for(launch.target(), product.c.view.type, product.n()), k = product.k();
   const std::int64_t runs = ceil_div(product.m(), run);
@@ -106,17 +107,18 @@ void gemm_by_rows(const Product& product) {
       for (std::int64_t d = 0; d < k; ++d) each.b.push_back(in.b.load(d, each.column, each.present));
     }
     const auto compute = [&](const Value& row) {
+      const Value stacked_row = group_id(0, code.index) * *code.m + row;
       Values a;
       for (std::int64_t d = 0; d < k; ++d) a.push_back(in.a.load(row, d));
       for (const auto& [column, present, b] : across) {
         Value sum = a[0] * b[0];
         for (std::size_t d = 1; d < b.size(); ++d) sum = code.multiply_add(a[d], b[d], sum);
         code.finish(in.c, in.c.position(row, column), sum, present);
-        if (epilogue != nullptr)
-          if_(present, [&] {
-            epilogue->finish(group_id(0, code.index) * *code.m + row, column, sum.astype(product.c.view.type));
-          });
+        if (epilogue == nullptr) continue;
+        if_(present, [&] { epilogue->finish(stacked_row, column, sum.astype(product.c.view.type)); });
       }
+      for (std::int64_t v = 0; v < vectors && epilogue != nullptr; ++v)
+        epilogue->prefetch(stacked_row + vectors_ahead / vectors, v * lanes);
     };
     for (std::int64_t row = 0; row < fixed_rows; ++row) compute(row);
     if (fixed_rows == 0) loop(top, minimum(top + run, *code.m), 1, compute);
