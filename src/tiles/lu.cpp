@@ -4,7 +4,9 @@
 // rows from any tile below it, and those get rows from the top tile alone.
 #include <algorithm>
 #include <map>
+#include <span>
 #include <weft/creation.hpp>
+#include <weft/kernel.hpp>
 #include <weft/manipulation.hpp>
 
 #include "tiles/workspace.hpp"
@@ -49,49 +51,69 @@ Panel factor_panel(Engine& engine, Workspace& a, std::int64_t k) {
   return panel;
 }
 
+/// Rows to be copied from one matrix to another.
+struct Moves {
+  void add(std::int64_t source_row, std::int64_t target_row) {
+    from.push_back(static_cast<std::int32_t>(source_row));
+    to.push_back(static_cast<std::int32_t>(target_row));
+  }
+
+  /// In one pass, where `take` and an assignment would make two.
+  void copy(const Array& source, const Array& target) const {
+    static const auto* const kernel = new Kernel("move_rows", [](Ref out, Ref out_rows, Ref in, Ref in_rows) {
+      const Value column = global_id(0), move = global_id(1);
+      out(out_rows(move), column) = in(in_rows(move), column);
+    });
+    if (!to.empty()) (*kernel)({{source.shape()[1], std::ssize(to)}}, target, asarray(to), source, asarray(from));
+  }
+
+  Rows from, to;
+};
+
+/// The matrix that the moves fill, each from its own source.
+Array assembled(std::span<const Array> sources, const std::vector<Moves>& moves, std::int64_t rows) {
+  Array whole = empty({rows, sources[0].shape()[1]}, sources[0].dtype());
+  for (std::size_t i = 0; i < sources.size(); ++i) moves[i].copy(sources[i], whole);
+  return whole;
+}
+
 /// The rows that become those of the top tile.
 Rows pivots_of(const Array& permutation, std::int64_t edge) {
   return permutation(slice(0, edge)).to_vector<std::int32_t>();
 }
 
-/// Those that lie in the `tiles`, in order. The inputs are the permutation, and then the tiles.
+/// Those that lie in the `tiles`, in the top tile's order. The inputs are the permutation, and then the tiles.
 Array pivot_rows(const Arrays& in, const std::vector<std::int64_t>& tiles, std::int64_t edge) {
-  Rows pivots = pivots_of(in[0], edge);
-  std::ranges::sort(pivots);
-  Arrays parts;
-  for (std::size_t i = 0; i < tiles.size(); ++i) {
-    Rows rows;
-    for (const std::int32_t row : pivots) {
-      if (row / edge == tiles[i]) rows.push_back(static_cast<std::int32_t>(row % edge));
-    }
-    if (!rows.empty()) parts.push_back(take(in[i + 1], asarray(rows), 0));
+  std::vector<Moves> moves(tiles.size());
+  std::int64_t count = 0;
+  for (const std::int32_t row : pivots_of(in[0], edge)) {
+    const auto tile = std::ranges::lower_bound(tiles, row / edge);
+    if (tile != tiles.end() && *tile == row / edge) moves[tile - tiles.begin()].add(row % edge, count++);
   }
-  return parts.empty() ? in[1](slice(0, 0)).copy() : weft::concat(parts);
+  return assembled(std::span(in).subspan(1), moves, count);
 }
 
 /// The top tile, from what `pivot_rows` gave for each group. Tile i is of group `group_of[i]`.
-Array new_top(const Array& permutation, const Arrays& groups, const std::vector<std::size_t>& group_of,
+Array new_top(const Array& permutation, std::span<const Array> groups, const std::vector<std::size_t>& group_of,
               std::int64_t edge) {
-  const Rows pivots = pivots_of(permutation, edge);
-  std::vector<std::tuple<std::size_t, std::int32_t, std::size_t>> arrivals;
-  arrivals.reserve(pivots.size());
-  for (std::size_t i = 0; i < pivots.size(); ++i) arrivals.emplace_back(group_of[pivots[i] / edge], pivots[i], i);
-  std::ranges::sort(arrivals);
-  Rows order(pivots.size());
-  for (std::size_t i = 0; i < arrivals.size(); ++i) order[std::get<2>(arrivals[i])] = static_cast<std::int32_t>(i);
-  return take(groups.size() == 1 ? groups[0] : weft::concat(groups), asarray(order), 0);
+  if (groups.size() == 1) return groups[0];
+  std::vector<Moves> moves(groups.size());
+  std::int64_t count = 0;
+  for (const std::int32_t row : pivots_of(permutation, edge)) {
+    Moves& group = moves[group_of[row / edge]];
+    group.add(std::ssize(group.from), count++);
+  }
+  return assembled(groups, moves, count);
 }
 
 /// Writes the rows of the old top tile that move into the tile that starts at row `first`.
 void take_displaced(const Array& tile, const Array& permutation, const Array& old_top, std::int64_t first) {
   const Rows sources = permutation(slice(first, first + tile.shape()[0])).to_vector<std::int32_t>();
-  Rows from, to;
-  for (std::int32_t row = 0; row < std::ssize(sources); ++row) {
-    if (sources[row] == first + row) continue;
-    from.push_back(sources[row]);
-    to.push_back(row);
+  Moves moves;
+  for (std::int64_t row = 0; row < std::ssize(sources); ++row) {
+    if (sources[row] != first + row) moves.add(sources[row], row);
   }
-  if (!to.empty()) tile(asarray(to)) = take(old_top, asarray(from), 0);
+  moves.copy(old_top, tile);
 }
 
 enum class Work : std::uint8_t { swap, eliminate };
@@ -114,7 +136,7 @@ void follow(Engine& engine, const Panel& panel, Workspace& x, std::int64_t j, Wo
   }
   const Future old_top = x.at(k, j);
   Body top = [=](const Arrays& in) {
-    Array rows = new_top(in[0], {in.begin() + 2, in.end()}, group_of, edge);
+    Array rows = new_top(in[0], std::span(in).subspan(2), group_of, edge);
     return work == Work::swap ? rows : weft::solve_triangular(in[1], rows, {.unit_diagonal = true});
   };
   x.set({k, j}, engine.submit({"lu: solve", Shape{k, j}, x.place({k, j}), std::move(top), std::move(inputs),
