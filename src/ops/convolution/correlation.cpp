@@ -218,11 +218,17 @@ CorrelationCode::Cell CorrelationCode::cell(const Value& position) const {
 }
 
 void CorrelationCode::finish_run(const Team& team, const Matrix& out, const Value& rows, const Value& run) const {
+  constexpr std::int64_t ahead = 8;  // rows
   const Cell first = cell(out.offset);
   const Value whole = run & -team.size();
   loop(0, rows, 1, [&](const Value& row) {
     const auto at = [&](const Value& column) { finish(first.row + row, first.column + column, out.load(row, column)); };
-    loop(0, whole, team.size(), [&](const Value& column) { at(column + team.lane()); });
+    const auto prefetch = [&](const Value& column) { epilogue_->prefetch(first.row + row + ahead, first.column + column); };
+    loop(0, whole, team.size(), [&](const Value& column) {
+      prefetch(column);
+      at(column + team.lane());
+    });
+    prefetch(run - 1);
     if_(team.is_among(run - whole), [&] { at(whole + team.lane()); });
   });
 }
