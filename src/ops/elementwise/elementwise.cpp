@@ -1,5 +1,6 @@
 #include "ops/elementwise/elementwise.hpp"
 
+#include <weft/detail/networks.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/gradient.hpp>
 
@@ -258,6 +259,15 @@ Array stop_gradient(const Array& x) {
   const Formula formula{array::identity.expression, &array::constant_marker,
                         view.layout.is_dense() ? Formula::Cost::none : Formula::Cost::small};
   return ops::elementwise("stop_gradient", formula, {Input::of(x)}, view.shape(), view.type, view.device());
+}
+
+Array detail::pointwise(const Pointwise& what, const Array& x) {
+  const auto expression = [](const void* context, const Values& in, DType /*type*/) {
+    return static_cast<const Pointwise*>(context)->function(in[0]);
+  };
+  const array::View& view = array::view_of(x, what.name);
+  return ops::elementwise(what.name, {expression, &what, array::Formula::Cost::large}, {Input::of(x)}, view.shape(),
+                          view.type, view.device());
 }
 
 Array detail::fused_multiply_add(const ArrayOrNumber& x, const ArrayOrNumber& y, const ArrayOrNumber& z) {

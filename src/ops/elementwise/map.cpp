@@ -1,6 +1,5 @@
 // A user's function is traced into IR of its own, kept once for each distinct text of that IR, and copied into the
 // kernels that use it.
-#include <weft/detail/networks.hpp>
 #include <weft/map.hpp>
 #include <weft/reduction.hpp>
 
@@ -94,15 +93,6 @@ Array detail::map(const std::function<Value(const Values&)>& f, const std::vecto
   runtime::DeviceState& device = ops::broadcast_inputs("map", inputs, shape);
   const std::shared_ptr<const Recorded> recorded = record("map", types, f);
   return ops::elementwise("map", recorded->formula, inputs, shape, recorded->function().results[0], device);
-}
-
-Array detail::pointwise(const Pointwise& what, const Array& x) {
-  const auto expression = [](const void* context, const Values& in, DType /*type*/) {
-    return static_cast<const Pointwise*>(context)->function(in[0]);
-  };
-  const array::View& view = array::view_of(x, what.name);
-  return ops::elementwise(what.name, {expression, &what, array::Formula::Cost::large}, {Input::of(x)}, view.shape(),
-                          view.type, view.device());
 }
 
 Array reduce(const std::function<Value(const Value&, const Value&)>& combine, const Array& x, Scalar neutral) {
