@@ -32,21 +32,26 @@ bool stores_next_field(const ir::Function& function, const ir::Inst& before, con
          without_constants(function, inst.args[0]) == std::pair(base, field + 1);
 }
 
-/// Cuts each run of three or more fields into groups, of which the last may overlap the one before.
+/// Cuts each run of three or more fields into groups.
 void add_groups(const std::map<std::int64_t, Id>& by_field, RecordLoads& found) {
   for (auto field = by_field.begin(); field != by_field.end();) {
     std::vector<Id> run;
     for (std::int64_t next = field->first; field != by_field.end() && field->first == next++; ++field)
       run.push_back(field->second);
-    const std::int64_t length = std::ssize(run), size = length >= most_joined_fields ? most_joined_fields : 2;
-    for (std::int64_t first = 0; length >= 3 && first < length; first += size) {
-      const auto start = run.begin() + std::min(first, length - size);
-      for (auto load = run.begin() + first; load != start + size; ++load) found[*load].assign(start, start + size);
+    if (run.size() < 3) continue;
+    const FieldGroups groups(std::ssize(run));
+    for (const std::int64_t first : groups.firsts) {
+      const std::vector<Id> group(run.begin() + first, run.begin() + first + groups.size);
+      for (const Id load : group) found.emplace(load, group);
     }
   }
 }
 
 }  // namespace
+
+FieldGroups::FieldGroups(std::int64_t fields) : size(fields >= most_joined_fields ? most_joined_fields : 2) {
+  for (std::int64_t first = 0; first < fields; first += size) firsts.push_back(std::min(first, fields - size));
+}
 
 std::pair<Id, std::int64_t> constant_term(const ir::Function& function, Id value) {
   const ir::Inst& inst = function[value];

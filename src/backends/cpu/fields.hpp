@@ -21,6 +21,14 @@ RecordStores find_record_stores(const ir::Kernel& kernel, const ir::Divergence& 
 /// The most fields that a lane loads or stores as one vector.
 inline constexpr std::int64_t most_joined_fields = 4;
 
+/// How a run of neighbouring fields is cut into vectors of one size. The last may overlap the one before.
+struct FieldGroups {
+  explicit FieldGroups(std::int64_t fields);
+
+  std::int64_t size;
+  std::vector<std::int64_t> firsts;
+};
+
 /// For each load that would gather one of several neighbouring fields: the loads of two or four of those, in the order
 /// of their memory. They may be done together where the first one is.
 using RecordLoads = std::map<ir::Id, std::vector<ir::Id>>;

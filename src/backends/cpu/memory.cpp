@@ -260,10 +260,10 @@ void MemoryWriter::store(const Address& at, const Operand& value, const Mask& ma
 // The reverse of `load_fields`, but in a loop, since often few lanes store. The last group of fields may overlap the
 // one before.
 void MemoryWriter::scatter_fields(const Address& at, std::span<const Operand> values, const Mask& mask) {
-  const std::int64_t length = std::ssize(values), count = length >= most_joined_fields ? most_joined_fields : 2;
+  const FieldGroups cut(std::ssize(values));
+  const std::int64_t count = cut.size;
   std::vector<std::pair<std::int64_t, Operand>> groups;  // the first field, and each lane's fields in turn
-  for (std::int64_t next = 0; next < length; next += count) {
-    const std::int64_t first = std::min(next, length - count);
+  for (const std::int64_t first : cut.firsts) {
     std::vector<Operand> parts(values.begin() + first, values.begin() + first + count);
     for (std::size_t half = parts.size() / 2; half > 0; half /= 2) {
       for (std::size_t i = 0; i < half; ++i) {
