@@ -93,9 +93,9 @@ std::int64_t footprint(const Fusion& fusion) {
 }
 
 /// AMD's processors read their last cache faster by themselves, in a loop that does little with each cache line.
-bool keeps_up(const Target& target, const Fusion& fusion) {
+bool keeps_up(const Target& target, const Fusion& fusion, std::int64_t bytes) {
   constexpr std::size_t most_steps = 12;
-  return target.streams_apart && target.vector_bytes >= 64 && footprint(fusion) < usable_cache(target) &&
+  return target.streams_apart && target.vector_bytes >= 64 && bytes < usable_cache(target) &&
          fusion.steps().size() <= most_steps && !fusion.is_costly() && !fusion.has_rows();
 }
 
@@ -105,9 +105,9 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
     : fusion_(fusion), index_(index_for(fusion, least_index)), is_cpu_(launch.target().is_cpu) {
   const std::size_t rank = fusion.rank();
   const Target& target = launch.target();
-  const bool is_large =
-      target.is_cpu && element_count(fusion.shape()) >= 1 << 16 && footprint(fusion) >= usable_cache(target) / 2;
-  keeps_up_ = is_large && keeps_up(target, fusion);
+  const std::int64_t bytes = target.is_cpu && element_count(fusion.shape()) >= 1 << 16 ? footprint(fusion) : -1;
+  const bool is_large = bytes >= usable_cache(target) / 2;
+  keeps_up_ = is_large && keeps_up(target, fusion, bytes);
   launch.forbid_contraction();
   launch.describe([&] { return fusion.describe(); });
   launch.depends_on(keeps_up_, static_cast<std::uint8_t>(rank), static_cast<std::uint16_t>(fusion.steps().size()));

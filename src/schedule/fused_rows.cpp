@@ -51,8 +51,8 @@ class FusedRows::Body {
   }
 
   void run(Finish finish) {
-    for (compute_row_steps(); done_ < std::ranges::max(sweeps_); compute_row_steps()) fold_together(++done_);
-    for_each_row(done_, [&](RowSweep& row, const Value& /*number*/) { finish(row, kernel_.grid_.has_line()); });
+    for (compute_row_steps(); done_ < std::ranges::max(sweeps_); compute_row_steps()) fold_next_sweep();
+    for_each_row([&](RowSweep& row, const Value& /*number*/) { finish(row, kernel_.grid_.has_line()); });
   }
 
  private:
@@ -78,8 +78,8 @@ class FusedRows::Body {
     }
   }
 
-  /// `visit` is given each row, which knows the results of so many sweeps, and its number in the block.
-  void for_each_row(int known, FunctionRef<void(RowSweep& row, const Value& number)> visit) {
+  /// `visit` is given each row, which knows the results of the sweeps so far, and its number in the block.
+  void for_each_row(FunctionRef<void(RowSweep& row, const Value& number)> visit) {
     const auto sweep = [&](const Point& start, const Value& number) {
       RowSweep row(kernel_.launch_.target(), kernel_.code_, start, fusion_.rank() - 1, kernel_.team_, 0,
                    *kernel_.width_);
@@ -92,14 +92,15 @@ class FusedRows::Body {
       Point start = start_of(first_ + number);
       for (std::size_t i = 0; i < steps_.size(); ++i) {
         const auto step = static_cast<Fusion::StepId>(i);
-        if (varies_[i] || sweeps_[i] > known) continue;
+        if (varies_[i] || sweeps_[i] > done_) continue;
         start.set(step, sweeps_[i] == 0 ? start[step] : trace::shuffle(own_[step], number.astype(i32)));
       }
       sweep(start, number);
     });
   }
 
-  void fold_together(int sweep) {
+  void fold_next_sweep() {
+    const int sweep = done_ + 1;
     std::vector<Fusion::StepId> parts;  // of all the reductions, each of which has a step for each
     Values neutral;
     for (std::size_t i = 0; i < steps_.size(); ++i) {
@@ -116,7 +117,7 @@ class FusedRows::Body {
     for (const Fusion::StepId step : worth_keeping(sweep))
       keeping.emplace_back(step, trace::Memory::local(room, steps_[step].type));
     Values totals = neutral;
-    for_each_row(sweep - 1, [&](RowSweep& row, const Value& number) {
+    for_each_row([&](RowSweep& row, const Value& number) {
       const auto terms_at = [&](Point& point) {
         for (const auto& [step, memory] : keeping)
           memory.store(kept_offset(number) + point.coordinates.back(), point[step]);
@@ -131,6 +132,7 @@ class FusedRows::Body {
     });
     for (const auto& [step, memory] : keeping) kept_.emplace_back(step, memory);
     for (std::size_t i = 0; i < parts.size(); ++i) own_.set(parts[i], totals[i]);
+    done_ = sweep;
   }
 
   /// A reducer with several parts treats each by itself.

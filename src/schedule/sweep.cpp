@@ -27,13 +27,18 @@ void fold_short_rows(Launch& launch, const Fusion& fusion, const Fold& fold, Com
   });
 }
 
+/// One member of the team stores the row's total, if the row is the team's own.
+void fold_row(RowSweep& row, const Value& is_own, const Values& neutral, const Fold& fold, Combine follow, Point at) {
+  const Values total = row.fold(neutral, [&](Point& point) { return read(point, fold.state); }, follow, fold.reducer);
+  if_(row.member() == 0 && is_own, [&] { fold.store(at, total); });
+}
+
 void fold_fused_rows(Launch& launch, const Fusion& fusion, const RowTeam& team, const Fold& fold, Combine follow) {
   const FusedCode code(launch, fusion);
   FusedRows(launch, code, team).run([&](RowSweep& row, const Value& is_own) {
     Point start = row.start();
-    const auto state = [&](Point& point) { return read(point, fold.state); };
-    const Values total = row.fold(read(start, fold.neutral), state, follow, fold.reducer);
-    if_(row.member() == 0 && is_own, [&] { fold.store(start, total); });
+    const Values neutral = read(start, fold.neutral);
+    fold_row(row, is_own, neutral, fold, follow, start);
   });
 }
 
@@ -240,9 +245,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
 
     if (sweep.style == Style::along) {
       RowSweep row(launch.target(), kernel.code(), share.start, sweep.axis, sweep.team, share.begin, share.end);
-      const Values total =
-          row.fold(neutral, [&](Point& point) { return read(point, fold.state); }, follow, fold.reducer);
-      if_(row.member() == 0 && share.is_own, [&] { finish(share.start, total); });
+      fold_row(row, share.is_own, neutral, fold, follow, share.start.moved(sweep.axis, share.chunk));
     } else if (sweep.style == Style::bands) {
       Values own = neutral;
       loop(share.begin, share.end, 1, [&](const Value& row) {
