@@ -66,6 +66,14 @@ Operand write_ldexp(Writer& out, DType type, std::span<const Operand> operands) 
 
 }  // namespace
 
+Operand write_mask_logic(Writer& out, Op op, std::span<const Operand> masks, std::int64_t width) {
+  return by_registers(out, masks, width, [&](std::span<const Operand> in) {
+    // As selections, since LLVM would move plain operations ahead of the cuts.
+    if (op == Op::bit_and) return out.select(in[0], in[1], constant(0, boolean, width));
+    return op == Op::bit_or ? out.select(in[0], constant(1, boolean, width), in[1]) : out.binary("xor", in[0], in[1]);
+  });
+}
+
 Operand write_dot(Writer& out, const Processor& processor, std::span<const Operand> operands) {
   const bool is_x86 = processor.has("avx512bf16");
   const std::int64_t width = is_x86 ? 16 : 4;

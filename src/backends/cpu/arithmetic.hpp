@@ -12,6 +12,10 @@ namespace weft::backends::cpu {
 /// `from` is the first operand's type.
 Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands);
 
+/// `and`, `or` or `xor` of masks, `width` lanes at a time. AVX-512 compares one register at a time, and LLVM would join
+/// the masks of all the registers for each such operation, only to part them again.
+Operand write_mask_logic(Writer& out, ir::Op op, std::span<const Operand> masks, std::int64_t width);
+
 /// `dot_bf16`, a register at a time.
 Operand write_dot(Writer& out, const Processor& processor, std::span<const Operand> operands);
 

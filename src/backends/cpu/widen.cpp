@@ -23,6 +23,7 @@ struct Module {
   const Processor& processor;
   std::set<std::string> declarations = {};
   std::int64_t scratch_bytes = 0;
+  bool has_mask_registers = processor.masks_freely();
   bool has_rows = ir::any_inst(kernel, [](const ir::Inst& inst) { return inst.op == Op::group_id && inst.imm > 0; });
 
   std::int64_t lanes() const { return kernel.group[0]; }
@@ -188,8 +189,28 @@ class Widener {
     const bool divides = (inst.op == Op::div || inst.op == Op::rem) && is_integer(from);
     if (divides && mask_ && !divergence_.uniform(inst.args[1]))
       operands[1] = out_.select(*mask_, operands[1], constant(1, from, lanes_));
+    const std::int64_t mask_lanes = values_[id].mask_lanes = mask_lanes_of(id);
+    // Across four registers LLVM would not see through the cuts.
+    const bool is_split = from == boolean && 2 * mask_lanes == lanes_ && !inverts_comparison(inst);
     values_[id].value = inst.op == Op::dot_bf16 ? write_dot(out_, module_.processor, operands)
+                        : is_split              ? write_mask_logic(out_, inst.op, operands, mask_lanes)
                                                 : write_arithmetic(out_, inst, from, operands);
+  }
+
+  /// LLVM makes one comparison of the two.
+  bool inverts_comparison(const ir::Inst& inst) const {
+    return inst.op == Op::bit_xor && function_[inst.args[1]].op == Op::constant &&
+           std::ranges::any_of(function_[inst.args[0]].args, [&](Id arg) { return function_[arg].type != boolean; });
+  }
+
+  std::int64_t mask_lanes_of(Id id) {
+    constexpr std::int64_t register_bytes = 64;
+    const ir::Inst& inst = function_[id];
+    if (inst.type != boolean || divergence_.uniform(id) || !module_.has_mask_registers) return 0;
+    const DType from = function_[inst.args[0]].type;
+    if (inst.op == Op::bit_and || inst.op == Op::bit_or || inst.op == Op::bit_xor)
+      return std::max(values_[inst.args[0]].mask_lanes, values_[inst.args[1]].mask_lanes);
+    return from == boolean ? 0 : register_bytes / itemsize(from);
   }
 
   void make_slots(Id variable) {

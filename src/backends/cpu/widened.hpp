@@ -9,9 +9,10 @@ namespace weft::backends::cpu {
 
 /// What stands for an instruction in a packet's code.
 struct Widened {
-  Operand value;            // a scalar if it is uniform; for a variable, its stack slot
-  Operand first;            // the first lane's, if it has a stride
-  std::vector<Bits> known;  // each lane's, or the one, if it depends on nothing but the lane
+  Operand value;                // a scalar if it is uniform; for a variable, its stack slot
+  Operand first;                // the first lane's, if it has a stride
+  std::vector<Bits> known;      // each lane's, or the one, if it depends on nothing but the lane
+  std::int64_t mask_lanes = 0;  // of a mask that comparisons have made: the lanes in each of its mask registers
 };
 
 /// Those of one function's instructions, as far as they are written.
