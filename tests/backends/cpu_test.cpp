@@ -1,4 +1,5 @@
 #include <atomic>
+#include <latch>
 #include <weft/weft.hpp>
 
 #include "backends/cpu/compiler.hpp"
@@ -18,6 +19,34 @@ TEST(ThreadPool, CoversEachNumberOnceWithMoreThreadsThanCores) {
       });
       EXPECT_EQ(std::count(visits.begin(), visits.end(), 1), count);
     }
+  }
+}
+
+// Workers then arrive late, for a run that has ended or that has fewer threads.
+TEST(ThreadPool, ShortRunsInQuickSuccessionStayApart) {
+  backends::cpu::ThreadPool pool(4);
+  std::array<int, 24> visits{};
+  for (int run = 0; run < 20'000; ++run) {
+    const int threads = 2 + run % 3;
+    const auto visit = [&](int thread, std::int64_t begin, std::int64_t end) {
+      for (std::int64_t i = begin; i < end; ++i) visits[static_cast<std::size_t>(i)] += thread < threads ? 1 : 100;
+    };
+    pool.run(std::ssize(visits), threads, visit, 1 + run % 4);
+    ASSERT_EQ(std::ranges::count(visits, run + 1), std::ssize(visits)) << run;
+  }
+}
+
+TEST(ThreadPool, WakesAWorkerThatHasFallenAsleep) {
+  backends::cpu::ThreadPool pool(2);
+  for (int run = 0; run < 200; ++run) {
+    std::this_thread::sleep_for(std::chrono::microseconds(2 * run));
+    std::latch both(2);  // so the caller cannot do the worker's part
+    std::atomic<int> threads = 0;
+    pool.run(2, 2, [&](int thread, std::int64_t, std::int64_t) {
+      threads |= 1 << thread;
+      both.arrive_and_wait();
+    });
+    ASSERT_EQ(threads, 3);
   }
 }
 

@@ -86,7 +86,9 @@ class CpuDriver : public HostDriver {
                                              static_cast<std::size_t>(entry.scratch_bytes * std::max(threads, 1)));
     const runtime::Block* const buffers = arguments.buffers.data();
     const std::byte* const numbers = arguments.numbers.data();
-    const auto run = [&, w = width, h = height](int thread, std::int64_t begin, std::int64_t end) {
+    // It holds copies, so that another core finds them in one cache line.
+    const auto run = [&entry, buffers, numbers, scratch, w = width, h = height](int thread, std::int64_t begin,
+                                                                                std::int64_t end) {
       while (begin < end) {
         const std::int64_t row = begin < w ? 0 : begin / w, x = begin - row * w, layer = row < h ? 0 : row / h;
         const std::int64_t groups = entry.has_rows != 0 ? end - begin : std::min(end - begin, w - x);

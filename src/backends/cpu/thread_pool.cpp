@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <chrono>
+#include <span>
 #include <system_error>
 
+#include "base/shapes.hpp"
 #include "base/system.hpp"
 
 namespace weft::backends::cpu {
@@ -24,8 +26,7 @@ bool spin_until(Done done) {
 
 ThreadPool::~ThreadPool() {
   stopping_ = true;
-  ++round_;
-  round_.notify_all();
+  wake_all();
   for (std::thread& worker : workers_) worker.join();
 }
 
@@ -42,44 +43,77 @@ void ThreadPool::start(int threads) {
 bool ThreadPool::was_forked() const { return !workers_.empty() && process_ != os::process_id(); }
 
 void ThreadPool::serve(int thread) {
-  for (std::uint32_t seen = 0; !stopping_;) {
-    if (!spin_until([&] { return round_.load(std::memory_order_relaxed) != seen; })) round_.wait(seen);
-    seen = round_;
-    ++inside_;
-    if (open_ && thread < threads_) work(thread);
-    --inside_;
+  Part& own = part(thread);
+  const auto is_called = [&] { return own.left > 0 || stopping_; };
+  while (!stopping_) {
+    if (!spin_until(is_called)) {
+      const std::uint32_t seen = alarm_;
+      own.sleeps = true;
+      if (!is_called()) alarm_.wait(seen);
+      own.sleeps = false;
+    }
+    // The run cannot end until this thread has reported its pieces. Before it has one, it must not read the run.
+    int done = take_from(own, thread);
+    if (done == 0) continue;
+    if (own.pieces > 1) done += help_others(thread);
+    own.done.store(done, std::memory_order_release);
   }
 }
 
-void ThreadPool::work(int thread) {
-  for (int i = 0; i < threads_; ++i) {
-    Part& part = parts_[static_cast<std::size_t>((thread + i) % threads_)];
-    while (part.next.load(std::memory_order_relaxed) < part.end) {
-      const std::int64_t begin = part.next.fetch_add(grain_, std::memory_order_relaxed);
-      if (begin < part.end) (*task_)(thread, begin, std::min(begin + grain_, part.end));
-    }
+int ThreadPool::take_from(Part& part, int thread) {
+  int taken = 0;
+  for (; part.left.load(std::memory_order_relaxed) > 0; ++taken) {
+    const int left = part.left.fetch_sub(1, std::memory_order_acquire);
+    if (left <= 0) break;
+    const std::int64_t begin = part.begin + (part.pieces - left) * part.grain;
+    (*part.task)(thread, begin, begin + std::min(part.grain, part.end - begin));
   }
+  return taken;
+}
+
+int ThreadPool::help_others(int thread) {
+  const int threads = part(thread).threads;
+  int taken = 0;
+  for (int i = 1; i < threads; ++i) taken += take_from(part((thread + i) % threads), thread);
+  return taken;
+}
+
+void ThreadPool::wake_all() {
+  ++alarm_;
+  alarm_.notify_all();
 }
 
 void ThreadPool::run(std::int64_t count, int threads, Task task, std::int64_t pieces) {
   start(threads);
-  task_ = &task;
-  threads_ = threads;
-  grain_ = (count - 1) / (threads * pieces) + 1;
+  const std::int64_t grain = (count - 1) / (threads * pieces) + 1;
+  const auto bound = [&](std::int64_t k) { return count / threads * k + std::min(k, count % threads); };
+  int owed = 0;
   for (int i = 0; i < threads; ++i) {
-    const auto bound = [&](std::int64_t k) { return count / threads * k + std::min(k, count % threads); };
-    parts_[static_cast<std::size_t>(i)].next.store(bound(i), std::memory_order_relaxed);
-    parts_[static_cast<std::size_t>(i)].end = bound(i + 1);
+    const std::int64_t begin = bound(i), end = bound(i + 1);
+    const auto its_pieces = static_cast<int>(ceil_div(end - begin, grain));
+    owed += its_pieces;
+    Part& each = part(i);
+    each.task = task;
+    each.begin = begin;
+    each.end = end;
+    each.grain = grain;
+    each.pieces = its_pieces;
+    each.threads = threads;
+    each.done.store(0, std::memory_order_relaxed);
+    each.left.store(its_pieces, std::memory_order_release);
   }
-  open_ = true;
-  ++round_;
-  round_.notify_all();
-  work(0);
-  open_ = false;
-  while (!spin_until([&] { return inside_ == 0; })) {
-    if (was_forked()) inside_ = 0;  // a worker was just waking
-    std::this_thread::yield();
-  }
+  std::atomic_thread_fence(std::memory_order_seq_cst);  // a worker that is falling asleep sees its part, or is seen
+  const std::span<const Part> others = std::span(parts_).subspan(1, static_cast<std::size_t>(threads) - 1);
+  if (std::ranges::any_of(others, [](const Part& each) { return each.sleeps.load(); })) wake_all();
+
+  owed -= take_from(part(0), 0);
+  owed -= help_others(0);
+  const auto is_done = [&] {
+    int done = 0;
+    for (const Part& each : others) done += each.done.load(std::memory_order_acquire);
+    return done == owed;
+  };
+  while (!spin_until(is_done)) std::this_thread::yield();
 }
 
 }  // namespace weft::backends::cpu

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <optional>
 #include <thread>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace weft::backends::cpu {
 /// Each has its own part of the range, so that it meets the same data from one launch to the next, and then helps with
 /// the others'. The caller never waits for a thread that has not begun, so a busy machine, or a child process that has
 /// lost the threads in a fork, only runs with fewer.
-class ThreadPool {
+class alignas(128) ThreadPool {
  public:
   /// Takes the thread's number, below `threads`, and a run of the range.
   using Task = FunctionRef<void(int thread, std::int64_t begin, std::int64_t end)>;
@@ -34,26 +35,32 @@ class ThreadPool {
   static constexpr std::int64_t most_pieces = 32;
 
  private:
-  struct alignas(128) Part {
-    std::atomic<std::int64_t> next{0};
-    std::int64_t end = 0;
+  /// All that a worker is told and all that it answers are in one cache line. Moving a line to another core can take a
+  /// third of a microsecond, and a short run is mostly such moves.
+  struct Part {
+    alignas(128) std::atomic<int> left{0};  // the pieces that no thread has taken, if it is positive
+    std::atomic<int> done{0};               // by this part's thread, of any part
+    int pieces = 0, threads = 0;
+    std::int64_t begin = 0, end = 0, grain = 1;
+    std::optional<Task> task;
+    alignas(128) std::atomic<bool> sleeps{false};
   };
+
+  Part& part(int thread) { return parts_[static_cast<std::size_t>(thread)]; }
 
   void start(int threads);
   bool was_forked() const;
   void serve(int thread);
-  void work(int thread);
+  /// These two run pieces until none is left, and say how many.
+  static int take_from(Part& part, int thread);
+  int help_others(int thread);
+  void wake_all();
 
   std::vector<Part> parts_;
   std::vector<std::thread> workers_;
   int process_ = 0;  // in which the workers run
-  const Task* task_ = nullptr;
-  std::int64_t grain_ = 1;
-  int threads_ = 0;
-  alignas(128) std::atomic<std::uint32_t> round_{0};
-  std::atomic<bool> open_{false};
+  std::atomic<std::uint32_t> alarm_{0};
   std::atomic<bool> stopping_{false};
-  alignas(128) std::atomic<int> inside_{0};
 };
 
 }  // namespace weft::backends::cpu
