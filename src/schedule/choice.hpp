@@ -33,6 +33,8 @@ enum class Schedule : std::uint8_t {
   rank_sort,
   radix_sort,
   counted_sort,
+  // Scatters.
+  scatter_by_tally,
   // Running totals.
   single_pass_scan,
   // Products, convolutions and attention on a GPU's matrix units.

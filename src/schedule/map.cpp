@@ -49,7 +49,7 @@ class LineGrid {
 class MapKernel {
  public:
   MapKernel(Launch& launch, const Fusion& fusion, std::size_t output, PointValue value, DType least_index,
-            std::span<const Fusion::Output> others = {})
+            std::int64_t rounds, std::span<const Fusion::Output> others = {})
       : launch_(launch),
         target_(launch.target()),
         fusion_(fusion),
@@ -60,6 +60,7 @@ class MapKernel {
         last_(fusion.rank() - 1),
         width_(fusion.shape().back()),
         size_(element_count(fusion.shape())),
+        rounds_(std::clamp<std::int64_t>(rounds, 1, 64)),
         hint_(store_hint(target_, fusion, output)) {}
 
   void run() {
@@ -297,7 +298,7 @@ class MapKernel {
     FusedRows(launch_, code_, RowTeam::choose(target_, fusion_, width_)).run(finish, written);
   }
 
-  std::int64_t work() const { return fusion_work(fusion_); }
+  std::int64_t work() const { return std::min(fusion_work(fusion_), max_array_bytes / rounds_) * rounds_; }
 
   Launch& launch_;
   const Target& target_;
@@ -308,22 +309,23 @@ class MapKernel {
   std::span<const Fusion::Output> others_;
   std::size_t last_;
   std::int64_t width_;
-  std::int64_t size_;
+  std::int64_t size_, rounds_;
   ir::StoreHint hint_;
 };
 
 }  // namespace
 
-void run_map(Launch& launch, Fusion& fusion, std::size_t output, PointValue value, DType least_index) {
+void run_map(Launch& launch, Fusion& fusion, std::size_t output, PointValue value, DType least_index,
+             std::int64_t rounds) {
   fusion.simplify_axes(output);
-  MapKernel(launch, fusion, output, value, least_index).run();
+  MapKernel(launch, fusion, output, value, least_index, rounds).run();
 }
 
 void run_map(Launch& launch, Fusion& fusion, std::span<const Fusion::Output> outputs) {
   for (const Fusion::Output& each : outputs) launch.depends_on(each.step, static_cast<std::uint16_t>(each.stream));
   fusion.simplify_axes(outputs[0].stream);
   const auto value = [&](Point& point) { return point[outputs[0].step]; };
-  MapKernel(launch, fusion, outputs[0].stream, value, i32, outputs.subspan(1)).run();
+  MapKernel(launch, fusion, outputs[0].stream, value, i32, 1, outputs.subspan(1)).run();
 }
 
 }  // namespace weft::ops

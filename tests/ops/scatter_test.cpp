@@ -3,6 +3,7 @@
 #include <weft/weft.hpp>
 
 #include "linalg/on_host.hpp"
+#include "schedule/choice.hpp"
 
 namespace weft::test {
 namespace {
@@ -62,6 +63,50 @@ TEST_P(ScatterAdd, AFewUpdatesOfALongAxisHaveTheBitsOfAShortOne) {
   EXPECT_THAT(scatter_add(x, (indices + 1) * apart - 1, updates, 1), IsIdenticalTo(expected));
   EXPECT_THAT([&] { scatter_add(x, array_of({1, extent}, i32), ones({}), 1).to_vector<float>(); },
               ThrowsWith<IndexError>("scatter_add", "5000"));
+}
+
+// So many updates are tallied on a CPU, in a tile for each core. The last tile is short.
+TEST(ScatterAddOnCpu, ATallyGivesTheBitsOfASort) {
+  const DeviceScope scope(cpu());
+  Rng rng(3);
+  for (const std::int64_t extent : {1, 300, 70'000}) {
+    constexpr std::int64_t count = 40'001;
+    const Array indices = (pow(rng.uniform({count}), 4) * extent).astype(i32) - extent;
+    for (const Shape& around : {Shape{1, 1}, Shape{2, 3}, Shape{1, 9}}) {
+      const Array x = rng.normal({around[0], extent, around[1]});
+      const Array updates = flip(rng.normal({around[0], count, around[1]}), 1);
+      const Array by_tally = scatter_add(x, indices, updates, 1);
+      // A target that is no CPU has the same order of additions, and no tally.
+      const Device other = device("reference");
+      if (extent == 300) {
+        EXPECT_THAT(scatter_add(x.to(other), indices.to(other), updates.to(other), 1).to(cpu()),
+                    IsIdenticalTo(by_tally));
+      }
+      std::vector<double> expected = x.to_vector<double>();
+      const std::vector<double> added = updates.to_vector<double>();
+      const std::vector<int> places = (indices + extent).to_vector<int>();
+      for (std::int64_t i = 0; i < updates.size(); ++i) {
+        const std::int64_t row = i / around[1] / count * extent + places[i / around[1] % count];
+        expected[row * around[1] + i % around[1]] += added[i];
+      }
+      EXPECT_LT(max(abs(by_tally - array_of(expected, x.shape(), f64))).item<double>(), 1e-3) << extent;
+    }
+  }
+}
+
+TEST(ScatterAddOnCpu, TalliesIntegersWhichWrapAndReportsBadIndices) {
+  const DeviceScope scope(cpu());
+  const ops::ForcedSchedule forced(ops::Schedule::scatter_by_tally);
+  const Array indices = arange(30'001, i32) % 3;
+  EXPECT_THAT(scatter_add(array_of({1, 2, 3, 4}, i64), indices, arange(30'001, i32), 0),
+              HasElements(150'015'001, 149'995'002, 150'005'003, 4));
+  EXPECT_THAT(scatter_add(zeros({3}, u8), indices, ones({}, u8), 0), HasElements(17, 16, 16));
+  EXPECT_THAT(scatter_add(array_of({-0.0, 1}), ones({1}, i32), array_of({2}), 0), HasElements(-0.0, 3));
+  EXPECT_GE(forced.uses(), 3);
+  for (const DType type : {i32, f32}) {
+    EXPECT_THAT([&] { scatter_add(zeros({2}, type), indices, ones({}, type), 0).to_vector<int>(); },
+                ThrowsWith<IndexError>("scatter_add", "extent 2"));
+  }
 }
 
 TEST_P(ScatterAdd, AccumulatesHalvesInSingles) {

@@ -81,7 +81,7 @@ class Boxes {
       return value(point, coordinates(point), [&](Visit visit) { walk({}, visit); });
     };
     for (const std::size_t each : coordinates_) launch.depends_on(each);
-    run_map(launch, fusion_, output, at, index_);
+    run_map(launch, fusion_, output, at, index_, element_count(box));
   }
 
   Launch launch;

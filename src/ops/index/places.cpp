@@ -106,12 +106,13 @@ MergedBatch::MergedBatch(std::string_view operation, const graph::Batched& batch
 }
 
 Value partition_point(const Value& begin, const Value& end, FunctionRef<Value(const Value&)> is_before) {
-  Value low = begin, high = end;
-  while_([&] { return low < high; },
+  // The answer is one of the `width` + 1 places from `low` on. The width shrinks alike for every item.
+  Value low = begin, width = end - begin;
+  while_([&] { return width > 0; },
          [&] {
-           const Value middle = low + ((high - low) >> 1), before = is_before(middle);
-           low = where(before, middle + 1, low);
-           high = where(before, high, middle);
+           const Value step = width - (width >> 1);
+           low += where(is_before(low + step - 1), step, 0);
+           width >>= 1;
          });
   return low;
 }

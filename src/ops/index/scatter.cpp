@@ -12,6 +12,7 @@
 #include "graph/primitive.hpp"
 #include "ops/index/places.hpp"
 #include "ops/index/put.hpp"
+#include "ops/index/tally.hpp"
 #include "schedule/map.hpp"
 
 namespace weft {
@@ -55,23 +56,27 @@ class Scatter {
                          array::index_type(view_of(updates).layout.size(), accumulator_type(type))})),
         updates_(updates),
         keys_(keys),
-        order_(argsort(keys, 0, index_)),
         sums_(array::allocate("scatter_add", {shape[0], count_ / (chunk - 1), shape[2]}, accumulator_type(type),
                               device_)) {
-    if (device_.target.max_buffers >= most_buffers) return;
+    if (const ops::Tally tally(keys, shape[1] + 1); ops::is_chosen(tally.candidate())) {
+      sort_by(tally);
+    } else {
+      order_ = argsort(keys, 0, index_);
+    }
+    if (!has_few_buffers() || !order_.has_value()) return;
     updates_ = take(updates_, order_, 1);
     keys_ = take(keys_, order_, 0);
     order_ = Array();
   }
 
   Array onto(const Array& x) const {
-    const Array bounds = find_runs();
+    const Array bounds = bounds_.has_value() ? bounds_ : find_runs();
     std::int64_t below = 0, first = 0;
     for (int bits = chunk_bits; count_ >> bits > 0; bits += chunk_bits) {
       sum_chunks(bits, below, first);
       below = std::exchange(first, first + (count_ >> bits));
     }
-    if (order_.has_value()) return sum_runs(x, bounds, type_);
+    if (!has_few_buffers()) return sum_runs(x, bounds, type_);
     return (x + sum_runs({}, bounds, sums_.dtype())).astype(type_);
   }
 
@@ -124,6 +129,22 @@ class Scatter {
     std::size_t update_start_, sum_start_, row_;
   };
 
+  bool has_few_buffers() const { return device_.target.max_buffers < most_buffers; }
+
+  /// Short updates are sorted here, since their sums would wait for each one that they gathered.
+  void sort_by(const ops::Tally& tally) {
+    constexpr std::int64_t least_row = 8;
+    const bool are_numbers = updates_.size() == count_;
+    const ops::Tally::Sorted sorted = tally.sort(are_numbers ? updates_.reshape({count_}) : Array(), index_);
+    bounds_ = sorted.bounds;
+    if (shape_[2] >= least_row) {
+      order_ = sorted.payload;
+      return;
+    }
+    updates_ = are_numbers ? sorted.payload.reshape(updates_.shape()) : take(updates_, sorted.payload, 1);
+    keys_ = Array();
+  }
+
   static BufferSlot slot(Launch& launch, const Array& array) {
     return launch.buffer(array::for_reading(array), array.dtype());
   }
@@ -158,21 +179,22 @@ class Scatter {
     const std::size_t output = add_output(fusion, level);
     Launch launch(device_, "scatter_chunks");
     const bool lowest = bits == chunk_bits;
-    launch.depends_on(lowest);
+    launch.depends_on(lowest, keys_.has_value());
     const Column column(*this, launch, fusion);
-    const BufferSlot keys = slot(launch, keys_);
+    const BufferSlot keys = keys_.has_value() ? slot(launch, keys_) : BufferSlot();
     const NumberSlot span = launch.integer(std::int64_t{1} << bits, index_), lower = launch.integer(below, index_);
     const auto add_up = [&](Point& point) {
       const Value row = column.row(point);
       const auto key = [&](const Value& sorted) { return (*keys).load(column.origin(sorted)); };
       Value total = trace::constant(std::complex(-0.0, -0.0), sums_.dtype());
-      if_(key(row * *span) == key(row * *span + *span - 1), [&] {
+      // No run will ask for a chunk that it does not fill.
+      if_(keys_.has_value() ? key(row * *span) == key(row * *span + *span - 1) : Value(true), [&] {
         ops::loop(row * chunk, row * chunk + chunk, 1,
                   [&](const Value& i) { total += lowest ? column.update(point, i) : column.sum(point, *lower + i); });
       });
       return total;
     };
-    ops::run_map(launch, fusion, output, add_up, index_);
+    ops::run_map(launch, fusion, output, add_up, index_, chunk);
   }
 
   /// Added to `x`, if there is one.
@@ -209,7 +231,7 @@ class Scatter {
              });
       return x.has_value() ? point[old] + total : total;
     };
-    ops::run_map(launch, fusion, output, add_up, index_);
+    ops::run_map(launch, fusion, output, add_up, index_, ceil_div(count_, shape_[1]));
     return result;
   }
 
@@ -218,7 +240,8 @@ class Scatter {
   DType type_;
   std::int64_t count_;
   DType index_;
-  Array updates_, keys_, order_, sums_;
+  /// The updates and the keys are either sorted or reached through `order_`. Sorted updates may lack their keys.
+  Array updates_, keys_, order_, bounds_, sums_;
 };
 
 /// The shape that `take` would give.
@@ -272,6 +295,10 @@ Array add_at(const graph::Call& call) {
   if (extent == 0) return x.astype(type);
   const Shape shape{before, extent, after};
   const Array rows = broadcast_to(updates, taken).reshape({before, keys.size(), after}).eval();
+  if (const ops::Tally tally(keys.reshape({-1}), extent + 1);
+      is_integer(type) && before * after == 1 && ops::is_chosen(tally.candidate())) {
+    return (x.astype(type) + tally.totals(rows.reshape({-1}), type)(slice(0, extent)).reshape(whole)).eval();
+  }
   constexpr std::int64_t least_places_per_update = 8, least_extent = 1 << 12, most_per_place = 16;
   if (extent >= std::max(least_places_per_update * keys.size(), least_extent) && before * after <= most_per_place)
     return scatter_few(x.reshape(shape), rows, keys.reshape({-1}), type).reshape(whole);

@@ -60,7 +60,7 @@ Array search(const graph::Call& call) {
       return precedes((*from).load(first + i * *stride), wanted, side);
     });
   };
-  ops::run_map(launch, fusion, output, place, index);
+  ops::run_map(launch, fusion, output, place, index, std::bit_width(static_cast<std::uint64_t>(line.shape().back())));
   return result;
 }
 
