@@ -10,6 +10,22 @@ namespace {
 
 WEFT_QUICK_SUITE(Describing);
 
+// Equal bins are found by a division. The points lie on the edges, beside them, and far outside.
+TEST_P(Describing, EqualBinsHoldWhatTheirEdgesSay) {
+  for (const auto& [low, high] : {std::pair(-1.0, 1.0), {0.1, 0.7}, {1000.0, 1001.0}, {1e6, 1e6 + 1}, {-3e38, 3e38}}) {
+    constexpr std::int64_t bins = 37;
+    const Array edges = linspace(low, high, bins + 1), far = array_of({NAN, HUGE_VAL, -HUGE_VAL, 3.3e38, -3.3e38});
+    const Array x = concat({edges, nextafter(edges, HUGE_VAL), nextafter(edges, -HUGE_VAL), far});
+    const std::vector<double> bounds = edges.to_vector<double>();
+    std::vector<double> expected(bins);
+    for (const double point : x.to_vector<double>()) {
+      if (!(point >= bounds.front() && point <= bounds.back())) continue;
+      ++expected[std::min<std::int64_t>(std::ranges::upper_bound(bounds, point) - bounds.begin(), bins) - 1];
+    }
+    EXPECT_THAT(histogram(x, bins, {{low, high}}).counts, HasElements(expected)) << low;
+  }
+}
+
 TEST_P(Describing, HistogramsCloseTheLastBinAndLeaveOutTheRest) {
   const Array x = array_of({0, 1, 1, 2.5, 4, 5, -1, NAN}, Shape{2, 4});
   EXPECT_THAT(histogram(x, array_of({0, 1, 2, 4})).counts, HasElements(1, 2, 2));

@@ -52,6 +52,13 @@ Array totals(std::string_view name, const Array& places, std::int64_t count, con
   return scatter_add(zeros({count}, type, device), places.reshape({-1}), weights.reshape({-1}).astype(type), 0);
 }
 
+/// `after` is how many of the edges each element has reached. Those outside go to two more bins, at the ends.
+Histogram histogram_from(const Array& after, const Array& x, const Array& edges, const Array& weights) {
+  const std::int64_t bins = edges.size() - 1;
+  const Array counts = totals("histogram", where(x == edges(-1), bins, after), bins + 2, weights);
+  return {counts(slice(1, -1)).copy(), edges.copy()};
+}
+
 /// `x` with `axes` as one last axis, and the shape of a reduction over them.
 std::pair<Array, Shape> lines_over(std::string_view name, const Array& x, const Axes& axes, bool keepdims) {
   const Shape shape = view_of(x, name).shape();
@@ -101,11 +108,8 @@ std::vector<Array> quantiles(std::string_view name, const Array& x, const std::v
 
 Histogram histogram(const Array& x, const Array& edges, const Array& weights) {
   const Array zero = check_rising("histogram", "the edges", edges, 2, x);
-  const std::int64_t bins = edges.size() - 1;
-  // Those outside go to two more bins, at the ends. NaN sorts last.
-  const Array after = searchsorted(edges, x, Side::right, {}, array::index_type(bins + 2));
-  const Array counts = totals("histogram", where(x == edges(-1), bins, after) + zero, bins + 2, weights);
-  return {counts(slice(1, -1)).copy(), edges.copy()};
+  const Array after = searchsorted(edges, x, Side::right, {}, array::index_type(edges.size() + 1));  // NaN sorts last
+  return histogram_from(after + zero, x, edges, weights);
 }
 
 Histogram histogram(const Array& x, std::int64_t bins, std::optional<std::pair<double, double>> range,
@@ -123,7 +127,16 @@ Histogram histogram(const Array& x, std::int64_t bins, std::optional<std::pair<d
   if (low == high) std::tie(low, high) = std::pair(low - 0.5, high + 0.5);
   // Rounded to f32, the outer edges could leave out the largest of some integers.
   const DType type = is_inexact(x.dtype()) || itemsize(x.dtype()) < 4 ? ops::computed_type(x.dtype()) : f64;
-  return histogram(astype(x, type, false), linspace(low, high, bins + 1, type, x.device()), weights);
+  const Array points = astype(x, type, false), edges = linspace(low, high, bins + 1, type, x.device()).eval();
+  // Where rounding moves an edge by far less than a bin, a division finds the right bin or its neighbour.
+  const double width = (high - low) / static_cast<double>(bins), reach = std::max(std::abs(low), std::abs(high));
+  const FloatInfo limits = finfo(type);
+  if (width < 64 * std::max(reach * limits.eps, limits.smallest_normal) || reach > limits.max * limits.eps)
+    return histogram(points, edges, weights);
+  const DType index = array::index_type(bins + 2);
+  const Array guess = clip(((stop_gradient(points) - low) * (1 / width)).astype(index), 0, bins - 1).eval();
+  const auto reaches = [&](const Array& edge) { return (points >= take(edge, guess)).astype(index); };
+  return histogram_from(guess + reaches(edges) + reaches(edges(slice(1, none))), points, edges, weights);
 }
 
 Array bincount(const Array& x, std::int64_t minlength, const Array& weights) {
