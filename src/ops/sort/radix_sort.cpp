@@ -76,6 +76,7 @@ class RadixSort {
 
     Value load(const Value& i, const Value& present = true) const { return (*buffer).load(*offset + i, present); }
     void store(const Value& i, const Value& value) const { (*buffer).store(*offset + i, value); }
+    void prefetch_next_line(const Value& i) const { (*buffer).prefetch(*offset + i + 64 / itemsize(buffer.type), 1); }
   };
 
   /// What both kernels of a pass are given, and where a group is.
@@ -182,6 +183,10 @@ class RadixSort {
         const Value element = tile.source.load(row + i), digit = tile.digit(element), place = next.load(digit);
         next.store(digit, place + 1);
         put(i, element, place);
+        // The processor cannot follow so many buckets.
+        for (const std::optional<Slots>& each : {elements, new_places}) {
+          if (each) each->prefetch_next_line(row + place);
+        }
       });
     });
   }
