@@ -40,7 +40,7 @@ constexpr std::array definitions{
     Definition{Op::asinh, long_copies, math::asinh},
     Definition{Op::acosh, long_copies, math::acosh},
     Definition{Op::atanh, long_copies, math::atanh},
-    Definition{Op::pow, 1, nullptr, math::pow},
+    Definition{Op::pow, long_copies, nullptr, math::pow},
     Definition{Op::cbrt, long_copies, math::cbrt},
     Definition{Op::rsqrt, short_copies, [](const math::Format&, const Value& x) { return 1 / sqrt(x); }},
     Definition{Op::erf, long_copies, math::erf},

@@ -96,6 +96,13 @@ Cases<T> make_cases(int count) {
     const double exponent = std::uniform_real_distribution(-1.1, 1.0)(random) * Limits::max_exponent;
     cases.add("pow", x, exponent / std::log2(x));
   }
+  for (const double exponent : {0.5, 3.0, 4.0}) {  // which have code of their own
+    for (const T x : special_numbers<T>()) cases.add("pow", x, exponent);
+    for (int i = 0; i < count; ++i) {
+      const double bits = std::uniform_real_distribution(-1.2, 1.05)(random) * Limits::max_exponent;
+      cases.add("pow", (i % 2 == 0 ? 1 : -1) * std::exp2(bits / std::max(exponent, 1.2)), exponent);
+    }
+  }
   for (int i = 0; i < count; ++i)
     cases.add("erfc", std::uniform_real_distribution(-3.0, sizeof(T) == 4 ? 11.0 : 28.0)(random));
   for (int step = -40; step < 40; ++step) {

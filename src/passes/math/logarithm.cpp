@@ -103,8 +103,24 @@ Value atanh(const Format& f, const Value& x) {
 }
 
 Value pow(const Format& f, const Value& x, const Value& y) {
-  Value result = x * x;  // by far the commonest power, and to an array kernel the exponent is no constant
-  if_(y != 2, [&] { result = general_power(f, x, y); });
+  // The commonest powers need no logarithm. To an array kernel the exponent is no constant.
+  Value result = x * x, is_found = y == 2;
+  if_(y == 0.5, [&] {
+    result = where(x == -infinity, infinity, sqrt(x) + 0.0);
+    is_found = true;
+  });
+  if_(y == 3 || y == 4, [&] {
+    const Sum square = f.exact_product(x, x);
+    const Value factor = where(y == 3, x, square.high);
+    const Sum product = f.exact_product(square.high, factor);
+    const Value rest = f.mad(square.low * (y - 2), factor, product.low), size = abs(product.high);
+    result = where(x == 0, product.high, product.high + rest);
+    // Nearer the ends of the range, the rounding errors would themselves overflow or underflow.
+    is_found = x == 0 || (size > f.pick(0x1p-70, 0x1p-900) && size < f.pick(0x1p120, 0x1p1000));
+  });
+  // It is long, so a kernel's powers share it.
+  const auto general = [&](const Values& in) { return Values{general_power(f, in[0], in[1])}; };
+  if_(!is_found, [&] { result = trace::call("general_power", {x, y}, general)[0]; });
   return result;
 }
 
