@@ -157,6 +157,23 @@ TEST_P(Layouts, TakeAndConcat) {
   sweep(4, shapes, [](Case& c) { return twin::joined(c.operand(c.shape), c.other(c.shape), c.axis()); });
 }
 
+// Sixteen parts of one form share a launch, if they lie all in one storage or each in its own.
+TEST_P(Layouts, ManySmallArraysAreJoinedInBatches) {
+  constexpr std::int64_t count = 37;
+  const Array whole = counting({count, 3, 5}, i32).eval();
+  std::vector<Array> views = unstack(whole), copies, mixed;
+  for (const Array& view : views) copies.push_back(view.copy().eval());
+  for (std::size_t i = 0; i < views.size(); ++i) mixed.push_back(i % 20 == 3 ? views[i].astype(i16) : copies[i]);
+  for (const std::vector<Array>* parts : {&views, &copies, &mixed}) {
+    for (const int axis : {0, 1, 2}) {
+      const std::vector<double> expected = moveaxis(whole, 0, axis).to_vector<double>();
+      EXPECT_THAT(stack(*parts, axis), HasElements(expected)) << axis;
+      if (axis == 2) continue;
+      EXPECT_THAT(concat(*parts, axis), HasElements(expected)) << axis;
+    }
+  }
+}
+
 /// The shapes are [batch, m, k, n], or [m, k, n].
 Twin product_of(Case& c) {
   Shape left(c.shape.begin(), c.shape.end() - 1), right = c.shape;
