@@ -18,7 +18,7 @@ using array::view_of;
 /// Each chunk of the vector is counted, and then one item walks it until it has found them all. To need no branch, it
 /// notes every place, and moves on from those that are true.
 Array true_places_in_chunks(const Array& mask, DType index) {
-  constexpr std::int64_t chunk = 4096;
+  constexpr std::int64_t chunk = 128;
   const array::View& view = view_of(mask);
   const std::int64_t chunks = ceil_div(mask.size(), chunk), whole = (chunks - 1) * chunk;
   const Array counts = concat({sum(mask(slice(0, whole)).reshape({chunks - 1, chunk}), 1, false, index),
