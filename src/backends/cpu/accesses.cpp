@@ -22,6 +22,28 @@ bool Accesses::may_stream() const {
   return std::ranges::any_of(function_.body, streams) && std::ranges::none_of(function_.body, gathers);
 }
 
+/// AMD's prefetchers do not follow masked accesses, so a stream of them gets half of memory's speed. An access outside
+/// all loops is part of such a stream, which the packets make one after another.
+bool Accesses::needs_prefetch(Id id) const {
+  const ir::Inst& inst = function_[id];
+  const bool moves = inst.op == Op::load || inst.op == Op::store;
+  if (!is_amd_ || !moves || kernel_.memories[inst.memory].space != ir::Space::global) return false;
+  for (Id block = divergence_.structure().parent[id]; block != no_id; block = divergence_.structure().parent[block]) {
+    if (function_[block].op == Op::loop) return false;
+  }
+  return true;
+}
+
+void Accesses::prefetch_ahead(const Address& at) {
+  constexpr std::int64_t ahead_bytes = 2048, line_bytes = 64;
+  for (std::int64_t byte = 0; byte < at.lanes * itemsize(at.type); byte += line_bytes)
+    prefetch(out_.element_pointer({"i8"}, at.pointer, integer(ahead_bytes + byte)), 1);
+}
+
+void Accesses::prefetch(const Operand& pointer, Bits level) {
+  out_.intrinsic({"void"}, "prefetch.p0", {pointer, constant(0, i32), constant(4 - level, i32), constant(1, i32)});
+}
+
 std::int64_t Accesses::begin() {
   streams_ = may_stream();
   constexpr std::int64_t largest_on_stack = 4096;  // LLVM may turn such a one into registers
@@ -106,6 +128,7 @@ void Accesses::write(Id id, const Mask& active) {
   if (inst.condition() != no_id) mask = narrowed(out_, mask, values_[inst.condition()].value);
   const auto operand = [&](Id arg) { return out_.splat(values_[arg].value, at.lanes); };
   const auto hint = streams_ && inst.op == Op::store ? static_cast<ir::StoreHint>(inst.imm) : ir::StoreHint::none;
+  if (mask && std::abs(at.stride.value_or(0)) == 1 && needs_prefetch(id)) prefetch_ahead(at);
   if (group != record_loads_.end()) {
     load_record(id, group->second, at, mask);
   } else if (inst.op == Op::load) {
@@ -120,8 +143,7 @@ void Accesses::write(Id id, const Mask& active) {
     const Operand value = operand(inst.args[1]);
     values_[id].value = memory_.atomic(at, static_cast<ir::Atomic>(inst.imm), value, operand(inst.args.back()), mask);
   } else if (at.stride) {
-    out_.intrinsic({"void"}, "prefetch.p0",
-                   {at.pointer, constant(0, i32), constant(4 - inst.imm, i32), constant(1, i32)});
+    prefetch(at.pointer, inst.imm);
   }
 }
 

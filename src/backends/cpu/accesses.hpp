@@ -21,7 +21,8 @@ class Accesses {
         lanes_(kernel.group[0]),
         values_(values),
         out_(out),
-        memory_(out, processor) {}
+        memory_(out, processor),
+        is_amd_(processor.is_amd()) {}
 
   /// Comes before all else. Gives the bytes of scratch memory that a thread needs.
   std::int64_t begin();
@@ -43,6 +44,9 @@ class Accesses {
 
  private:
   bool may_stream() const;
+  bool needs_prefetch(ir::Id id) const;
+  void prefetch_ahead(const Address& at);
+  void prefetch(const Operand& pointer, Bits level);
   std::pair<ir::Id, std::int64_t> split_constant(ir::Id index) const;
   Operand pointer_to(const Operand& base, const Type& element, ir::Id index);
   Address address(const ir::Inst& inst, std::int64_t lanes);
@@ -55,6 +59,7 @@ class Accesses {
   WidenedValues& values_;
   Writer& out_;
   MemoryWriter memory_;
+  bool is_amd_;
   std::vector<Operand> bases_;
   RecordStores records_;
   RecordLoads record_loads_;
