@@ -16,6 +16,8 @@ TEST_P(ModelFunctions, PadInEachMode) {
   EXPECT_THAT(pad(x, {{5, 2}}, {PadMode::reflect}), HasElements(2, 1, 2, 3, 2, 1, 2, 3, 2, 1));
   EXPECT_THAT(pad(x, {{4, 2}}, {PadMode::symmetric}), HasElements(3, 3, 2, 1, 1, 2, 3, 3, 2));
   EXPECT_THAT(pad(x, {{4, 1}}, {PadMode::wrap}), HasElements(3, 1, 2, 3, 1, 2, 3, 1));
+  EXPECT_THAT(pad(counting({2, 2}), {{1, 0}, {1, 1}}, {PadMode::wrap}),
+              HasElements(3, 2, 3, 2, 1, 0, 1, 0, 3, 2, 3, 2));
   EXPECT_THAT(pad(flip(counting({2, 2}).T()), {{1, 0}, {0, 1}}), HasElements(0, 0, 0, 3, 1, 0, 2, 0, 0));
   EXPECT_THAT(pad(counting({1, 1}), {{1, 0}, {0, 1}}, {.value = 5}), HasElements(5, 5, 0, 5));
   EXPECT_THAT(pad(zeros({2, 0}), {{1, 0}}, {.value = 5}), HasElements(5, 5));

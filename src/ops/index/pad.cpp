@@ -1,4 +1,4 @@
-// `pad`. A constant has a kernel, and the other modes are look-ups.
+// `pad`. A constant has a kernel, and the other modes then look their margins up.
 #include <weft/creation.hpp>
 #include <weft/elementwise.hpp>
 #include <weft/manipulation.hpp>
@@ -101,10 +101,9 @@ const graph::Primitive pad_primitive({.name = "pad",
                                       .batch = graph::over_leading_axes,
                                       .traits = {.replays = true}});
 
-/// Where each element of a padded axis comes from.
-Array sources(std::int64_t extent, PadWidth width, PadMode mode, Device device) {
-  const DType index = array::index_type(2 * extent + width.before + width.after);
-  const Array places = arange(-width.before, extent + width.after, 1, index, device);
+/// Where the elements from `begin` to `end` of a continued axis come from.
+Array sources(std::int64_t extent, std::int64_t begin, std::int64_t end, PadMode mode, Device device) {
+  const Array places = arange(begin, end, 1, array::index_type(2 * extent + std::max(-begin, end)), device);
   if (mode == PadMode::edge || extent == 1) return clip(places, 0, extent - 1);
   if (mode == PadMode::wrap) return remainder(places, extent);
   const std::int64_t period = 2 * extent - (mode == PadMode::reflect ? 2 : 0);
@@ -125,19 +124,25 @@ Array pad(const Array& x, const std::vector<PadWidth>& widths, const PadOptions&
     attributes.numbers.push_back(before);
     attributes.numbers.push_back(after);
   }
-  if (options.mode == PadMode::constant) {
-    check_fits("pad", options.value, view.type);
-    attributes.terms.push_back({view.type, encode(options.value, view.type)});
-    return graph::apply_one(pad_primitive, std::move(attributes), {x});
-  }
-  infer({&pad_primitive, attributes, {x}});
-  Array result = x;
+  const bool is_constant = options.mode == PadMode::constant;
+  if (is_constant) check_fits("pad", options.value, view.type);
+  attributes.terms.push_back({view.type, encode(is_constant ? options.value : 0, view.type)});
+  Array result = graph::apply_one(pad_primitive, attributes, {x});
+  if (is_constant) return result;
+  // Each axis continues the margins of those before it too, which fills the corners.
   for_each_width(attributes.numbers, view.layout.rank(), [&](std::size_t axis, PadWidth width) {
-    if (view.shape()[axis] == 0)
-      fail<ShapeError>("pad: axis ", axis, " of shape ", view.shape(), " has nothing to repeat");
-    result = take(result, sources(view.shape()[axis], width, options.mode, x.device()), static_cast<int>(axis));
+    const std::int64_t extent = view.shape()[axis];
+    if (extent == 0) fail<ShapeError>("pad: axis ", axis, " of shape ", view.shape(), " has nothing to repeat");
+    const auto part = [&](std::int64_t begin, std::int64_t end) {
+      return array::along(result, axis, slice(width.before + begin, width.before + end));
+    };
+    for (const auto& [begin, end] : {std::pair(-width.before, std::int64_t{0}), {extent, extent + width.after}}) {
+      if (begin == end) continue;
+      const Array places = sources(extent, begin, end, options.mode, x.device());
+      part(begin, end).assign(take(part(0, extent), places, static_cast<int>(axis)));
+    }
   });
-  return result.shape() == view.shape() ? x.copy() : result;
+  return result;
 }
 
 }  // namespace weft
