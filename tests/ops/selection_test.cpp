@@ -64,6 +64,18 @@ TEST_P(Subscripts, WriteTheLastOfRepeatedIndices) {
   EXPECT_THAT(x, HasElements(0, 9, 0, 7));
 }
 
+// A CPU writes short rows in order, and sorts the places of long ones, which it cuts into strips.
+TEST_P(Subscripts, WriteTheLastOfRepeatedRows) {
+  for (const std::int64_t width : {7, 8, 37, 257, 1100}) {
+    const Array x = full({2, 4, width}, -1, i32), rows = counting({2, 3, width}, i32);
+    x(all(), ints({2, 0, 2})) = rows;
+    const Array expected = full({2, 4, width}, -1, i32);
+    expected(all(), 0) = rows(all(), 1);
+    expected(all(), 2) = rows(all(), 2);
+    EXPECT_THAT(x, IsIdenticalTo(expected)) << width;
+  }
+}
+
 TEST_P(Subscripts, ReadTheirSourcesAndIndicesBeforeWriting) {
   const Array x = ints({1, 2, 3, 0}), doubled = 2 * x;
   x(x) = x;

@@ -7,7 +7,7 @@
 #include <weft/sorting.hpp>
 
 #include "graph/primitive.hpp"
-#include "schedule/fused_code.hpp"
+#include "schedule/rows.hpp"
 
 namespace weft::ops {
 
@@ -16,7 +16,15 @@ using array::view_of;
 
 namespace {
 
-/// With `in_order` one work item writes everything, so places may be repeated.
+/// A CPU writes rows of at least `least_row` elements as vectors, and a packet takes a `strip` of one.
+constexpr std::int64_t least_row = 8, strip = 1024;
+
+/// The elements that go to one place, in the axes from `first` on.
+std::int64_t row_length(const array::View& view, std::size_t first) {
+  return element_count(Shape(view.shape().begin() + first, view.shape().end()));
+}
+
+/// With `in_order` one work item makes all the writes to an element, so places may be repeated.
 void write(const Array& target, std::size_t first, std::size_t count, const Array& places, const Array& values,
            bool in_order) {
   const array::View& view = view_of(target);
@@ -55,30 +63,38 @@ void write(const Array& target, std::size_t first, std::size_t count, const Arra
   const NumberSlot extent = launch.integer(chosen.size(), index);
   const FlatAxes chosen_axes(launch, chosen.shape, first_axes(chosen.rank()), index);
   const WalkSlots chosen_walk(launch, array::Walk::of(chosen, chosen.rank()), chosen.rank(), index);
-  // With its lanes along one line, a CPU writes a row as vectors.
+  // A CPU's packet writes a row as vectors. In order, each packet takes its own columns of all the rows.
   const std::size_t last = fusion.rank() - 1;
-  const bool by_lines = !in_order && device.target.is_cpu && fusion.shape()[last] >= 8;
-  const FlatAxes counted(launch, fusion.shape(), first_axes(by_lines ? last : last + 1), index);
-  const std::int64_t group =
-      device.target.is_cpu ? fusion_lanes(device.target, fusion) : group_size(device.target, 256);
-  const NumberSlot items = launch.integer(counted.count(), index);
-  launch.depends_on(place, value, by_lines, in_order);
-  Extent grid{{in_order ? 1 : counted.count(), 1, 1}, {in_order ? 1 : group, 1, 1}};
-  if (by_lines) grid.items = {fusion.shape()[last], counted.count(), 1};
-  const auto write_one = [&](const Value& item) {
-    FusedCode::Point point(code);
-    counted.unravel(item, point.coordinates);
-    if (by_lines) point.coordinates[last] = global_id(index);
+  const std::int64_t width = fusion.shape()[last];
+  const bool by_rows = device.target.is_cpu && row_length(view, first + count) > 1 && width >= least_row;
+  const FlatAxes counted(launch, fusion.shape(), first_axes(by_rows ? last : last + 1), index);
+  const std::int64_t group = !device.target.is_cpu  ? group_size(device.target, 256)
+                             : in_order && !by_rows ? 1
+                                                    : fusion_lanes(device.target, fusion);
+  const std::int64_t items = counted.count();
+  const NumberSlot end = launch.integer(items, index), columns = launch.integer(width, index);
+  launch.depends_on(place, value, by_rows, in_order);
+  const auto write_at = [&](FusedCode::Point point) {
     const Value at = point[place];
     Values coordinates(chosen.rank());
     chosen_axes.unravel(at.astype(index), coordinates);
-    (*out).store(point.offset(start) + chosen_walk.at(coordinates), point[value], at < *extent);
+    if_(at < *extent, [&] { (*out).store(point.offset(start) + chosen_walk.at(coordinates), point[value]); });
   };
+  const auto write_item = [&](const Value& item) {
+    FusedCode::Point point(code);
+    counted.unravel(item, point.coordinates);
+    if (!by_rows) return write_at(point);
+    const Value left = group_id(0, index) * strip, right = minimum(left + strip, *columns);
+    RowSweep(device.target, code, point, last, {group}, left, right).for_each(write_at);
+  };
+  const Extent grid = by_rows
+                          ? Extent::of_groups({ceil_div(width, strip), in_order ? 1 : items, 1}, group, starts.size())
+                          : Extent{{in_order ? 1 : items, 1, 1}, {group, 1, 1}};
   launch.run(grid, [&] {
     if (in_order) {
-      loop(trace::constant(0, index), *items, 1, write_one);
+      loop(trace::constant(0, index), *end, 1, write_item);
     } else {
-      write_one(by_lines ? group_id(1, index) : global_id(index));
+      write_item(by_rows ? group_id(1, index) : global_id(index));
     }
   });
 }
@@ -109,8 +125,9 @@ struct Where {
 array::Arrays run(graph::Call& call) {
   const Where at(call);
   const Array &places = call.inputs[1], &values = call.inputs[2];
-  // One core writes a few elements for each place sooner than it could sort the places.
-  const bool in_order = at.may_repeat && call.view(0).device().target.is_cpu && values.size() < 16 * places.size();
+  // One core writes so many elements for each place sooner than it could sort the places.
+  const std::int64_t most = row_length(call.view(0), at.first + at.count) >= least_row ? 256 : 16;
+  const bool in_order = at.may_repeat && call.view(0).device().target.is_cpu && values.size() <= most * places.size();
   write(call.inputs[0], at.first, at.count, in_order ? places : at.distinct(places), values, in_order);
   return {};
 }
