@@ -223,7 +223,9 @@ void CorrelationCode::finish_run(const Team& team, const Matrix& out, const Valu
   const Value whole = run & -team.size();
   loop(0, rows, 1, [&](const Value& row) {
     const auto at = [&](const Value& column) { finish(first.row + row, first.column + column, out.load(row, column)); };
-    const auto prefetch = [&](const Value& column) { epilogue_->prefetch(first.row + row + ahead, first.column + column); };
+    const auto prefetch = [&](const Value& column) {
+      epilogue_->prefetch(first.row + row + ahead, first.column + column);
+    };
     loop(0, whole, team.size(), [&](const Value& column) {
       prefetch(column);
       at(column + team.lane());
