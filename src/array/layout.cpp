@@ -3,14 +3,22 @@
 #include <algorithm>
 
 namespace weft::array {
+namespace {
+
+/// `compose` where no coordinate can carry, which needs no divisions.
+Walk along_one_run(const Shape& shape, const Walk& outer, const Layout& run) {
+  Walk walk;
+  walk.offset = run.offset + outer.offset * run.strides[0];
+  for (std::size_t axis = 0; axis < shape.size(); ++axis)
+    walk.strides[axis] = shape[axis] == 1 ? 0 : outer.strides[axis] * run.strides[0];
+  return walk;
+}
+
+}  // namespace
 
 Layout Layout::row_major(const Shape& shape) {
-  Layout layout{shape, shape};
-  std::int64_t stride = 1;
-  for (std::size_t axis = shape.size(); axis-- > 0;) {
-    layout.strides[axis] = stride;
-    stride *= std::max<std::int64_t>(shape[axis], 1);
-  }
+  Layout layout;
+  layout.add_row_major(shape);
   return layout;
 }
 
@@ -107,6 +115,7 @@ Layout Walk::over(const Shape& shape) const {
 // extremes.
 std::optional<Walk> compose(const Shape& shape, const Walk& outer, const Layout& inner) {
   const Layout runs = inner.merged();
+  if (runs.rank() == 1) return along_one_run(shape, outer, runs);
   const auto coordinates = [&](std::int64_t position) {
     Shape digits = runs.shape;
     for (std::size_t axis = runs.rank(); axis-- > 0; position /= runs.shape[axis])

@@ -16,6 +16,14 @@ struct Layout {
   std::int64_t offset = 0;
 
   static Layout row_major(const Shape& shape);
+  /// The same in place, for a layout that has no axes yet.
+  void add_row_major(const Shape& extents) {
+    for (const std::int64_t extent : extents) {
+      for (std::int64_t& stride : strides) stride *= std::max<std::int64_t>(extent, 1);
+      shape.push_back(extent);
+      strides.push_back(1);
+    }
+  }
 
   std::size_t rank() const { return shape.size(); }
   std::int64_t size() const { return element_count(shape); }

@@ -40,12 +40,7 @@ std::shared_ptr<View> view_for(DeviceState& device, Node& node) {
   view->storage = std::allocate_shared<Storage>(RecyclingAllocator<Storage>(), device);
   view->type = node.type;
   view->writable = true;
-  if (node.shape.size() == 1) {
-    view->layout.shape.push_back(node.shape[0]);
-    view->layout.strides.push_back(1);
-  } else if (!node.shape.empty()) {
-    view->layout = Layout::row_major(node.shape);
-  }
+  view->layout.add_row_major(node.shape);
   return view;
 }
 

@@ -165,7 +165,7 @@ struct Node final {
   std::int64_t bytes = 0;  // of its result
 
   std::size_t count = 0;
-  std::array<Operand, 3> few;
+  std::array<Operand, 4> few;
   std::unique_ptr<Operand[]> more;
 };
 

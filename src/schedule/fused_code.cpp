@@ -1,5 +1,7 @@
 #include "schedule/fused_code.hpp"
 
+#include <bit>
+
 #include "base/text.hpp"
 #include "runtime/recording.hpp"
 
@@ -99,6 +101,20 @@ bool keeps_up(const Target& target, const Fusion& fusion, std::int64_t bytes) {
          fusion.steps().size() <= most_steps && !fusion.is_costly() && !fusion.has_rows();
 }
 
+/// All at once, since a launch's key takes its words one after another.
+Hash hash_steps(const Fusion& fusion) {
+  SmallVector<Bits, 256> words;
+  for (const Fusion::Step& step : fusion.steps()) {
+    words.push_back(static_cast<Bits>(step.form) | static_cast<Bits>(step.type) << 8 | Bits{step.index} << 16 |
+                    Bits{step.operand_count} << 32);
+    if (step.operand_count == 0) continue;
+    words.push_back(reinterpret_cast<std::uintptr_t>(step.formula.expression));
+    words.push_back(step.form == Form::row ? step.reducer->identity() : step.formula.identity());
+    for (const Fusion::Use& use : fusion.operands(step)) words.push_back(use.step | static_cast<Bits>(use.type) << 16);
+  }
+  return hash_bytes(words.data(), words.size() * sizeof(Bits));
+}
+
 }  // namespace
 
 FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
@@ -141,18 +157,12 @@ FusedCode::FusedCode(Launch& launch, const Fusion& fusion, DType least_index)
     launch.depends_on(carry.stream, carry.axis, shared);
   }
   for (const Fusion::Step& step : fusion.steps()) {
-    launch.depends_on(step.form, step.type, step.index, step.operand_count);
-    if (step.form == Form::number) {
-      const std::array<Bits, 2>& bits = fusion.numbers()[step.index];
-      numbers_.push_back(fixes && places_a_cut(fusion, step)
-                             ? launch.fixed(static_cast<std::int32_t>(bits[0]), step.type)
-                             : launch.number(bits, step.type));
-    }
-    if (step.operand_count == 0) continue;
-    launch.depends_on(step.formula.expression);
-    launch.depends_on(step.form == Form::row ? step.reducer->identity() : step.formula.identity());
-    for (const Fusion::Use& use : fusion.operands(step)) launch.depends_on(use.step, use.type);
+    if (step.form != Form::number) continue;
+    const std::array<Bits, 2>& bits = fusion.numbers()[step.index];
+    numbers_.push_back(fixes && places_a_cut(fusion, step) ? launch.fixed(static_cast<std::int32_t>(bits[0]), step.type)
+                                                           : launch.number(bits, step.type));
   }
+  launch.depends_on(hash_steps(fusion));
 }
 
 FusedCode::Point::Point(const FusedCode& code)
@@ -294,17 +304,16 @@ ir::StoreHint store_hint_by_lines(const Target& target, const Fusion& fusion, st
 
 std::int64_t fusion_work(const Fusion& fusion) {
   constexpr std::int64_t step_bytes = 32;  // eight steps of f32 hide behind the time that an element takes to load
-  std::int64_t bytes = 0;
-  for (const Fusion::Step& step : fusion.steps()) bytes += itemsize(step.type);
   return std::min(element_count(fusion.shape()), max_array_bytes / 256) *
-         std::clamp<std::int64_t>(bytes / step_bytes, fusion.is_costly() ? 4 : 1, 32);
+         std::clamp<std::int64_t>(fusion.step_bytes() / step_bytes, fusion.is_costly() ? 4 : 1, 32);
 }
 
 std::int64_t fusion_lanes(const Target& target, const Fusion& fusion) {
   int narrowest = 8, widest = 1;
-  for (const Fusion::Step& step : fusion.steps()) {
-    if (step.type == boolean) continue;
-    const int bytes = itemsize(real_type(accumulator_type(step.type)));
+  for (std::uint32_t rest = fusion.step_types(); rest != 0; rest &= rest - 1) {
+    const auto type = static_cast<DType>(std::countr_zero(rest));
+    if (type == boolean) continue;
+    const int bytes = itemsize(real_type(accumulator_type(type)));
     narrowest = std::min(narrowest, bytes);
     widest = std::max(widest, bytes);
   }

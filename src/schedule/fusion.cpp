@@ -19,7 +19,7 @@ void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void(
   for (;;) {
     add_roots();
     const auto crosses_rows = [&](const Stream& stream) { return std::abs(stream.walk.strides[rank() - 1]) > 1; };
-    if (refused_ == nullptr && has_rows_ && std::ranges::any_of(streams_, crosses_rows)) {
+    if (refused_ == nullptr && has_rows() && std::ranges::any_of(streams_, crosses_rows)) {
       rows_allowed_ = false;
     } else if (refused_ == nullptr) {
       const std::int64_t buffers = device.target.max_buffers - options.reserved_buffers;
@@ -40,7 +40,7 @@ void Fusion::plan(DeviceState& device, const Options& options, FunctionRef<void(
     walks_.clear();
     ending_.clear();
     names_.clear();
-    has_rows_ = false;
+    summary_ = {};
     host_ = nullptr;
   }
   for (const Seen& each : seen_) {
@@ -87,7 +87,7 @@ std::int64_t Fusion::buffer_count() const {
   return count;
 }
 
-Fusion::StepId Fusion::add_step(Form form, DType type, std::size_t index, std::span<const Use> operands,
+[[gnu::always_inline]] inline Fusion::StepId Fusion::add_step(Form form, DType type, std::size_t index, std::span<const Use> operands,
                                 const Formula& formula, const Reducer* reducer) {
   steps_.extend() = {form,
                      type,
@@ -97,6 +97,10 @@ Fusion::StepId Fusion::add_step(Form form, DType type, std::size_t index, std::s
                      formula,
                      reducer};
   for (const Use& use : operands) uses_.push_back(use);
+  summary_.bytes += itemsize(type);
+  summary_.types |= 1U << static_cast<int>(type);
+  summary_.is_costly |= formula.cost == Formula::Cost::large;
+  summary_.has_rows |= form == Form::row;
   return static_cast<StepId>(steps_.size() - 1);
 }
 
@@ -262,7 +266,6 @@ Fusion::StepId Fusion::expand_row(Storage& storage, const Walk& walk) {
   if (!through) return refuse(storage);
   through->strides[rank() - 1] = along;
 
-  has_rows_ = true;
   const StepId element = visit(source.view(), *through), neutral = add(node.operands()[1]);
   SmallVector<Use, 4> uses;
   for (const Use& term : add_terms(node, element))
@@ -294,10 +297,6 @@ std::size_t Fusion::heaviest_load(std::size_t otherwise) const {
     most = std::max(most, count);
   }
   return best;
-}
-
-bool Fusion::is_costly() const {
-  return std::ranges::any_of(steps_, [](const Step& step) { return step.formula.cost == Formula::Cost::large; });
 }
 
 }  // namespace weft::ops

@@ -164,11 +164,15 @@ class Fusion {
     return {uses_.data() + step.first_operand, step.operand_count};
   }
 
-  bool has_rows() const { return has_rows_; }
+  bool has_rows() const { return summary_.has_rows; }
   /// The stream whose order matters most: the load of the most elements. `otherwise` if there is none.
   std::size_t heaviest_load(std::size_t otherwise) const;
   /// Whether any step is a large formula, such as a mathematical function.
-  bool is_costly() const;
+  bool is_costly() const { return summary_.is_costly; }
+  /// The sizes of all the steps' types, added up.
+  std::int64_t step_bytes() const { return summary_.bytes; }
+  /// A bit for each type that a step has.
+  std::uint32_t step_types() const { return summary_.types; }
 
  private:
   /// A pending array that has been taken in.
@@ -176,6 +180,13 @@ class Fusion {
     Storage* storage;
     StepId step;
     std::uint16_t walk;  // in `walks_`
+  };
+
+  /// Of the steps so far, since a launch asks for it many times.
+  struct Summary {
+    std::int64_t bytes = 0;
+    std::uint32_t types = 0;
+    bool is_costly = false, has_rows = false;
   };
 
   void note_seen(Storage& storage, StepId step, const Walk& walk);
@@ -190,8 +201,8 @@ class Fusion {
   Layers row_totals_seen(const Seen& seen) const;
   bool ends_with_root(const Storage& storage);
   bool may_fuse(const Storage& storage, const Walk& walk);
-  StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},
-                  const Formula& formula = array::identity, const Reducer* reducer = nullptr);
+  inline StepId add_step(Step::Form form, DType type, std::size_t index, std::span<const Use> operands = {},
+                         const Formula& formula = array::identity, const Reducer* reducer = nullptr);
   StepId load_host(const View& view, const Walk& walk);
   StepId refuse(Storage& storage);
   std::int64_t span(std::size_t stream, std::size_t axis) const;
@@ -199,10 +210,10 @@ class Fusion {
   Storage* cheapest_cut() const;
 
   Shape shape_;
-  SmallVector<Step, 28> steps_;
-  SmallVector<Use, 48> uses_;
+  SmallVector<Step, 48> steps_;
+  SmallVector<Use, 80> uses_;
   SmallVector<Stream, 6> streams_;
-  SmallVector<std::array<Bits, 2>, 12> numbers_;
+  SmallVector<std::array<Bits, 2>, 16> numbers_;
   SmallVector<Seen, 16> seen_;
   SmallVector<Walk, 2> walks_;          // few, since most nodes are read alike
   std::vector<const Storage*> ending_;  // which are known to end with the root
@@ -215,7 +226,7 @@ class Fusion {
   bool host_allowed_ = false;
   bool rows_allowed_ = false;
   std::int64_t layers_ = 1;  // of the root
-  bool has_rows_ = false;
+  Summary summary_;
 };
 
 }  // namespace weft::ops

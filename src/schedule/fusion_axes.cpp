@@ -28,7 +28,7 @@ void Fusion::order_axes(std::size_t leading_stream) {
   const auto spacing = [&](std::size_t axis) {
     return static_cast<std::uint64_t>(std::abs(streams_[leading_stream].walk.strides[axis]) - 1);
   };
-  for (std::size_t axis = 1; axis < rank() - (has_rows_ ? 1 : 0); ++axis) {
+  for (std::size_t axis = 1; axis < rank() - (has_rows() ? 1 : 0); ++axis) {
     for (std::size_t at = axis; at > 0 && spacing(at - 1) < spacing(at); --at) {
       std::swap(shape_[at - 1], shape_[at]);
       for (Stream& stream : streams_) std::swap(stream.walk.strides[at - 1], stream.walk.strides[at]);
@@ -74,7 +74,7 @@ void Fusion::merge_axes(std::size_t axis) {
 void Fusion::simplify_axes(std::size_t leading_stream) {
   if (rank() == 1) return;
   order_axes(leading_stream);
-  for (std::size_t axis = rank() - (has_rows_ ? 1 : 0); axis-- > 1;) {
+  for (std::size_t axis = rank() - (has_rows() ? 1 : 0); axis-- > 1;) {
     if (all_run_on(axis)) merge_axes(axis);
   }
 }

@@ -105,16 +105,18 @@ std::vector<Fusion::Layers> Fusion::still_wanted(bool is_dry_run) const {
                                       (target.number_bytes - number_bytes()) / stream_bytes});
   std::vector<Layers> found;
   SmallVector<const Storage*, 32> ending{root_};  // those that no later kernel will compute
+  // A node's readers have mostly just been added.
+  const auto ends = [&](const Storage* each) { return std::find(ending.rbegin(), ending.rend(), each) != ending.rend(); };
   for (std::size_t i = seen_.size(); i-- > 0;) {
     Storage& storage = *seen_[i].storage;
-    if (std::ranges::count(ending, &storage) > 0) continue;
+    if (ends(&storage)) continue;
     bool is_wanted = is_dry_run ? !array::is_held_by_readers_alone(storage) : storage.savers != nullptr;
     for (const Operand* reader = storage.readers; reader != nullptr; reader = reader->next)
-      is_wanted = is_wanted || std::ranges::count(ending, reader->owner) == 0;
+      is_wanted = is_wanted || !ends(reader->owner);
     if (!is_wanted) ending.push_back(&storage);
     if (!is_wanted || storage.pending->trivial || std::ssize(found) >= room) continue;
     Layers layers =
-        has_rows_ && walks_[seen_[i].walk].strides[rank() - 1] == 0 ? row_totals_seen(seen_[i]) : layers_seen(storage);
+        has_rows() && walks_[seen_[i].walk].strides[rank() - 1] == 0 ? row_totals_seen(seen_[i]) : layers_seen(storage);
     if (layers.steps.empty()) continue;
     found.push_back(std::move(layers));
     ending.push_back(&storage);
