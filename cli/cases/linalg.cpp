@@ -62,6 +62,7 @@ void add_spectra(Cases& cases) {
 }
 
 void add_solvers(Cases& cases) {
+  cases.push_back({"lstsq", 1e-4, [] { return lstsq(sample({2100, 5}) + 9 * eye(2100, 5), sample({2100}, f32, 2)); }});
   cases.push_back({"expm", 1e-4, [] { return expm(sample({4, 4})); }});
   cases.push_back({"cg", 1e-4, [] {
                      const Array weights = 3 + sample({20});

@@ -87,8 +87,9 @@ std::int64_t Fusion::buffer_count() const {
   return count;
 }
 
-[[gnu::always_inline]] inline Fusion::StepId Fusion::add_step(Form form, DType type, std::size_t index, std::span<const Use> operands,
-                                const Formula& formula, const Reducer* reducer) {
+[[gnu::always_inline]] inline Fusion::StepId Fusion::add_step(Form form, DType type, std::size_t index,
+                                                              std::span<const Use> operands, const Formula& formula,
+                                                              const Reducer* reducer) {
   steps_.extend() = {form,
                      type,
                      static_cast<std::uint16_t>(index),

@@ -106,7 +106,9 @@ std::vector<Fusion::Layers> Fusion::still_wanted(bool is_dry_run) const {
   std::vector<Layers> found;
   SmallVector<const Storage*, 32> ending{root_};  // those that no later kernel will compute
   // A node's readers have mostly just been added.
-  const auto ends = [&](const Storage* each) { return std::find(ending.rbegin(), ending.rend(), each) != ending.rend(); };
+  const auto ends = [&](const Storage* each) {
+    return std::find(ending.rbegin(), ending.rend(), each) != ending.rend();
+  };
   for (std::size_t i = seen_.size(); i-- > 0;) {
     Storage& storage = *seen_[i].storage;
     if (ends(&storage)) continue;

@@ -1,4 +1,4 @@
-// Least squares, exponentials and the iterative solvers, against closed forms.
+// Exponentials and the iterative solvers, against closed forms.
 #include <cmath>
 
 #include "support/quick_devices.hpp"
@@ -10,14 +10,6 @@ namespace {
 WEFT_QUICK_SUITE(Solvers);
 
 Array square_of(const std::vector<double>& values, DType type = f64) { return array_of(values, {2, 2}, type); }
-
-TEST_P(Solvers, LeastSquaresTakeAnyShapeAndRank) {
-  const Array tall = array_of({1, 0, 1, 1, 1, 2, 1, 3}, {4, 2}, f64);
-  EXPECT_LE(distance(lstsq(tall, array_of({1, 3, 4, 8}, f64)), array_of({0.7, 2.2}, f64)), 1e-14);
-  EXPECT_LE(distance(lstsq(tall.T(), array_of({4, 6}, f64)), ones({4}, f64)), 1e-14);
-  EXPECT_LE(distance(lstsq(square_of({1, 2, 2, 4}), array_of({5, 10}, f64)), array_of({1, 2}, f64)), 1e-14);
-  EXPECT_THAT([&] { lstsq(tall, ones({3})); }, ThrowsWith<ShapeError>("lstsq", "4 rows"));
-}
 
 TEST_P(Solvers, ExponentialsScaleEachMatrixAsItNeeds) {
   const double c = std::cos(30.0), s = std::sin(30.0), e = std::exp(1.0);

@@ -130,6 +130,34 @@ TEST_P(Spectra, SvdGivesOrthonormalVectorsAndFallingValues) {
   }
 }
 
+// One block, several with a short last one, enough for a second level, a batch that is interleaved, and a wide one.
+TEST_P(Spectra, SvdOfALongMatrixIsThatOfItsTriangle) {
+  if (gets_a_sample(GetParam())) GTEST_SKIP() << left_to_reference;
+  std::vector<Case> all{{1, 1400, 3, f64, Lay::rows}, {1, 2101, 2, f32, Lay::columns}};
+  if (!GetParam().starts_with("reference")) {
+    all.insert(all.end(), {{2, 3100, 7, c128, Lay::stepped},
+                           {17, 2050, 2, f64, Lay::rows},
+                           {1, 5, 4200, c64, Lay::reversed},
+                           {1, 260, 131, f64, Lay::rows}});
+  }
+  for (const auto& [count, m, n, type, lay] : all) {
+    SCOPED_TRACE(cat(count, " x ", m, " x ", n, " of ", type));
+    check_svd(Host::random(count, m, n, type), type, lay, false);
+  }
+  check_svd(Host::generate(1, 2101, 2, [](auto...) { return 1; }), f64, Lay::rows, false);
+}
+
+TEST_P(Spectra, TrianglesOfManyBlocksAreThemselvesCutIntoBlocks) {
+  if (!GetParam().starts_with("cpu")) GTEST_SKIP() << "it is too large for the other devices";
+  // The columns are cosines, and so orthogonal, with squared lengths of m / 2 times 1, 4, 9 and so on.
+  constexpr std::int64_t m = 140001, n = 16;
+  const Array k = arange(n, f64) + 1, x = k * cos(outer(arange(m, f64) + 0.5, k) * (std::numbers::pi / m));
+  const auto [u, s, vh] = svd(x, false);
+  EXPECT_LE(max(abs(s / std::sqrt(m / 2.0) - flip(k))).item<double>(), 1e-12);
+  EXPECT_LE(max(abs(matmul(u * s, vh) - x)).item<double>(), 1e-10);
+  EXPECT_LE(max(abs(lstsq(x, 7 + matmul(x, k)) - k)).item<double>(), 1e-11);
+}
+
 TEST_P(Spectra, EighReadsOneTriangleAndGivesRisingValues) {
   if (gets_a_sample(GetParam())) GTEST_SKIP() << left_to_reference;
   for (const auto& [count, m, n, type, lay] : cases(GetParam())) {

@@ -147,6 +147,7 @@ std::multimap<std::string_view, Case> cases() {
       {"eigvals", CASE(LIST(sum(exp(eigvals(in[0])))), complex_square)},
       {"expm", CASE(LIST(expm(4 * in[0])), complex_square)},
       {"pinv", CASE(LIST(pinv(in[0], 1e-9 * abs(in[1]))), tall, {{}})},
+      {"lstsq", CASE(LIST(lstsq(in[0], in[0] * in[0])), tall)},
       {"matrix_rank", CASE(LIST(matrix_rank(in[0], abs(in[1]))), tall, {{}})},
       {"scan", CASE(recurrence(in), {{2, 8}}, {{3, 2, 8}}, {{8, 8}})},
       {"custom_vjp", CASE(scaled_sine(in), {{3}}, {{3}})},

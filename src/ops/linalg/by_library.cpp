@@ -144,8 +144,8 @@ Array complex_of(const Array& real_part, const Array& imaginary_part) {
   return map([](const Value& x, const Value& y) { return make_complex(x, y); }, real_part, imaginary_part);
 }
 
-/// Multiplies `z` by the reflections that stand below the diagonal of `a`, in blocks as qr.cpp does. LAPACK's own
-/// blocks are too narrow for a fast product.
+/// Multiplies `z` by the reflections that stand below the diagonal of `a`, in blocks as reflections.cpp does.
+/// LAPACK's own blocks are too narrow for a fast product.
 void reflect(const Array& a, const Array& factors, const Array& z) {
   constexpr std::int64_t width = 128;
   const std::int64_t count = std::min(a.shape()[-2], a.shape()[-1]);

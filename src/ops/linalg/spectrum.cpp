@@ -1,8 +1,37 @@
 #include "ops/linalg/spectrum.hpp"
 
+#include <cmath>
+#include <weft/elementwise.hpp>
+#include <weft/indexing.hpp>
+#include <weft/manipulation.hpp>
+#include <weft/reduction.hpp>
+#include <weft/sorting.hpp>
+#include <weft/type_info.hpp>
+
 #include "base/text.hpp"
 
 namespace weft::ops {
+
+Spectrum sorted(const Spectrum& found, bool descending) {
+  const Array order = argsort(found.values, -1, descending, i32);
+  return {take_along_axis(found.values, order, -1), take_along_axis(found.vectors, expand_dims(order, -1), -2)};
+}
+
+Scaled::Scaled(const Array& x) {
+  const DType type = real_type(x.dtype());
+  const Array sizes = is_complex(x.dtype()) ? maximum(abs(real(x)), abs(imag(x))) : abs(x);
+  const Array largest = x.size() == 0 ? sum(sizes, {-2, -1}, true) : max(sizes, {-2, -1}, true);
+  const double limit = -std::log2(finfo(type).smallest_normal);
+  factor = where(isfinite(largest), exp2(clip(-floor(log2(largest)), -limit, limit)), NAN);
+  matrices = x * factor;
+}
+
+Array Scaled::unscaled(const Array& values) const { return values / squeeze(factor, -1); }
+
+graph::Forms infer_real_values(const graph::Call& call) {
+  const Matrices x = Matrices::of(call.inputs[0]);
+  return {form_over(x, {x.columns()}, real_type(x.view.type))};
+}
 
 bool Poll::may_equal(const Matrices& numbers, std::int64_t value) {
   constexpr std::int64_t worth_a_wait = 32;

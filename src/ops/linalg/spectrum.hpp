@@ -5,6 +5,7 @@
 // it is done, and the spare launches do nothing.
 #pragma once
 
+#include "ops/linalg/operands.hpp"
 #include "ops/linalg/team_launch.hpp"
 
 namespace weft::ops {
@@ -12,6 +13,20 @@ namespace weft::ops {
 /// A value for each row of `vectors`, in no certain order.
 struct Spectrum {
   Array values, vectors;
+};
+
+Spectrum sorted(const Spectrum& found, bool descending);
+
+/// Matrices whose largest elements have been brought near 1, so that squares stay in range. One that was not finite is
+/// all NaN.
+struct Scaled {
+  explicit Scaled(const Array& x);
+
+  /// Singular values or eigenvalues of `matrices`, as those of the operand.
+  Array unscaled(const Array& values) const;
+
+  Array matrices;
+  Array factor;  // a power of two, as a matrix of one element
 };
 
 /// The singular values, and the rows of `x` turned until they are orthogonal, when those are their lengths.
@@ -22,6 +37,9 @@ Spectrum diagonalise(std::string_view operation, const Array& x);
 
 /// The eigenvalues of any complex `x` and, if they are wanted, eigenvectors of any length.
 Spectrum triangularise(std::string_view operation, const Array& x, bool wants_vectors);
+
+/// The form of a real value for each column of a call's first input.
+graph::Forms infer_real_values(const graph::Call& call);
 
 /// Looks at the progress of an iteration: always on the host, and on a GPU once enough launches are worth the wait.
 class Poll {
