@@ -1,6 +1,8 @@
 // Values on which array libraries have gone wrong. The answers are NumPy's, or exact.
 #include <cmath>
 #include <limits>
+#include <random>
+#include <utility>
 
 #include "support/arrays.hpp"
 #include "support/philox.hpp"
@@ -56,6 +58,34 @@ TEST_P(Edges, NothingReducesToTheIdentityAndLaunchesNothing) {
   EXPECT_EQ(sort(cumulative_sum(exp(nothing), 0)).eval().shape(), (Shape{0, 3}));
   EXPECT_EQ(nonzero(zeros({0, std::int64_t{1} << 40}))[1].eval().shape(), (Shape{0}));
   EXPECT_EQ(stats().launches, 0);
+}
+
+/// Divisors of every width, under numbers of every width and next to their multiples.
+template <class T>
+void check_long_division() {
+  std::mt19937_64 bits(5);
+  std::vector<T> xs, ys, quotients, remainders;
+  for (int top = 0; top < 64; top += 3) {
+    for (int bottom = 0; bottom < 64; ++bottom) {
+      const std::uint64_t x = bottom % 2 == 0 ? ~0ULL >> top : bits() >> top;
+      const std::uint64_t y = (top % 2 == 0 ? (1ULL << 63) + bits() % 2 * bits() / 2 : ~0ULL) >> bottom;
+      for (const std::uint64_t near : {x, x - x % y, x - x % y - 1, 0 - x, std::uint64_t{1} << 63}) {
+        const T a = static_cast<T>(near), b = static_cast<T>(std::is_signed_v<T> && bits() % 2 == 0 ? 0 - y : y);
+        if (std::is_signed_v<T> && b == static_cast<T>(-1)) continue;  // the host may trap
+        const bool rounds_down = a % b != 0 && std::cmp_less(a, 0) != std::cmp_less(b, 0);
+        xs.push_back(a), ys.push_back(b);
+        quotients.push_back(a / b - rounds_down), remainders.push_back(a % b + (rounds_down ? b : 0));
+      }
+    }
+  }
+  const Array x = asarray(xs), y = asarray(ys);
+  EXPECT_EQ(floor_divide(x, y).to_vector<T>(), quotients);
+  EXPECT_EQ((x % y).to_vector<T>(), remainders);
+}
+
+TEST_P(Edges, WideIntegersDivideExactly) {
+  check_long_division<std::uint64_t>();
+  check_long_division<std::int64_t>();
 }
 
 TEST_P(Edges, IntegersWrapAndNeverTrap) {

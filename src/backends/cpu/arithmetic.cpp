@@ -1,5 +1,7 @@
 #include "backends/cpu/arithmetic.hpp"
 
+#include <bit>
+
 #include "base/text.hpp"
 
 namespace weft::backends::cpu {
@@ -19,14 +21,41 @@ Operand cast(Writer& out, const Operand& x, DType from, DType to) {
   return out.convert(!widens ? "trunc" : is_signed(from) ? "sext" : "zext", x, type);
 }
 
+/// Of vectors of u64, by long division. Each estimate is too small by less than one part in 2^49 before it is rounded
+/// down, so two of them leave a remainder below twice the divisor.
+Operand long_quotient(Writer& out, const Operand& x, const Operand& y) {
+  const Operand nearly_one = constant(std::bit_cast<Bits>(1 - 0x1p-50), f64, x.type.lanes);
+  const Operand reciprocal = out.binary("fdiv", nearly_one, cast(out, y, u64, f64));
+  Operand rest = x;
+  const auto take_estimate = [&] {
+    Operand part = cast(out, out.binary("fmul", cast(out, rest, u64, f64), reciprocal), f64, u64);
+    rest = out.binary("sub", rest, out.binary("mul", part, y));
+    return part;
+  };
+  const Operand first = take_estimate(), both = out.binary("add", first, take_estimate());
+  return out.binary("add", both, out.convert("zext", out.compare("icmp uge", rest, y), x.type));
+}
+
 /// No vector unit divides integers, but a float with more digits than they have gives their exact quotient.
-Operand divide(Writer& out, Op op, DType type, const Operand& x, const Operand& y) {
-  if (x.type.lanes == 1 || itemsize(type) == 8 || y.name[0] != '%') {
-    return out.binary(join(is_signed(type) ? 's' : 'u', op == Op::div ? "div" : "rem"), x, y);
+Operand quotient_by_floats(Writer& out, DType type, const Operand& x, const Operand& y) {
+  if (type == u64) return long_quotient(out, x, y);
+  if (type == i64) {
+    const Operand zero = constant(0, i64, x.type.lanes);
+    const auto negated_by = [&](const Operand& sign, const Operand& value) {
+      return out.select(out.compare("icmp slt", sign, zero), out.binary("sub", zero, value), value);
+    };
+    const Operand top = negated_by(x, x), size = long_quotient(out, top, negated_by(y, y));
+    return negated_by(out.binary("xor", x, y), size);
   }
   const DType real = itemsize(type) == 4 ? f64 : f32;
   const Operand top = cast(out, x, type, real), bottom = cast(out, y, type, real);
-  const Operand quotient = cast(out, out.binary("fdiv", top, bottom), real, type);
+  return cast(out, out.binary("fdiv", top, bottom), real, type);
+}
+
+Operand divide(Writer& out, const Processor& processor, Op op, DType type, const Operand& x, const Operand& y) {
+  if (x.type.lanes == 1 || (itemsize(type) == 8 && !processor.has_wide_integers()) || y.name[0] != '%')
+    return out.binary(join(is_signed(type) ? 's' : 'u', op == Op::div ? "div" : "rem"), x, y);
+  const Operand quotient = quotient_by_floats(out, type, x, y);
   return op == Op::div ? quotient : out.binary("sub", x, out.binary("mul", quotient, y));
 }
 
@@ -84,7 +113,8 @@ Operand write_dot(Writer& out, const Processor& processor, std::span<const Opera
   });
 }
 
-Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands) {
+Operand write_arithmetic(Writer& out, const Processor& processor, const ir::Inst& inst, DType from,
+                         std::span<const Operand> operands) {
   const Operand &x = operands.front(), &y = operands[std::min<std::size_t>(1, operands.size() - 1)];
   const std::int64_t lanes = operands.back().type.lanes;
   const Type type = Type::of(inst.type, lanes), wide = Type::of(u64, lanes);
@@ -102,7 +132,7 @@ Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::spa
       return out.binary(join(is_float(from) ? "f" : "", name), x, y);
     case Op::div:
     case Op::rem:
-      return is_float(from) ? out.binary("fdiv", x, y) : divide(out, inst.op, from, x, y);
+      return is_float(from) ? out.binary("fdiv", x, y) : divide(out, processor, inst.op, from, x, y);
     case Op::mul_high: {
       const Operand a = out.convert("zext", x, wide), b = out.convert("zext", y, wide);
       return high_half(out.binary("mul", a, b));

@@ -10,7 +10,8 @@ namespace weft::backends::cpu {
 
 /// Writes a pure instruction over operands that are all scalars or all vectors, but for a select's condition.
 /// `from` is the first operand's type.
-Operand write_arithmetic(Writer& out, const ir::Inst& inst, DType from, std::span<const Operand> operands);
+Operand write_arithmetic(Writer& out, const Processor& processor, const ir::Inst& inst, DType from,
+                         std::span<const Operand> operands);
 
 /// `and`, `or` or `xor` of masks, `width` lanes at a time. AVX-512 compares one register at a time, and LLVM would join
 /// the masks of all the registers for each such operation, only to part them again.

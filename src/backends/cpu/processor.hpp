@@ -26,6 +26,8 @@ struct Processor {
   bool gathers(int element_bytes) const { return element_bytes >= 4 && has("avx512f"); }
   /// On AMD's a scatter costs as much for one lane as for all, and a loop over the lanes that store is quicker.
   bool scatters(int element_bytes, bool is_masked) const { return gathers(element_bytes) && !(is_masked && is_amd()); }
+  /// Whether vectors of 64-bit integers can be multiplied, and converted to floats and back.
+  bool has_wide_integers() const { return has("avx512dq"); }
   /// AMD's processors alone have this feature.
   bool is_amd() const { return has("sse4a"); }
 

@@ -178,7 +178,7 @@ class Widener {
     std::vector<Operand> operands;
     if (has_stride(id)) {
       for (const Id arg : inst.args) operands.push_back(values_.first(arg));
-      values_[id].first = write_arithmetic(out_, inst, from, operands);
+      values_[id].first = write_arithmetic(out_, module_.processor, inst, from, operands);
       if (!needs_vector_[id]) return;
       operands.clear();
     }
@@ -194,7 +194,7 @@ class Widener {
     const bool is_split = from == boolean && 2 * mask_lanes == lanes_ && !inverts_comparison(inst);
     values_[id].value = inst.op == Op::dot_bf16 ? write_dot(out_, module_.processor, operands)
                         : is_split              ? write_mask_logic(out_, inst.op, operands, mask_lanes)
-                                                : write_arithmetic(out_, inst, from, operands);
+                                                : write_arithmetic(out_, module_.processor, inst, from, operands);
   }
 
   /// LLVM makes one comparison of the two.
