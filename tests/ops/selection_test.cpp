@@ -95,6 +95,33 @@ TEST_P(Subscripts, GiveACopyThatStandsAloneOnceNamed) {
   EXPECT_THAT(x, HasElements(7, 1, 2));
 }
 
+TEST_P(Subscripts, ReadNothingThatIsOnlyOverwritten) {
+  const Array x = counting({100, 50}).eval(), row = ints({1}).eval();
+  reset_stats();
+  x(row) = -1;
+  EXPECT_EQ(stats().launches, 2);  // the check and the write
+  EXPECT_THAT(x(slice(0, 4), 1), HasElements(1, -1, 101, 151));
+}
+
+TEST_P(Subscripts, KeepWhatTheyReadWhenEitherArrayChanges) {
+  const Array x = counting({3}).eval(), order = ints({2, 0, 1});
+  const Array picked = x(order), twice = picked(order);
+  order.assign(0);
+  x.assign(x(ints({1, 1, 0})));
+  EXPECT_THAT(twice, HasElements(1, 2, 0));
+  EXPECT_THAT(picked, HasElements(2, 0, 1));
+  EXPECT_THAT(x, HasElements(1, 1, 0));
+  Array turned = counting({3});
+  for (int i = 0; i < 1000; ++i) turned = turned(ints({1, 2, 0}));
+  EXPECT_THAT(turned, HasElements(1, 2, 0));
+}
+
+TEST_P(Subscripts, ReportABadIndexOnce) {
+  const Array picked = (counting({3}) + 1)(ints({1, 3}));
+  EXPECT_THAT([&] { picked.device().synchronize(); }, ThrowsWith<IndexError>("axis 0", "3"));
+  EXPECT_THAT(picked, HasElements(2, 0));
+}
+
 TEST_P(Subscripts, SkipAndReportAnIndexOutOfRange) {
   const Array x = counting({2, 3});
   const auto reading = [&] { x(ints({0, 0}), ints({1, 3})).to_vector<float>(); };  // place 3 exists, in the next row

@@ -155,10 +155,10 @@ void Array::assign(Array&& source) && {
     assign(std::move(source));
     return;
   }
-  // The copy that was selected is not worth filling, so the handle is given a pending array of the same elements.
-  Array written = broadcast_to(fitted(std::move(source), shape()), shape()).astype(dtype());
-  selection->write(written);
-  *this = std::move(written);
+  // The handle is given a pending array of the new elements first, so that the old ones are never read.
+  const ops::Selection chosen = *selection;
+  *this = broadcast_to(fitted(std::move(source), shape()), shape()).astype(dtype());
+  chosen.write(*this);
 }
 
 void Array::assign(Scalar value) && { std::move(*this).assign(element_for(*this, value)); }

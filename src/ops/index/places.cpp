@@ -23,7 +23,7 @@ IndexCheck::Place IndexCheck::operator()(const Value& given) const {
   const DType wide = unsigned_type(std::max(itemsize(given.dtype()), itemsize(index_)));
   const Value place = given.astype(wide) + where(given < 0, (*wrap_).astype(wide), 0);
   const Value valid = place < (*extent_).astype(wide);
-  if_(!valid, [&] { runtime::report_fault(*record_, *site_, given, *extent_); });
+  if_(!valid && *site_ != silent, [&] { runtime::report_fault(*record_, *site_, given, *extent_); });
   return {place.astype(index_), valid};
 }
 

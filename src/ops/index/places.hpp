@@ -14,6 +14,9 @@ enum class Negative : std::uint8_t { from_end, refused };
 /// What a kernel needs to check indices along one axis. `site` is a `runtime::fault_site`.
 class IndexCheck {
  public:
+  /// In place of a site, where a bad index has been reported before.
+  static constexpr std::uint32_t silent = 0;
+
   IndexCheck(Launch& launch, std::uint32_t site, std::int64_t extent, DType index,
              Negative negative = Negative::from_end);
 

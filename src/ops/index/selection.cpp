@@ -12,6 +12,7 @@
 #include "ops/index/counted.hpp"
 #include "ops/index/places.hpp"
 #include "ops/index/put.hpp"
+#include "ops/index/take.hpp"
 
 namespace weft {
 namespace {
@@ -122,7 +123,7 @@ Array selected(const Array& x, std::span<const Subscript> index) {
     may_repeat = may_repeat || pick.array->dtype() != boolean;
   }
   const Array together = moveaxis(base, chosen, destination);
-  const Array read = take(merged(together, picks.place, chosen.size()), places, static_cast<int>(picks.place));
+  const Array read = ops::take_later(merged(together, picks.place, chosen.size()), places, picks.place);
 
   const View& from = view_of(together);
   Array result;

@@ -1,6 +1,10 @@
+#include "ops/index/take.hpp"
+
 #include <weft/manipulation.hpp>
 
 #include "array/claim.hpp"
+#include "array/when_to_store.hpp"
+#include "base/own_stack.hpp"
 #include "graph/primitive.hpp"
 #include "ops/index/places.hpp"
 #include "runtime/faults.hpp"
@@ -19,12 +23,11 @@ bool has_whole_rows(const ops::Fusion& fusion) {
   });
 }
 
-Array gather(const graph::Call& call) {
+/// `site` is a `runtime::fault_site`, or `IndexCheck::silent`.
+Array gather(const Array& x, const Array& indices, std::size_t along, std::uint32_t site) {
   using array::Layout;
-  const Array &x = call.inputs[0], &indices = call.inputs[1];
-  const array::View &source = call.view(0), &picks = call.view(1);
+  const array::View &source = array::view_of(x), &picks = array::view_of(indices);
   runtime::DeviceState& device = source.device();
-  const auto along = static_cast<std::size_t>(call.attributes.axis());
 
   // Over the result's shape: where each line along the axis starts, and which index belongs there.
   Layout starts = source.layout;
@@ -51,8 +54,7 @@ Array gather(const graph::Call& call) {
   launch.depends_on(pick);
   const DType index = std::max(array::index_type(source), array::index_type(source.shape()[along]));
   const ops::BufferSlot from = launch.buffer(elements, source.type);
-  const ops::IndexCheck check(launch, runtime::fault_site("take: along axis " + std::to_string(along)),
-                              source.shape()[along], index);
+  const ops::IndexCheck check(launch, site, source.shape()[along], index);
   const ops::NumberSlot stride = launch.stride(source.layout.strides[along], index);
   fusion.simplify_axes(output);
   const auto element = [&](Point& point, const ops::IndexCheck::Place& place) {
@@ -82,13 +84,34 @@ Array gather(const graph::Call& call) {
   return result;
 }
 
-graph::Forms infer(const graph::Call& call) {
-  const array::View &source = call.view(0), &picks = call.view(1);
+Shape taken_shape(const array::View& source, const array::View& picks, std::size_t along) {
   Shape shape = source.shape();
-  shape.erase(shape.begin() + call.attributes.axis());
-  shape.insert(shape.begin() + call.attributes.axis(), picks.shape().begin(), picks.shape().end());
+  shape.erase(shape.begin() + along);
+  shape.insert(shape.begin() + along, picks.shape().begin(), picks.shape().end());
+  return shape;
+}
+
+/// The node's operands are the array, the places and the axis.
+void compute_taken(array::Storage& storage) {
+  const array::Pause pause;
+  const array::Unwatched unwatched;
+  const std::span<const array::Operand> operands = storage.pending->operands();
+  recurse([&] { operands[0].view().storage->compute(); });
+  const Array found = gather(operands[0].array, operands[1].array, operands[2].number[0], ops::IndexCheck::silent);
+  storage.buffer = std::move(array::view_of(found).storage->buffer);
+}
+
+graph::Forms infer(const graph::Call& call) {
+  const array::View& source = call.view(0);
+  const Shape shape = taken_shape(source, call.view(1), static_cast<std::size_t>(call.attributes.axis()));
   check_shape("take", shape, source.type);
   return {{shape, source.type, &source.device()}};
+}
+
+array::Arrays run(graph::Call& call) {
+  const auto along = static_cast<std::size_t>(call.attributes.axis());
+  const std::uint32_t site = runtime::fault_site("take: along axis " + std::to_string(along));
+  return graph::only(gather(call.inputs[0], call.inputs[1], along, site));
 }
 
 array::Arrays batch(const graph::Batched& batch) {
@@ -103,7 +126,7 @@ array::Arrays batch(const graph::Batched& batch) {
 const graph::Primitive take_primitive({
     .name = "take",
     .infer = infer,
-    .run = [](graph::Call& call) { return graph::only(gather(call)); },
+    .run = run,
     .jvp = graph::linear,
     .vjp =
         [](const graph::Backward& back) {
@@ -117,6 +140,20 @@ const graph::Primitive take_primitive({
 });
 
 }  // namespace
+
+Array ops::take_later(const Array& x, const Array& places, std::size_t axis) {
+  using array::Input;
+  if (array::listener() != nullptr || array::is_watched(x, places)) return take(x, places, static_cast<int>(axis));
+  const array::View& source = array::view_of(x);
+  auto node = std::make_unique_for_overwrite<array::Node>();
+  node->name = "take";
+  node->compute = compute_taken;
+  node->shape = taken_shape(source, array::view_of(places), axis);
+  node->type = source.type;
+  node->is_opaque = true;
+  const std::array inputs{Input::of(x), Input::of(places), Input::of(axis, u64)};
+  return array::defer(source.device(), std::move(node), inputs);
+}
 
 Array take(const Array& x, const Array& indices, int axis) {
   const array::View& source = array::view_of(x, "take");
