@@ -14,6 +14,7 @@ enum class Schedule : std::uint8_t {
   long_lines,
   tiles,
   rows,
+  small_matrices,
   narrow_lines,
   short_rows,
   // Reductions and running totals.
@@ -33,6 +34,8 @@ enum class Schedule : std::uint8_t {
   rank_sort,
   radix_sort,
   counted_sort,
+  // Concatenation.
+  join_by_rows,
   // Scatters.
   scatter_by_tally,
   // Running totals.

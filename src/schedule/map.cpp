@@ -68,12 +68,14 @@ class MapKernel {
     const std::int64_t lanes = choose_lanes();
     const std::optional<std::size_t> across = transposed_axis(target_, fusion_);
     const std::int64_t long_lanes = group_size(target_, lanes * registers_at_once(lanes));
-    switch (choose_schedule(lanes, long_lanes, across)) {
+    switch (const Schedule schedule = choose_schedule(lanes, long_lanes, across)) {
       case Schedule::narrow_lines:
         return narrow_lines(lanes);
       case Schedule::short_rows:
-        launch_.depends_on(Schedule::short_rows);
-        return ShortRows(launch_, code_).fill(output_, hint_, value_, others_);
+      case Schedule::small_matrices:
+        launch_.depends_on(schedule);
+        return ShortRows(launch_, code_, schedule == Schedule::short_rows ? 1 : 2)
+            .fill(output_, hint_, value_, others_);
       case Schedule::rows:
         return rows();
       case Schedule::tiles:
@@ -102,12 +104,15 @@ class MapKernel {
     narrow.pays = narrow.is_legal && narrow.pays && gains_from_narrow_lines();
     Candidate short_rows = ShortRows::candidate(launch_.device(), fusion_);
     short_rows.is_legal = short_rows.is_legal && stride(output_, last_) == 1;
+    Candidate matrices = ShortRows::matrices_candidate(target_, fusion_);
+    matrices.is_legal = matrices.is_legal && stride(output_, last_) == 1;
     const bool has_rows = fusion_.has_rows(), takes_lines = target_.is_cpu && !has_rows;
     const bool fills_lanes =
         last_ == 0 || width_ >= (fusion_.is_costly() ? std::min(lanes / 2, least_costly_line) : least_line);
     const bool is_long = width_ >= least_long_packets * lanes || (fusion_.is_costly() && width_ % long_lanes == 0);
     return choose(
-        {narrow,
+        {matrices,
+         narrow,
          short_rows,
          {Schedule::rows, has_rows, true},
          {Schedule::tiles, across && !has_rows, true},

@@ -1,83 +1,121 @@
 #include "schedule/short_rows.hpp"
 
 #include "runtime/recording.hpp"
+#include "schedule/interleave.hpp"
 
 namespace weft::ops {
 namespace {
 
 using Form = Fusion::Step::Form;
 
-/// Each lane's choice of a vector and of a lane in it. The choices are constants, so each round is one shuffle.
-Value pick(const Values& vectors, const Value& vector, const Value& lane) {
-  Value picked = trace::shuffle(vectors[0], lane);
-  for (std::size_t k = 1; k < vectors.size(); ++k)
-    picked = where(vector == k, trace::shuffle(vectors[k], lane), picked);
-  return picked;
-}
-
-/// Whether the stream's rows follow one another without gaps.
-bool is_packed(const Fusion& fusion, std::size_t stream) {
-  const auto& strides = fusion.streams()[stream].walk.strides;
-  return strides[fusion.rank() - 1] == 1 && strides[fusion.rank() - 2] == fusion.shape().back();
-}
-
 std::int64_t row_lanes(const Target& target, const Fusion& fusion) {
   return std::min<std::int64_t>(fusion_lanes(target, fusion), 16);
 }
 
-}  // namespace
-
-Candidate ShortRows::candidate(const DeviceState& device, const Fusion& fusion, const array::Reducer* reducer) {
-  constexpr std::int64_t least_rows = 32;
-  const Shape& shape = fusion.shape();
-  if (!device.target.is_cpu || shape.size() < 2 || shape.back() < 2) return {Schedule::short_rows, false, false};
-  // A team waits for each of a row's reductions in turn, so those repay wider rows and longer code.
-  // It is also slow to find a position, and to load part of a vector of narrow elements.
-  const auto folds_floats = [](const Fusion::Step& step) { return step.form == Form::row && is_float(step.type); };
-  const auto loads_narrow = [](const Fusion::Step& step) { return step.form == Form::load && itemsize(step.type) < 4; };
-  // `fold` has a team's order only where that is one subgroup.
-  const bool may_widen = device.target.shuffles && device.target.max_subgroup >= 16;
-  const bool has_rows = may_widen && std::ranges::any_of(fusion.steps(), folds_floats);
-  const bool folds_slowly =
-      may_widen && reducer != nullptr && (reducer->indexed || std::ranges::any_of(fusion.steps(), loads_narrow));
-  const bool is_planned = runtime::Recording::on(device) != nullptr;
-  const std::int64_t too_wide =
-      std::min<std::int64_t>(row_lanes(device.target, fusion), 8) * (has_rows || folds_slowly ? 2 : 1);
-  const bool is_legal = shape.back() < too_wide && fusion.carries().empty();
-  const std::int64_t least_size = least_for_special_kernel / (has_rows && is_planned ? 8 : 1);
-  return {Schedule::short_rows, is_legal,
-          is_legal && shape[shape.size() - 2] >= least_rows && element_count(shape) >= least_size &&
-              fusion.steps().size() <= (has_rows ? 96U : 32U)};
+std::int64_t row_width(const Shape& shape, std::size_t row_rank) {
+  return element_count(Shape(shape.end() - row_rank, shape.end()));
 }
 
-ShortRows::ShortRows(Launch& launch, const FusedCode& code)
+struct Limits {
+  std::int64_t most_width;
+  std::int64_t least_size = least_for_special_kernel;
+  std::size_t most_steps = 32;
+};
+
+Candidate within(const Limits& limits, const Target& target, const Fusion& fusion, std::size_t row_rank = 1) {
+  constexpr std::int64_t least_rows = 32;
+  const Shape& shape = fusion.shape();
+  const bool is_legal = target.is_cpu && shape.size() > row_rank && shape.back() >= 2 &&
+                        row_width(shape, row_rank) <= limits.most_width && fusion.carries().empty();
+  return {row_rank == 1 ? Schedule::short_rows : Schedule::small_matrices, is_legal,
+          is_legal && shape[shape.size() - 1 - row_rank] >= least_rows && element_count(shape) >= limits.least_size &&
+              fusion.steps().size() <= limits.most_steps};
+}
+
+}  // namespace
+
+Candidate ShortRows::candidate(const DeviceState& device, const Fusion& fusion, bool folds) {
+  if (!device.target.is_cpu || fusion.rank() < 2) return {Schedule::short_rows, false, false};
+  // A team waits for each of a row's reductions in turn, so those repay wider rows and longer code.
+  // `fold` has a team's order only where that is one subgroup.
+  const auto folds_floats = [](const Fusion::Step& step) { return step.form == Form::row && is_float(step.type); };
+  const bool may_widen = device.target.shuffles && device.target.max_subgroup >= 16;
+  const bool has_rows = may_widen && std::ranges::any_of(fusion.steps(), folds_floats);
+  const bool is_planned = runtime::Recording::on(device) != nullptr;
+  const std::int64_t too_wide =
+      std::min<std::int64_t>(row_lanes(device.target, fusion), 8) * (has_rows || (may_widen && folds) ? 2 : 1);
+  return within({too_wide - 1, least_for_special_kernel / (has_rows && is_planned ? 8 : 1), has_rows ? 96U : 32U},
+                device.target, fusion);
+}
+
+Candidate ShortRows::scan_candidate(const Target& target, const Fusion& fusion) {
+  return within({most_interleaved}, target, fusion);
+}
+
+Candidate ShortRows::matrices_candidate(const Target& target, const Fusion& fusion) {
+  if (fusion.has_rows()) return {Schedule::small_matrices, false, false};
+  Candidate matrices = within({most_interleaved, 8 * least_for_special_kernel}, target, fusion, 2);
+  matrices.pays = matrices.pays && fusion.shape().back() < row_lanes(target, fusion);
+  return matrices;
+}
+
+ShortRows::ShortRows(Launch& launch, const FusedCode& code, std::size_t row_rank)
     : launch_(launch),
       code_(code),
       last_(code.fusion().rank() - 1),
-      width_(code.fusion().shape().back()),
+      down_(last_ - row_rank),
+      width_(row_width(code.fusion().shape(), row_rank)),
       lanes_(row_lanes(launch.target(), code.fusion())),
-      outer_(launch, code.fusion().shape(), first_axes(last_ - 1), code.index()),
-      rows_(launch.integer(code.fusion().shape()[last_ - 1], code.index())) {
-  launch.depends_on(width_);
-  for (std::size_t stream = 0; stream < code.fusion().streams().size(); ++stream)
-    launch.depends_on(is_packed(code.fusion(), stream));
+      outer_(launch, code.fusion().shape(), first_axes(down_), code.index()),
+      rows_(launch.integer(code.fusion().shape()[down_], code.index())) {
+  const std::int64_t line = code.fusion().shape().back();
+  launch.depends_on(width_, line);
+  for (std::size_t stream = 0; stream < code.fusion().streams().size(); ++stream) {
+    const std::int64_t width = packed_width(stream);
+    launch.depends_on(width);
+    if (width > 0 && row_rank == 2) launch.depends_on(field_of(stream, 1), field_of(stream, line));
+  }
+}
+
+std::int64_t ShortRows::packed_width(std::size_t stream) const {
+  const Fusion& fusion = code_.fusion();
+  const auto& strides = fusion.streams()[stream].walk.strides;
+  const bool is_turned = strides[last_] != 1;
+  std::int64_t width = 1;
+  for (std::size_t k = 0; k < last_ - down_; ++k) {
+    const std::size_t axis = is_turned ? down_ + 1 + k : last_ - k;
+    if (strides[axis] == 0) continue;
+    if (strides[axis] != width) return 0;
+    width *= fusion.shape()[axis];
+  }
+  return width > 1 && strides[down_] == width ? width : 0;
+}
+
+std::int64_t ShortRows::field_of(std::size_t stream, std::int64_t column) const {
+  const auto& strides = code_.fusion().streams()[stream].walk.strides;
+  const std::int64_t line = code_.fusion().shape().back();
+  return column / line * strides[last_ - 1] + column % line * strides[last_];
 }
 
 Extent ShortRows::extent() const {
   const Fusion& fusion = code_.fusion();
-  return Extent::of_groups({ceil_div(fusion.shape()[last_ - 1], lanes_), outer_.count(), 1}, lanes_,
-                           fusion_work(fusion));
+  return Extent::of_groups({ceil_div(fusion.shape()[down_], lanes_), outer_.count(), 1}, lanes_, fusion_work(fusion));
 }
 
-ShortRows::Point ShortRows::on_row(const Value& row, const Value& column) const {
+ShortRows::Point ShortRows::on_row(const Value& row, std::int64_t column) const {
+  const std::int64_t line = code_.fusion().shape().back();
   Point point(code_);
   outer_.unravel(group_id(1, code_.index()), point.coordinates);
-  return point.moved(last_ - 1, row).moved(last_, column);
+  // The row comes last, since a row of one axis is counted by the axis before it.
+  return point.moved(last_, trace::constant(column % line, code_.index()))
+      .moved(last_ - 1, trace::constant(column / line, code_.index()))
+      .moved(down_, row);
 }
 
-std::pair<ShortRows::Point, Value> ShortRows::packed(std::int64_t vector) const {
+std::pair<ShortRows::Point, Value> ShortRows::packed(std::size_t stream, std::int64_t vector) const {
   const Value place = local_id(code_.index()) + vector * lanes_;
-  return {on_row(first_row(), place), place < (*rows_ - first_row()) * width_};
+  const std::size_t dense = field_of(stream, 1) == 1 ? last_ : last_ - 1;
+  return {on_row(first_row(), 0).moved(dense, place), place < (*rows_ - first_row()) * packed_width(stream)};
 }
 
 Values ShortRows::fold(std::span<Point> columns, const Values& neutral, RowSweep::State state, Combine step,
@@ -97,25 +135,25 @@ void ShortRows::visit_row(FunctionRef<void(std::span<Point>)> body) const {
   const Value row = first_row() + local_id(code_.index());
   std::vector<Point> columns;
   columns.reserve(static_cast<std::size_t>(width_));
-  for (std::int64_t k = 0; k < width_; ++k) columns.push_back(on_row(row, trace::constant(k, code_.index())));
+  for (std::int64_t k = 0; k < width_; ++k) columns.push_back(on_row(row, k));
 
   // A processor's own prefetcher may not follow masked loads.
-  for (std::int64_t k = 0; k < width_; ++k) packed(k).first.prefetch(lanes_);
+  const Point start = on_row(first_row(), 0);
+  for (std::int64_t k = 0; k < width_; ++k) start.moved(last_, local_id(code_.index()) + k * lanes_).prefetch(lanes_);
 
   const auto id_of = [&](const Fusion::Step& step) {
     return static_cast<Fusion::StepId>(&step - fusion.steps().data());
   };
   for (const Fusion::Step& step : fusion.steps()) {
-    if (step.form != Form::load || !is_packed(fusion, step.index)) continue;
+    const std::int64_t width = step.form == Form::load ? packed_width(step.index) : 0;
+    if (width == 0) continue;
     Values vectors;
-    for (std::int64_t k = 0; k < width_; ++k) {
-      const auto [point, inside] = packed(k);
+    for (std::int64_t k = 0; k < width; ++k) {
+      const auto [point, inside] = packed(step.index, k);
       vectors.push_back(point.load(step.index, inside));
     }
-    for (std::size_t k = 0; k < columns.size(); ++k) {
-      const Value place = local_id() * width_ + k;
-      columns[k].set(id_of(step), pick(vectors, trace::unguarded_quotient(place, lanes_), place & (lanes_ - 1)));
-    }
+    const Values fields = deinterleave(vectors, lanes_);
+    for (std::int64_t k = 0; k < width_; ++k) columns[k].set(id_of(step), fields[field_of(step.index, k)]);
   }
   if_(row < *rows_, [&] {
     for (const Fusion::Step& step : fusion.steps()) {
@@ -135,11 +173,10 @@ void ShortRows::for_each(FunctionRef<void(std::span<Point>)> body) {
 }
 
 void ShortRows::store_packed(std::size_t stream, const Values& columns, ir::StoreHint hint) const {
+  const Values vectors = interleave(columns, lanes_);
   for (std::int64_t k = 0; k < width_; ++k) {
-    const Value place = local_id() + k * lanes_, row = trace::unguarded_quotient(place, width_);
-    const Value element = pick(columns, place - row * width_, row);
-    const std::pair<Point, Value> at = packed(k);
-    if_(at.second, [&] { at.first.store(stream, element, hint); });
+    const std::pair<Point, Value> at = packed(stream, k);
+    if_(at.second, [&] { at.first.store(stream, vectors[k], hint); });
   }
 }
 
@@ -148,6 +185,9 @@ void ShortRows::fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(P
   const Fusion& fusion = code_.fusion();
   const auto stream = [&](std::size_t i) { return i == 0 ? output : others[i - 1].stream; };
   const auto type = [&](std::size_t i) { return fusion.streams()[stream(i)].type; };
+  const auto is_packed = [&](std::size_t i) {
+    return packed_width(stream(i)) == width_ && field_of(stream(i), 1) == 1;
+  };
   launch_.run(extent(), [&] {
     std::vector<Values> results(others.size() + 1);  // each stream's columns
     for (std::size_t i = 0; i < results.size(); ++i) {
@@ -159,13 +199,13 @@ void ShortRows::fill(std::size_t output, ir::StoreHint hint, FunctionRef<Value(P
           results[i][k] = (i == 0 ? value(columns[k]) : columns[k][others[i - 1].step]).astype(type(i));
       }
       for (std::size_t i = 0; i < results.size(); ++i) {
-        if (is_packed(fusion, stream(i))) continue;
+        if (is_packed(i)) continue;
         const std::size_t count = fusion.moves_along(stream(i), last_) ? columns.size() : 1;
         for (std::size_t k = 0; k < count; ++k) columns[k].store(stream(i), results[i][k]);
       }
     });
     for (std::size_t i = 0; i < results.size(); ++i) {
-      if (is_packed(fusion, stream(i))) store_packed(stream(i), results[i], i == 0 ? hint : ir::StoreHint::none);
+      if (is_packed(i)) store_packed(stream(i), results[i], i == 0 ? hint : ir::StoreHint::none);
     }
   });
 }

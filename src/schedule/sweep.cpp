@@ -224,7 +224,7 @@ void fold_chunks(Launch& launch, const Fusion& fusion, const Sweep& sweep, const
     return in_order ? fold.reducer.follow(a, b) : combine(a, b);
   };
   const bool short_rows =
-      sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.device(), fusion, &fold.reducer));
+      sweep.axis + 1 == fusion.rank() && is_chosen(ShortRows::candidate(launch.device(), fusion, true));
   launch.depends_on(short_rows);
   if (short_rows) return fold_short_rows(launch, fusion, fold, follow);
   if (fusion.has_rows()) return fold_fused_rows(launch, fusion, sweep.team, fold, follow);

@@ -58,6 +58,24 @@ void check_maps(std::int64_t m, std::int64_t n) {
   expect(x, [&](auto i, auto j) { return a.at(i, j) + row.at(0, j); });
 }
 
+/// On `m` matrices of `p` x `q`, in two batches.
+void check_small_matrices(std::int64_t m, std::int64_t p, std::int64_t q, DType type) {
+  const Known a(2 * m, p * q, 1), b(2 * m, p * q, 2), left(2 * m, p, 3), right(2 * m, q, 4);
+  const auto expect = [&](const Array& got, const std::function<double(std::int64_t, std::int64_t, std::int64_t)>& f) {
+    EXPECT_THAT(got, HasElements(Known::table(2 * m, p * q, [&](auto k, auto at) { return f(k, at / q, at % q); })));
+  };
+  const Array x = a.by_rows(type).reshape({2, m, p, q}), turned = b.by_rows(type).reshape({2, m, q, p}).T();
+  const Array column = left.by_rows(type).reshape({2, m, p, 1}), row = right.by_rows(type).reshape({2, m, 1, q});
+  expect(x + turned, [&](auto k, auto i, auto j) { return a.at(k, i * q + j) + b.at(k, j * p + i); });
+  expect(column * row + 1, [&](auto k, auto i, auto j) { return left.at(k, i) * right.at(k, j) + 1; });
+  expect(flip(x, {0, 2}) - row(all(), slice(0, 1)),
+         [&](auto k, auto i, auto j) { return a.at((k + m) % (2 * m), (p - 1 - i) * q + j) - right.at(k / m * m, j); });
+  const Array wider = zeros({2, m, p + 1, q}, type);
+  wider(ellipsis, slice(1, none), all()) = turned;
+  expect(wider(ellipsis, slice(1, none), all()), [&](auto k, auto i, auto j) { return b.at(k, j * p + i); });
+  EXPECT_EQ(count_nonzero(wider(ellipsis, 0, all())).item<int>(), 0);
+}
+
 void check_sweeps(std::int64_t m, std::int64_t n) {
   const Known a(m, n, 4);
   const auto down = [&](auto i, auto j) { return total(i + 1, [&](auto k) { return a.at(k, j); }); };
@@ -107,7 +125,7 @@ bool is_for_cpus(Schedule schedule) {
   constexpr std::array some{Schedule::lines,           Schedule::long_lines,       Schedule::narrow_lines,
                             Schedule::short_rows,      Schedule::sweep_strips,     Schedule::product_by_dots,
                             Schedule::product_by_rows, Schedule::product_in_tiles, Schedule::sort_by_words,
-                            Schedule::merge_sort};
+                            Schedule::merge_sort,      Schedule::small_matrices};
   return std::ranges::count(some, schedule) > 0;
 }
 
@@ -120,6 +138,7 @@ TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
     for (const auto& [m, n] : {std::pair(1, 1), {5, 2}, {19, 3}, {9, 8}, {2, 67}, {37, 41}, {67, 66}}) {
       SCOPED_TRACE(testing::Message() << "schedule " << number << " on " << m << " x " << n);
       if (schedule <= Schedule::short_rows) check_maps(m, n);
+      if (schedule == Schedule::small_matrices) check_small_matrices(m, 2, 2 + n % 3, f32);
       if (schedule >= Schedule::short_rows && schedule <= Schedule::sweep_flat) check_sweeps(m, n);
       if (schedule >= Schedule::product_interleaved && schedule <= Schedule::product_in_tiles) check_products(m, n);
       if (schedule >= Schedule::sort_by_words) check_sorts(m, n);
@@ -128,6 +147,54 @@ TEST_P(Schedules, AreRightWhereverTheyAreLegal) {
         runtime::state_of(default_device()).target.is_cpu ? schedule != Schedule::tile_sort : !is_for_cpus(schedule);
     EXPECT_EQ(forced.uses() > 0, is_legal) << number;
   }
+}
+
+TEST(ShortRows, AreTakenApartAndPutTogetherAtEveryWidth) {
+  const DeviceScope scope(cpu());
+  for (std::int64_t width = 2; width <= 16; ++width) {
+    SCOPED_TRACE(width);
+    const DType type = std::array{f32, f64, i16, c64, f16}[width % 5];
+    const Known a(37, width, 5);
+    const ops::ForcedSchedule forced(Schedule::short_rows);
+    const auto across = [&](auto i, auto j) { return total(j + 1, [&](auto k) { return a.at(i, k); }); };
+    EXPECT_THAT(real(cumulative_sum(a.by_rows(type), 1)), HasElements(Known::table(a.rows, width, across)));
+    EXPECT_GT(forced.uses(), 0);
+  }
+}
+
+TEST(ShortRows, MayBeSmallMatrices) {
+  const DeviceScope scope(cpu());
+  for (const auto& [p, q, type] : {std::tuple(3, 3, f64), {4, 4, f32}, {5, 3, i16}, {2, 7, f32}}) {
+    SCOPED_TRACE(testing::Message() << p << " x " << q);
+    const ops::ForcedSchedule forced(Schedule::small_matrices);
+    check_small_matrices(19, p, q, type);
+    EXPECT_GE(forced.uses(), 4);
+  }
+}
+
+TEST(ShortRows, AreJoinedInOnePass) {
+  const DeviceScope scope(cpu());
+  const std::vector<std::pair<Shape, DType>> cases{{{3, 3}, f32},  {{3, 1}, f64},    {{1, 2, 4}, i8}, {{6, 10}, f32},
+                                                   {{2, 3}, c128}, {{5, 7, 1}, f16}, {{2, 1}, u64}};
+  for (const auto& [widths, type] : cases) {
+    for (const std::int64_t rows : {16, 131}) {
+      SCOPED_TRACE(testing::Message() << rows << " rows of " << widths);
+      const Known whole(rows + 1, std::accumulate(widths.begin(), widths.end(), std::int64_t{0}), 1);
+      const Array expected = abs(whole.by_rows()).astype(type);
+      std::vector<Array> parts;
+      for (std::int64_t start = 0; const std::int64_t width : widths) {
+        parts.push_back(expected(all(), slice(start, start + width)).copy()(slice(1, none)));
+        start += width;
+      }
+      const ops::ForcedSchedule forced(Schedule::join_by_rows);
+      EXPECT_THAT(concat(parts, 1), IsIdenticalTo(expected(slice(1, none))));
+      EXPECT_EQ(forced.uses(), 1);
+    }
+  }
+  const ops::ForcedSchedule forced(Schedule::join_by_rows);
+  const Array pairs = counting({50, 2, 3}) > 7;
+  EXPECT_THAT(stack({pairs(all(), 0).copy(), pairs(all(), 1).copy()}, 1), IsIdenticalTo(pairs));
+  EXPECT_EQ(forced.uses(), 1);
 }
 
 // A lane takes a whole row of these, and must add in the order of a team that shares one.

@@ -8,8 +8,8 @@
 #include "array/subscript.hpp"
 #include "base/text.hpp"
 #include "ops/elementwise/elementwise.hpp"
+#include "ops/index/join_kernels.hpp"
 #include "runtime/recording.hpp"
-#include "schedule/indexing.hpp"
 
 namespace weft {
 namespace {
@@ -85,59 +85,6 @@ Array defer_stack(const graph::Call& call) {
   return array::defer(*call.results[0].device, std::move(node), {inputs.data(), inputs.size()});
 }
 
-/// So many small arrays of one form share a launch.
-constexpr std::size_t batch_size = 16;
-
-/// They must also lie all in one storage or each in its own, since every other mixture would take a kernel of its own.
-bool share_a_launch(std::span<const Array> parts, const View& result) {
-  constexpr std::int64_t most_elements = 1 << 12;
-  const View& first = view_of(parts[0]);
-  if (first.layout.size() == 0 || first.layout.size() > most_elements ||
-      std::cmp_less_equal(result.device().target.max_buffers, batch_size) || array::index_type(result) != i32)
-    return false;
-  SmallVector<const array::Storage*, batch_size> storages;
-  for (const Array& each : parts) {
-    const View& view = view_of(each);
-    if (view.type != result.type || view.shape() != first.shape() || !view.layout.is_dense() || view.storage->pending ||
-        view.storage->counts || array::index_type(view) != i32)
-      return false;
-    if (std::ranges::count(storages, view.storage.get()) == 0) storages.push_back(view.storage.get());
-  }
-  return storages.size() == 1 || storages.size() == batch_size;
-}
-
-/// Copies a batch of parts into the result, from the element `start` on. False if they cannot share a launch.
-bool copy_batch(std::span<const Array> parts, const Array& result, std::size_t axis, std::int64_t start) {
-  const View& out = view_of(result);
-  const runtime::Lock lock = out.device().lock();
-  if (!share_a_launch(parts, out)) return false;
-  const std::int64_t step = out.layout.strides[axis], run = parts[0].shape()[axis] * step;
-  ops::Launch launch(out.device(), "concat");
-  struct Source {
-    ops::BufferSlot buffer;
-    ops::NumberSlot offset;
-  };
-  SmallVector<Source, batch_size> sources;
-  for (const Array& each : parts) {
-    const View& view = view_of(each);
-    sources.push_back({launch.buffer(view.storage->buffer.block(), out.type), launch.integer(view.layout.offset, i32)});
-  }
-  const ops::BufferSlot target = launch.buffer(out.storage->buffer.block(), out.type);
-  const ops::NumberSlot first = launch.integer(start, i32), width = launch.integer(run, i32),
-                        pitch = launch.integer(out.shape()[axis] * step, i32);
-  const Target& device = launch.target();
-  const std::int64_t group = device.is_cpu ? ops::register_lanes(device, out.type) : ops::group_size(device, 64);
-  launch.run({{run, parts[0].size() / run, 1}, {group, 1, 1}}, [&] {
-    const Value column = global_id(0), row = global_id(1);
-    Value place = *first + row * *pitch + column;
-    for (const auto& [buffer, offset] : sources) {
-      (*target).store(place, (*buffer).load(*offset + row * *width + column));
-      place += *width;
-    }
-  });
-  return true;
-}
-
 Array fill(const graph::Call& call) {
   if (are_few_layers(call)) return defer_stack(call);
   const std::vector<Array>& arrays = call.inputs;
@@ -145,12 +92,14 @@ Array fill(const graph::Call& call) {
   const auto& [shape, type, device] = call.results[0];
   if (are_few_columns(arrays, shape, axis)) return join_columns(arrays, type);
   Array result = array::allocate(call.name(), shape, type, *device);
+  if (ops::join_short_rows(arrays, result, axis)) return result;
   array::Layout part = view_of(result).layout;
   for (std::span<const Array> rest = arrays; !rest.empty();) {
     part.shape[axis] = view_of(rest[0]).shape()[axis];
-    const bool is_batch = rest.size() >= batch_size && copy_batch(rest.first(batch_size), result, axis, part.offset);
+    const bool is_batch =
+        rest.size() >= ops::join_batch && ops::copy_batch(rest.first(ops::join_batch), result, axis, part.offset);
     if (!is_batch) array::with_layout(view_of(result), part).assign(rest[0]);
-    const std::size_t count = is_batch ? batch_size : 1;
+    const std::size_t count = is_batch ? ops::join_batch : 1;
     part.offset += static_cast<std::int64_t>(count) * part.shape[axis] * part.strides[axis];
     rest = rest.subspan(count);
   }

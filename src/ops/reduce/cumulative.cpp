@@ -132,7 +132,7 @@ Array run_scan(const Scan& scan, const Array& x, std::size_t axis, DType type) {
   std::size_t along = 0;
   while (fusion.walk(marked).strides[along] == 0) ++along;
 
-  if (along + 1 == fusion.rank() && ops::is_chosen(ops::ShortRows::candidate(device, fusion))) {
+  if (along + 1 == fusion.rank() && ops::is_chosen(ops::ShortRows::scan_candidate(device.target, fusion))) {
     scan_short_rows(device, scan, fusion, element, output);
     return result;
   }
