@@ -65,7 +65,7 @@ set_tests_properties(rusticl PROPERTIES LABELS plain)
 # The code for narrower vectors, which have no masks or fewer. A host that lacks one of these skips its cases.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
   foreach(kind x86-64-v2 x86-64-v3)
-    weft_test(NAME on_${kind} COMMAND weft_tests --gtest_brief=1 --gtest_filter=Records.*:On/Layouts.*:On/Sorting.*:On/Tracing.*:On/OneValue.*:On/Convolutions.*:On/Attention.*
+    weft_test(NAME on_${kind} COMMAND weft_tests --gtest_brief=1 --gtest_filter=Records.*:ShortRows.*:On/Edges.*:On/Layouts.*:On/Sorting.*:On/Tracing.*:On/OneValue.*:On/Convolutions.*:On/Attention.*
               ENVIRONMENT WEFT_TEST_DEVICES=cpu WEFT_CPU=${kind})
   endforeach()
 endif()

@@ -21,7 +21,9 @@ RowTeam RowTeam::choose(const Target& target, const Fusion& fusion, std::int64_t
 }
 
 RowTeam RowTeam::for_rounding(const Target& target, std::int64_t length) {
-  return for_speed(target, length, register_lanes(target, f32), 2);
+  // In a long row, each of fewer totals would take so many terms that its error showed.
+  const std::int64_t least_totals = length > 1024 ? 16 : 0, lanes = register_lanes(target, f32);
+  return for_speed(target, length, lanes, std::max<std::int64_t>(least_totals / lanes, 2));
 }
 
 RowTeam RowTeam::for_speed(const Target& target, std::int64_t length, std::int64_t lanes, std::int64_t registers) {
