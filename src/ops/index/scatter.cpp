@@ -12,6 +12,7 @@
 #include "graph/primitive.hpp"
 #include "ops/index/places.hpp"
 #include "ops/index/put.hpp"
+#include "ops/index/take.hpp"
 #include "ops/index/tally.hpp"
 #include "schedule/map.hpp"
 
@@ -246,10 +247,7 @@ class Scatter {
 
 /// The shape that `take` would give.
 Shape taken_shape(const graph::Call& call) {
-  Shape taken = call.view(0).shape();
-  taken.erase(taken.begin() + call.attributes.axis());
-  taken.insert(taken.begin() + call.attributes.axis(), call.view(1).shape().begin(), call.view(1).shape().end());
-  return taken;
+  return ops::taken_shape(call.view(0).shape(), call.view(1).shape(), static_cast<std::size_t>(call.attributes.axis()));
 }
 
 graph::Forms infer(const graph::Call& call) {

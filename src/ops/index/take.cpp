@@ -84,13 +84,6 @@ Array gather(const Array& x, const Array& indices, std::size_t along, std::uint3
   return result;
 }
 
-Shape taken_shape(const array::View& source, const array::View& picks, std::size_t along) {
-  Shape shape = source.shape();
-  shape.erase(shape.begin() + along);
-  shape.insert(shape.begin() + along, picks.shape().begin(), picks.shape().end());
-  return shape;
-}
-
 /// The node's operands are the array, the places and the axis.
 void compute_taken(array::Storage& storage) {
   const array::Pause pause;
@@ -103,7 +96,8 @@ void compute_taken(array::Storage& storage) {
 
 graph::Forms infer(const graph::Call& call) {
   const array::View& source = call.view(0);
-  const Shape shape = taken_shape(source, call.view(1), static_cast<std::size_t>(call.attributes.axis()));
+  const Shape shape =
+      ops::taken_shape(source.shape(), call.view(1).shape(), static_cast<std::size_t>(call.attributes.axis()));
   check_shape("take", shape, source.type);
   return {{shape, source.type, &source.device()}};
 }
@@ -141,6 +135,13 @@ const graph::Primitive take_primitive({
 
 }  // namespace
 
+Shape ops::taken_shape(const Shape& source, const Shape& indices, std::size_t axis) {
+  Shape shape = source;
+  shape.erase(shape.begin() + axis);
+  shape.insert(shape.begin() + axis, indices.begin(), indices.end());
+  return shape;
+}
+
 Array ops::take_later(const Array& x, const Array& places, std::size_t axis) {
   using array::Input;
   if (array::listener() != nullptr || array::is_watched(x, places)) return take(x, places, static_cast<int>(axis));
@@ -148,7 +149,7 @@ Array ops::take_later(const Array& x, const Array& places, std::size_t axis) {
   auto node = std::make_unique_for_overwrite<array::Node>();
   node->name = "take";
   node->compute = compute_taken;
-  node->shape = taken_shape(source, array::view_of(places), axis);
+  node->shape = taken_shape(source.shape(), places.shape(), axis);
   node->type = source.type;
   node->is_opaque = true;
   const std::array inputs{Input::of(x), Input::of(places), Input::of(axis, u64)};
