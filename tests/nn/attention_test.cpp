@@ -127,13 +127,11 @@ TEST_F(Decoding, GivesWhatAWholePassDoesUntilTheCacheIsFull) {
   nn::Output out = decode(x_(all(), slice(0, 7)), net_.state);
   Arrays steps{out.y};
   for (int i = 7; i < 80; ++i) {
-    reset_stats();
+    if (i == 8) reset_stats();
     out = decode(x_(all(), slice(i, i + 1)), out.state);
     steps.push_back(out.y.eval());
-    if (i == 7) continue;
-    const bool moves_cache = i == 64;  // by a copy whose kernel may be new
-    EXPECT_LE(stats().compiles, moves_cache ? 1 : 0) << i;
   }
+  EXPECT_EQ(stats().compiles, 0);
   EXPECT_THAT(concat(steps, 1), IsNear(nn::apply(model_, x_, net_.parameters, net_.state).y));
   EXPECT_THAT([&] { decode(x_(all(), slice(0, 1)), out.state); },
               ThrowsWith<ShapeError>("block.self_attn", "full", "80 of 80", "[2, 2, 1, 4]"));

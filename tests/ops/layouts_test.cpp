@@ -157,6 +157,21 @@ TEST_P(Layouts, TakeAndConcat) {
   sweep(4, shapes, [](Case& c) { return twin::joined(c.operand(c.shape), c.other(c.shape), c.axis()); });
 }
 
+TEST_P(Layouts, AnArrayGrowsFromAnyView) {
+  sweep(4, {{7}, {300}, {33, 18}, {5, 6, 7}, {1, 70, 1}}, [](Case& c) {
+    const int axis = c.axis();
+    Twin grown = c.operand(c.shape);
+    for (int round = 0; round < 4; ++round) {
+      const Twin more = c.other(c.shape);
+      if (round == 1) detail::appended(grown.array, more.array, axis, 1000);  // so that the next call must branch
+      const Array longer = detail::appended(grown.array, more.array, axis, 1000);
+      grown = twin::joined(grown, more, axis);
+      grown.array = longer;
+    }
+    return grown;
+  });
+}
+
 // Sixteen parts of one form share a launch, if they lie all in one storage or each in its own.
 TEST_P(Layouts, ManySmallArraysAreJoinedInBatches) {
   constexpr std::int64_t count = 37;

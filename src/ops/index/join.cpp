@@ -163,13 +163,14 @@ Array detail::appended(const Array& x, const Array& more, int axis, std::int64_t
   if (!fits) {
     constexpr std::int64_t least = 64;
     room[along] = std::max(std::min(std::max(2 * length, least), most), length);
-    grown = view_of(array::allocate("concat", room, form.type, *form.device));
+    const Array whole = array::allocate("concat", room, form.type, *form.device);
+    ops::copy_first_part(had > 0 ? x : more, whole, along);
+    grown = view_of(whole);
   }
   grown.layout.shape = form.shape;
   grown.storage->filled = std::make_unique<array::Layout>(grown.layout);
   Array result = array::make_array(std::move(grown));
-  if (!fits) array::along(result, along, slice(0, had)).assign(x);
-  array::along(result, along, slice(had, length)).assign(more);
+  if (fits || had > 0) array::along(result, along, slice(had, length)).assign(more);
   return result;
 }
 

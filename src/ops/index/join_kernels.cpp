@@ -29,13 +29,12 @@ bool share_a_launch(std::span<const Array> parts, const View& result) {
   return storages.size() == 1 || storages.size() == join_batch;
 }
 
-}  // namespace
-
-bool copy_batch(std::span<const Array> parts, const Array& result, std::size_t axis, std::int64_t start) {
-  const View& out = view_of(result);
-  const runtime::Lock lock = out.device().lock();
-  if (!share_a_launch(parts, out)) return false;
+/// A row is all that lies along `axis` and those after it. The parts have one shape, and their rows are dense and
+/// `source_pitch` elements apart. The kernel depends on none of the extents.
+void copy_rows(std::span<const Array> parts, std::int64_t source_pitch, const View& out, std::size_t axis,
+               std::int64_t start) {
   const std::int64_t step = out.layout.strides[axis], run = parts[0].shape()[axis] * step;
+  const DType index = std::max(array::index_type(out), array::index_type(view_of(parts[0])));
   Launch launch(out.device(), "concat");
   struct Source {
     BufferSlot buffer;
@@ -44,22 +43,45 @@ bool copy_batch(std::span<const Array> parts, const Array& result, std::size_t a
   SmallVector<Source, join_batch> sources;
   for (const Array& each : parts) {
     const View& view = view_of(each);
-    sources.push_back({launch.buffer(view.storage->buffer.block(), out.type), launch.integer(view.layout.offset, i32)});
+    sources.push_back(
+        {launch.buffer(view.storage->buffer.block(), out.type), launch.integer(view.layout.offset, index)});
   }
   const BufferSlot target = launch.buffer(out.storage->buffer.block(), out.type);
-  const NumberSlot first = launch.integer(start, i32), width = launch.integer(run, i32),
-                   pitch = launch.integer(out.shape()[axis] * step, i32);
+  const NumberSlot first = launch.integer(start, index), width = launch.integer(run, index),
+                   pitch_in = launch.integer(source_pitch, index),
+                   pitch_out = launch.integer(out.shape()[axis] * step, index);
   const Target& device = launch.target();
   const std::int64_t group = device.is_cpu ? register_lanes(device, out.type) : group_size(device, 64);
   launch.run({{run, parts[0].size() / run, 1}, {group, 1, 1}}, [&] {
-    const Value column = global_id(0), row = global_id(1);
-    Value place = *first + row * *pitch + column;
+    const Value column = global_id(0, index), row = global_id(1, index);
+    Value place = *first + row * *pitch_out + column;
     for (const auto& [buffer, offset] : sources) {
-      (*target).store(place, (*buffer).load(*offset + row * *width + column));
+      (*target).store(place, (*buffer).load(*offset + row * *pitch_in + column));
       place += *width;
     }
   });
+}
+
+}  // namespace
+
+bool copy_batch(std::span<const Array> parts, const Array& result, std::size_t axis, std::int64_t start) {
+  const View& out = view_of(result);
+  const runtime::Lock lock = out.device().lock();
+  if (!share_a_launch(parts, out)) return false;
+  copy_rows(parts, parts[0].shape()[axis] * out.layout.strides[axis], out, axis, start);
   return true;
+}
+
+void copy_first_part(const Array& part, const Array& result, std::size_t axis) {
+  const View &given = view_of(part), &out = view_of(result);
+  const runtime::Lock lock = out.device().lock();
+  const std::int64_t step = out.layout.strides[axis];
+  Shape room = given.shape();
+  if (axis > 0) room[axis] = std::max(room[axis], given.layout.strides[axis - 1] / step);
+  const bool suits = given.type == out.type && given.layout.strides == array::Layout::row_major(room).strides;
+  const Array rows = suits ? part : part.astype(out.type).copy();
+  array::for_reading(rows);
+  copy_rows({&rows, 1}, (suits ? room : given.shape())[axis] * step, out, axis, 0);
 }
 
 bool join_short_rows(std::span<const Array> parts, const Array& result, std::size_t axis) {
