@@ -114,11 +114,11 @@ class Standardised {
     factor_ = computed(name, formula<inverse_size, Cost::small, &array::constant_marker>, sum(abs(half), -1, true),
                        {count, Input::of(std::max(floor, smallest), type), Input::of(1 / smallest, type)});
     const Array rest = centres ? mean(half, -1, true) : Array();
-    const Array scaled = computed(name, formula<scaled_difference>, half,
-                                  {centres ? Input::of(rest) : Input::of(0, type), Input::of(factor_)});
-    inverse_root_ = computed(name, formula<inverse_root, Cost::large>, sum(square(scaled), -1, true),
-                             {count, Input::of(floor, type), Input::of(factor_)});
-    rows = scaled * inverse_root_;
+    const Input level = centres ? Input::of(rest) : Input::of(0, type), factor = Input::of(factor_);
+    const Array squares = computed(name, formula<scaled_square>, half, {level, factor});
+    inverse_root_ = computed(name, formula<inverse_root, Cost::large>, sum(squares, -1, true),
+                             {count, Input::of(floor, type), factor});
+    rows = computed(name, formula<standardised>, half, {level, factor, Input::of(inverse_root_)});
   }
 
   /// What each row has been multiplied by.
@@ -130,6 +130,8 @@ class Standardised {
  private:
   static Value inverse_size(const Values& in) { return 1 / minimum(maximum(in[0] / in[1], in[2]), in[3]); }
   static Value scaled_difference(const Values& in) { return (in[0] - in[1]) * in[2]; }
+  static Value scaled_square(const Values& in) { return square(scaled_difference(in)); }
+  static Value standardised(const Values& in) { return scaled_difference(in) * in[3]; }
   /// In a row of huge elements that are all equal, only epsilon is left, and its scaled square may underflow.
   static Value inverse_root(const Values& in) {
     const Value floor = in[2] * in[3];
