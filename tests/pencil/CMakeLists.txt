@@ -11,9 +11,9 @@ foreach(ranks 1 3 6)
 endforeach()
 weft_test(NAME pencil_past_31_bits RANKS 2 COMMAND pencil_tests --gtest_brief=1 --gtest_filter=Huge.*
           ENVIRONMENT WEFT_DEVICE=cpu)
-# MPI takes no buffer of OpenCL's, so its messages go through the host.
-weft_test(NAME pencil_through_the_host RANKS 2 COMMAND pencil_tests --gtest_brief=1 --gtest_filter=Costs.*
-          ENVIRONMENT WEFT_DEVICE=opencl:0)
+# MPI takes no buffer of OpenCL's, so its messages go through the host. Its errors come late, as a GPU's do.
+weft_test(NAME pencil_through_the_host RANKS 2 COMMAND pencil_tests --gtest_brief=1
+          --gtest_filter=Costs.*:DelayedErrors.* ENVIRONMENT WEFT_DEVICE=opencl:0)
 set_tests_properties(pencil_through_the_host PROPERTIES SKIP_REGULAR_EXPRESSION "skipped: ")
 
 # The benchmark is built against an installed Weft. From this target the linter learns where MPI's header is.

@@ -73,6 +73,14 @@ TEST_F(Refusals, ReachEveryRankFromOneThatFailsOnTheWay) {
   EXPECT_THAT([&] { doomed.forward(buffers.input, buffers.output); }, ThrowsWith<Unsupported>("f64"));
 }
 
+TEST(DelayedErrors, ReachEveryRankWithTheirType) {
+  if (!default_device().spec().starts_with("opencl")) GTEST_SKIP() << "it needs a device that reports errors late";
+  const Decomposition rows(MPI_COMM_WORLD, {2 * ranks(), 2}, 0);
+  const auto total = [&] { return sum(PencilArray(rows, linalg::inv(is_last_rank() ? ones({2, 2}) : eye(2)))); };
+  EXPECT_THAT(total, ThrowsWith<LinAlgError>("inv", "singular"));
+  EXPECT_EQ(sum(PencilArray(rows, eye(2))).item<int>(), 2 * ranks());
+}
+
 TEST_F(Refusals, IncludeAGradientThatWouldHaveToCrossRanks) {
   const Decomposition& blocks = plan.input_decomposition();
   const auto through = [&](const std::function<void(const PencilArray&)>& call) {
