@@ -79,7 +79,7 @@ void copy_first_part(const Array& part, const Array& result, std::size_t axis) {
   Shape room = given.shape();
   if (axis > 0) room[axis] = std::max(room[axis], given.layout.strides[axis - 1] / step);
   const bool suits = given.type == out.type && given.layout.strides == array::Layout::row_major(room).strides;
-  const Array rows = suits ? part : part.astype(out.type).copy();
+  const Array rows = suits ? part : part.astype(out.type);
   array::for_reading(rows);
   copy_rows({&rows, 1}, (suits ? room : given.shape())[axis] * step, out, axis, 0);
 }
